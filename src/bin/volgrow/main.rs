@@ -1,0 +1,3 @@
+//! The `volgrow` command.
+
+fn main() {}

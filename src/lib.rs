@@ -1,0 +1,6 @@
+//! Grows mounted volumes online, and reports what the kernel measures.
+//!
+//! [`stack`] is the engine. It is synchronous, knows nothing of Kubernetes and runs no other
+//! program. [`model`] holds the words that it shares with everything else.
+
+pub mod model;

@@ -1,0 +1,102 @@
+//! The engine's answers.
+
+use serde::Serialize;
+
+use super::{Bytes, Finding, Layer, LayerKind, Reason};
+
+/// The answer to "does this volume need resizing?".
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Verdict {
+    /// There are steps to take. A blocker may still stop the volume short of the size wanted.
+    Grow,
+    /// Nothing can be gained. Headers and unusable tails count as used, so this is stable.
+    AtMax,
+    /// More is there or is wanted, and no step can get it.
+    Blocked,
+    /// It could not be measured.
+    Unknown,
+}
+
+/// One growing call, planned or made.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Step {
+    /// The kind of layer that grows.
+    pub kind: LayerKind,
+    /// That layer's name.
+    pub name: String,
+    /// Its size before.
+    pub from: Bytes,
+    /// Its size after: predicted in a plan, measured in a [`Growth`].
+    pub to: Bytes,
+}
+
+/// How much of its base a volume uses. These are the sizes to compare with a PV's capacity:
+/// they count headers, metadata and unusable tails, which the top layer's size does not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Coverage {
+    /// The kind of the base.
+    pub base_kind: LayerKind,
+    /// The base's true size, even if the kernel has not noticed it yet. For a partition that may
+    /// grow, the size it may grow to; for several Btrfs members, their sum.
+    pub base: Bytes,
+    /// The part of the base in use now. Equal to `base` when nothing can be gained.
+    pub in_use: Bytes,
+}
+
+/// How full a filesystem is, as an unprivileged writer sees it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Usage {
+    /// The size that `df` shows.
+    pub total: Bytes,
+    /// What can still be written.
+    pub available: Bytes,
+    /// All inodes; zero where there is no fixed number.
+    pub inodes: u64,
+    /// Unused inodes.
+    pub free_inodes: u64,
+}
+
+/// What a volume measures, and what could be done about it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Assessment {
+    /// The answer.
+    pub verdict: Verdict,
+    /// The code behind a `blocked` or `unknown` verdict.
+    pub reason: Option<Reason>,
+    /// The answer as a sentence.
+    pub message: String,
+    /// The layers, top first.
+    pub layers: Vec<Layer>,
+    /// The calls to make, bottom first.
+    pub steps: Vec<Step>,
+    /// How much of the base is in use; `None` when that could not be measured.
+    pub coverage: Option<Coverage>,
+    /// The largest base that the volume can use without going offline; `None` when unknown or
+    /// without limit.
+    pub ceiling: Option<Bytes>,
+    /// What stops growth now, or would stop it once the base is larger.
+    pub blockers: Vec<Finding>,
+    /// What deserves attention, yet stops nothing.
+    pub warnings: Vec<Finding>,
+}
+
+/// What an attempt to grow a volume did.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Growth {
+    /// The volume as it was found.
+    pub before: Assessment,
+    /// The calls that gained space, with measured sizes.
+    pub steps: Vec<Step>,
+    /// The call that failed, if one did.
+    pub failure: Option<Finding>,
+    /// The volume as measured afterwards, also after a failure.
+    pub after: Assessment,
+}

@@ -1,0 +1,85 @@
+//! The layers that a volume is made of.
+
+use serde::{Deserialize, Serialize};
+
+use super::Bytes;
+
+/// What a layer is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
+pub enum LayerKind {
+    /// An ext3 filesystem.
+    Ext3,
+    /// An ext4 filesystem.
+    Ext4,
+    /// An XFS filesystem.
+    Xfs,
+    /// A Btrfs filesystem, over all its member devices.
+    Btrfs,
+    /// A dm-crypt mapping.
+    Crypt,
+    /// An LVM logical volume.
+    Lvm,
+    /// A dm-multipath map.
+    Multipath,
+    /// A GPT or MBR partition.
+    Partition,
+    /// A loop device.
+    Loop,
+    /// The file behind a loop device.
+    File,
+    /// A SCSI disk, or one path to it.
+    Scsi,
+    /// An NVMe namespace.
+    Nvme,
+    /// Any other block device, taken at the size that the kernel reports.
+    Disk,
+    /// A kind that only a later version knows.
+    #[serde(other)]
+    Other,
+}
+
+impl LayerKind {
+    /// Whether this is a filesystem rather than something beneath one.
+    pub fn is_filesystem(self) -> bool {
+        matches!(self, Self::Ext3 | Self::Ext4 | Self::Xfs | Self::Btrfs)
+    }
+}
+
+/// One measured layer. A list of them is a tree, written top first.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Layer {
+    /// What it is.
+    pub kind: LayerKind,
+    /// A mount point, device name or file. It is for people, and identifies nothing.
+    pub name: String,
+    /// Its size as the kernel has it now; `None` when it could not be measured.
+    pub bytes: Option<Bytes>,
+    /// The larger size it would have if it used all that lies beneath it; `None` when it does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub could_reach: Option<Bytes>,
+    /// How many layers lie above it.
+    #[serde(default)]
+    pub depth: u8,
+    /// Whether it is the lowest layer that belongs to this volume alone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub base: bool,
+}
+
+impl Layer {
+    /// A top layer that has no room to grow.
+    pub fn new(kind: LayerKind, name: impl Into<String>, bytes: Option<Bytes>) -> Self {
+        Self {
+            kind,
+            name: name.into(),
+            bytes,
+            could_reach: None,
+            depth: 0,
+            base: false,
+        }
+    }
+}

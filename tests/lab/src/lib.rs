@@ -1,0 +1,1 @@
+//! A real kernel and a real cluster for tests.
