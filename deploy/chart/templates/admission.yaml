@@ -1,0 +1,34 @@
+{{- if .Values.admissionPolicies.enabled }}
+{{ include "volgrow.admission" (dict "root" . "resource" "pods" "annotations" (list "volgrow.io/nudge")) }}
+    - message: volgrow may write only to pods on its own node
+      expression: oldObject.spec.?nodeName.orValue('') == variables.node
+    - message: volgrow may not change a pod's spec
+      expression: object.spec == oldObject.spec
+---
+{{- $report := list "volgrow.io/state" "volgrow.io/reason" "volgrow.io/message" "volgrow.io/report" }}
+{{ include "volgrow.admission" (dict "root" . "resource" "persistentvolumeclaims" "annotations" $report) }}
+    - message: volgrow may not change a claim's spec
+      expression: object.spec == oldObject.spec
+---
+{{ include "volgrow.admission" (dict "root" . "resource" "persistentvolumes" "annotations" (list)) }}
+    - message: volgrow may write only to local volumes
+      expression: has(oldObject.spec.local)
+    - message: >-
+        volgrow may write only to volumes pinned to its own node: each node affinity term must give
+        the node's name as kubernetes.io/hostname or metadata.name
+      expression: >-
+        oldObject.spec.?nodeAffinity.required.nodeSelectorTerms.orValue([]).size() > 0 &&
+        oldObject.spec.nodeAffinity.required.nodeSelectorTerms.all(term,
+        term.?matchExpressions.orValue([]).exists(rule, rule.key == 'kubernetes.io/hostname' &&
+        rule.operator == 'In' && rule.values == [variables.node]) ||
+        term.?matchFields.orValue([]).exists(rule, rule.key == 'metadata.name' &&
+        rule.operator == 'In' && rule.values == [variables.node]))
+    - message: volgrow may change nothing in a volume's spec but its capacity
+      expression: >-
+        dyn(object.spec).all(field, field in dyn(oldObject.spec)) &&
+        dyn(oldObject.spec).all(field, field == 'capacity' ||
+        (field in dyn(object.spec) && dyn(object.spec)[field] == dyn(oldObject.spec)[field]))
+    - message: volgrow may not lower a volume's capacity
+      expression: >-
+        !quantity(dyn(object.spec).capacity.storage).isLessThan(quantity(dyn(oldObject.spec).capacity.storage))
+{{- end }}

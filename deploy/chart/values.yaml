@@ -1,0 +1,79 @@
+image:
+  # No image is published. Make one with scripts/image: see docs/install.md.
+  repository: localhost/volgrow
+  # Defaults to the chart's appVersion.
+  tag: ""
+  # sha256:..., used in place of the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+# As in a pod: [{name: my-registry}]
+imagePullSecrets: []
+
+namespace:
+  # Where the agent runs. Empty means the release's namespace.
+  name: volgrow
+  # Create it, with the Pod Security labels that a privileged pod needs.
+  create: true
+
+# Kubelet's --root-dir on the nodes.
+kubeletRoot: /var/lib/kubelet
+
+# The most that the agent may do: grow, observe or ignore.
+policy: grow
+# The policy of a StorageClass that has no volgrow.io/policy annotation.
+defaultPolicy: grow
+# After growing, annotate a pod so that kubelet completes the claim at once.
+nudge: true
+# Raise a local PV's capacity to its claim's request once the disk covers it.
+expandLocal: false
+# Trust that the nodes' kernels have the ext4 resize fixes that their version numbers lack.
+assumeBackports: false
+
+hostRoot:
+  # Mount the node's / read-only, to find the files behind loop devices.
+  enabled: false
+multipath:
+  # Mount the node's /run, to reach multipathd through /run/multipathd.socket.
+  socket: false
+# Use the node's network namespace, to reach a multipathd that has only an abstract socket.
+hostNetwork: false
+
+admissionPolicies:
+  # Confine the agent's writes with ValidatingAdmissionPolicies: see docs/security.md.
+  enabled: true
+
+# Serves /livez, /readyz and /metrics. On an IPv6 cluster, set the address to "::".
+listen:
+  address: 0.0.0.0
+  port: 9808
+
+log:
+  # text or json
+  format: text
+  level: info
+
+extraArgs: []
+
+resources:
+  requests:
+    cpu: 10m
+    memory: 32Mi
+  # No CPU limit: a throttled agent would hold a filesystem's resize lock for longer.
+  limits:
+    memory: 256Mi
+
+priorityClassName: system-node-critical
+nodeSelector:
+  kubernetes.io/os: linux
+affinity: {}
+# Volumes are mounted on tainted nodes too.
+tolerations:
+  - operator: Exists
+updateStrategy:
+  type: RollingUpdate
+  rollingUpdate:
+    maxUnavailable: 10%
+# For example {type: spc_t}.
+seLinuxOptions: {}
+podAnnotations: {}
+podLabels: {}
