@@ -1,0 +1,49 @@
+# shellcheck shell=bash
+# Shared by the scripts. Sourcing it moves to the top of the checkout.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/../.."
+PATH=$PATH:/usr/sbin:/sbin
+
+say() { printf '==> %s\n' "$*" >&2; }
+
+die() {
+    printf 'error: %s\n' "$*" >&2
+    exit 1
+}
+
+as_root() {
+    if ((EUID == 0)); then "$@"; else sudo --preserve-env=http_proxy,VOLGROW_LAB_DEBIAN_MIRROR "$@"; fi
+}
+
+# need_packages PACKAGE...: installs the Debian packages that are missing.
+need_packages() {
+    command -v dpkg-query >/dev/null || {
+        say "Not Debian or Ubuntu: assuming that the equivalents of these are installed: $*"
+        return
+    }
+    local package installed missing=()
+    installed=$(dpkg-query -W -f '${db:Status-Status} ${Package}\n' "$@" 2>/dev/null || true)
+    for package; do
+        grep -qxF "installed $package" <<<"$installed" || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    say "Installing with apt-get: ${missing[*]}"
+    # One unreachable third-party source fails the update but not the install.
+    as_root apt-get update -qq >&2 || true
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" >&2
+}
+
+# What the volgrow crate needs to compile.
+need_build_packages() { need_packages gcc libc6-dev pkg-config libblkid-dev libclang-dev; }
+
+# static_dir ARCH: where build_static leaves its programs.
+static_dir() { echo "${CARGO_TARGET_DIR:-$PWD/target}/$1-unknown-linux-gnu/release"; }
+
+# build_static ARCH CARGO_ARGUMENT...: builds fully static programs.
+build_static() {
+    PKG_CONFIG_ALL_STATIC=1 RUSTFLAGS="-C target-feature=+crt-static" \
+        cargo build --release --target "$1-unknown-linux-gnu" "${@:2}"
+}
+
+# Builds the programs that run in the guest: volgrow and the lab's own.
+build_lab() { build_static x86_64 --workspace --bin volgrow --examples; }
