@@ -4,3 +4,7 @@
 //! program. [`model`] holds the words that it shares with everything else.
 
 pub mod model;
+#[cfg(all(feature = "node", target_os = "linux"))]
+pub mod stack;
+#[cfg(all(feature = "node", target_os = "linux"))]
+mod sys;

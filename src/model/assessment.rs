@@ -76,6 +76,9 @@ pub struct Assessment {
     pub layers: Vec<Layer>,
     /// The calls to make, bottom first.
     pub steps: Vec<Step>,
+    /// What will still keep the volume short once the steps are taken. With a `blocked` verdict
+    /// it repeats `reason` and `message`.
+    pub obstacle: Option<Finding>,
     /// How much of the base is in use; `None` when that could not be measured.
     pub coverage: Option<Coverage>,
     /// The largest base that the volume can use without going offline; `None` when unknown or

@@ -20,6 +20,8 @@ pub enum LayerKind {
     Btrfs,
     /// A dm-crypt mapping.
     Crypt,
+    /// A dm-integrity mapping.
+    Integrity,
     /// An LVM logical volume.
     Lvm,
     /// A dm-multipath map.

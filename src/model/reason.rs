@@ -35,6 +35,62 @@ pub enum Reason {
     ResizeBusy,
     /// A growing call failed, or gained less than was planned.
     GrowFailed,
+    /// The mount is gone, or another has taken its place.
+    MountChanged,
+    /// The path is neither a mount point nor a block device.
+    NotAVolume,
+    /// This mount is read-only.
+    ReadOnlyMount,
+    /// The filesystem is read-only, through every mount.
+    ReadOnlyFilesystem,
+    /// The block device is read-only.
+    ReadOnlyDevice,
+    /// A layer is larger than what lies beneath it.
+    DeviceShrank,
+    /// ext4 is mounted from a backup superblock.
+    BackupSuperblock,
+    /// ext4 has `sparse_super2`, which the kernel cannot grow.
+    SparseSuper2,
+    /// ext4's features contradict each other; a growing call would flag it as damaged.
+    InconsistentLayout,
+    /// This kernel release can corrupt this ext4 layout while growing it.
+    UnsafeOnThisKernel,
+    /// ext4 lacks the `64bit` feature, so it ends at 2^32 blocks.
+    BlockCountLimit,
+    /// ext4 would have more than 2^32 inodes.
+    InodeCountLimit,
+    /// ext4's group descriptors would outgrow one group.
+    DescriptorLimit,
+    /// A warning: XFS would end up with thousands of allocation groups.
+    ManyAllocationGroups,
+    /// A Btrfs balance is running or paused.
+    BalanceRunning,
+    /// The loop device was set up with a size limit.
+    LoopSizeLimit,
+    /// The paths of a multipath map report different sizes.
+    PathsDisagree,
+    /// A path of a multipath map does not answer.
+    PathDown,
+    /// multipathd's socket cannot be reached.
+    MultipathdUnreachable,
+    /// The mapping has integrity protection, and new space would have no valid tags.
+    IntegrityProtected,
+    /// The LUKS2 device is being re-encrypted.
+    Reencrypting,
+    /// The LUKS2 header is elsewhere, unreadable, or fixes the size.
+    UnsupportedLuksHeader,
+    /// Free space follows the partition, but growing partitions was not asked for.
+    PartitionGrowthDisabled,
+    /// Another partition follows this one.
+    PartitionBoxedIn,
+    /// The partition table is damaged, or of a kind that is not edited.
+    UnsupportedPartitionTable,
+    /// An MBR partition ends at 2^32 sectors.
+    MbrLimit,
+    /// The device given for offline growth is in use.
+    DeviceInUse,
+    /// The ext4 filesystem given for offline growth was not unmounted cleanly.
+    FilesystemNotClean,
 }
 
 /// A reason, with the sentence that explains it.

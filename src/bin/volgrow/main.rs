@@ -1,3 +1,46 @@
 //! The `volgrow` command.
 
-fn main() {}
+mod check;
+mod grow;
+mod logging;
+mod output;
+mod target;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use tracing::level_filters::LevelFilter;
+
+/// Grows mounted volumes online, and reports what the kernel measures.
+#[derive(Parser)]
+#[command(version, after_help = output::EXIT_CODES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    logging: logging::Arguments,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Say whether a volume can grow, layer by layer. Changes nothing
+    #[command(after_help = output::EXIT_CODES)]
+    Check(check::Arguments),
+    /// Grow every layer of a volume into the space beneath it
+    #[command(after_help = output::EXIT_CODES)]
+    Grow(grow::Arguments),
+}
+
+fn main() -> ExitCode {
+    let Cli { command, logging } = Cli::parse();
+    match command {
+        Command::Check(arguments) => {
+            logging.start(LevelFilter::WARN);
+            arguments.run()
+        }
+        Command::Grow(arguments) => {
+            logging.start(LevelFilter::WARN);
+            arguments.run()
+        }
+    }
+}

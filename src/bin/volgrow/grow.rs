@@ -1,0 +1,27 @@
+//! `volgrow grow`
+
+use std::process::ExitCode;
+
+use crate::output::{self, Exit};
+use crate::target::Target;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    target: Target,
+    /// Show what would grow, and change nothing
+    #[arg(long, env = "VOLGROW_DRY_RUN", value_parser = clap::builder::BoolishValueParser::new())]
+    dry_run: bool,
+}
+
+impl Arguments {
+    pub fn run(&self) -> ExitCode {
+        let format = self.target.output;
+        let outcome = if self.dry_run {
+            (self.target.check()).map(|found| output::assessment(format, &found, Exit::Done))
+        } else {
+            (self.target.grow()).map(|growth| output::growth(format, &growth))
+        };
+        outcome.unwrap_or_else(|refusal| output::refusal(format, &refusal))
+    }
+}

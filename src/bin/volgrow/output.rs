@@ -1,0 +1,210 @@
+//! The answer: a table for people or JSON for programs, and the exit code.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use comfy_table::{CellAlignment, Table, presets};
+use serde_json::{Value, json};
+use volgrow::model::{Assessment, Bytes, Finding, Growth, Layer, Reason, Step, Verdict};
+
+pub const EXIT_CODES: &str = "Exit codes: 0 done or nothing to do, 1 error or unknown, 2 usage, \
+                              3 check found room to grow, 4 blocked.";
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Exit {
+    Done = 0,
+    Error = 1,
+    RoomToGrow = 3,
+    Blocked = 4,
+}
+
+impl Exit {
+    fn of(verdict: Verdict, with_room: Self) -> Self {
+        match verdict {
+            Verdict::AtMax => Self::Done,
+            Verdict::Grow => with_room,
+            Verdict::Blocked => Self::Blocked,
+            Verdict::Unknown => Self::Error,
+        }
+    }
+}
+
+/// Prints what `check` or a dry run found.
+pub fn assessment(format: Format, found: &Assessment, with_room: Exit) -> ExitCode {
+    let text = || {
+        let rows = found.layers.iter().map(|layer| {
+            let gain = gain(layer, &found.steps);
+            (
+                layer,
+                layer.bytes,
+                layer.bytes.map(|size| size.saturating_add(gain)),
+            )
+        });
+        describe(found, table(["NOW", "AFTER GROW"], rows))
+    };
+    finish(
+        format,
+        Exit::of(found.verdict, with_room),
+        json!(found),
+        text,
+    )
+}
+
+/// Prints what `grow` did. The JSON is the assessment afterwards, with the steps that were taken.
+pub fn growth(format: Format, growth: &Growth) -> ExitCode {
+    let Growth {
+        before,
+        steps,
+        failure,
+        after,
+        ..
+    } = growth;
+    let mut answer = json!(after);
+    if let Some(fields) = answer.as_object_mut() {
+        fields.insert("before".into(), json!(before.layers));
+        fields.insert("grown".into(), json!(steps));
+        fields.insert("failure".into(), json!(failure));
+        if let Some(Finding {
+            reason, message, ..
+        }) = failure
+        {
+            fields.insert("reason".into(), json!(reason));
+            fields.insert("message".into(), json!(message));
+        }
+    }
+    let text = || {
+        let rows = before.layers.iter().map(|layer| {
+            let mut now = after.layers.iter();
+            let now = now.find(|now| (now.kind, &now.name) == (layer.kind, &layer.name));
+            (layer, layer.bytes, now.and_then(|now| now.bytes))
+        });
+        let table = table(["BEFORE", "AFTER"], rows);
+        match failure {
+            Some(failure) => format!("{table}\n\n{}", line("failed", failure)),
+            None if after.verdict == Verdict::Unknown && !steps.is_empty() => {
+                format!("{table}\n\n{}", describe(after, String::new()))
+            }
+            None => describe(after, table),
+        }
+    };
+    let exit = match failure {
+        Some(failure) if failure.reason == Reason::ResizeBusy => Exit::Blocked,
+        Some(_) => Exit::Error,
+        None => Exit::of(after.verdict, Exit::Error),
+    };
+    finish(format, exit, answer, text)
+}
+
+/// Prints why the volume was not even measured.
+pub fn refusal(format: Format, refusal: &Finding) -> ExitCode {
+    let verdict = match refusal.reason {
+        Reason::DeviceInUse | Reason::FilesystemNotClean => Verdict::Blocked,
+        _ => Verdict::Unknown,
+    };
+    let Finding {
+        reason, message, ..
+    } = refusal;
+    let answer = json!({"verdict": verdict, "reason": reason, "message": message, "layers": []});
+    finish(format, Exit::of(verdict, Exit::Error), answer, || {
+        line(verdict, refusal)
+    })
+}
+
+fn finish(format: Format, exit: Exit, answer: Value, text: impl FnOnce() -> String) -> ExitCode {
+    let written = match format {
+        Format::Json => writeln!(io::stdout(), "{answer:#}"),
+        Format::Text if exit == Exit::Error => writeln!(io::stderr(), "{}", text()),
+        Format::Text => writeln!(io::stdout(), "{}", text()),
+    };
+    match written {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            tracing::error!(%error, "could not write the answer");
+            ExitCode::from(Exit::Error as u8)
+        }
+        _ => ExitCode::from(exit as u8),
+    }
+}
+
+/// What the steps add to a layer. A Btrfs filesystem has one step for each member.
+fn gain(layer: &Layer, steps: &[Step]) -> Bytes {
+    let own = steps.iter().filter(|step| {
+        step.kind == layer.kind && (layer.kind.is_filesystem() || step.name == layer.name)
+    });
+    own.fold(Bytes::ZERO, |sum, step| {
+        sum.saturating_add(step.to.saturating_sub(step.from))
+    })
+}
+
+fn table<'a>(
+    [first, second]: [&str; 2],
+    rows: impl Iterator<Item = (&'a Layer, Option<Bytes>, Option<Bytes>)>,
+) -> String {
+    let size = |bytes: Option<Bytes>| bytes.map_or_else(|| "?".into(), |bytes| bytes.to_string());
+    let mut table = Table::new();
+    table
+        .load_preset(presets::NOTHING)
+        .set_header(["LAYER", "NAME", first, second, ""]);
+    for (layer, from, to) in rows {
+        table.add_row([
+            format!("{}{}", "  ".repeat(layer.depth.into()), layer.kind),
+            layer.name.clone(),
+            size(from),
+            size(to),
+            if layer.base { "base" } else { "" }.to_owned(),
+        ]);
+    }
+    for (index, column) in table.column_iter_mut().enumerate() {
+        column.set_padding((0, 2));
+        if matches!(index, 2 | 3) {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    table.trim_fmt()
+}
+
+fn describe(found: &Assessment, table: String) -> String {
+    let verdict = match found.reason {
+        Some(reason) => line(found.verdict, &Finding::new(reason, &found.message)),
+        None => format!("{}: {}", found.verdict, found.message),
+    };
+    if found.verdict == Verdict::Unknown {
+        return verdict;
+    }
+    let mut lines = vec![table, String::new(), verdict];
+    let is_news = |finding: &&Finding| found.obstacle.as_ref() != Some(finding);
+    lines.extend(
+        found
+            .blockers
+            .iter()
+            .filter(is_news)
+            .map(|it| line("blocker", it)),
+    );
+    lines.extend(
+        found
+            .warnings
+            .iter()
+            .filter(is_news)
+            .map(|it| line("warning", it)),
+    );
+    lines.extend(found.ceiling.map(|ceiling| format!("ceiling: {ceiling}")));
+    if found
+        .layers
+        .first()
+        .is_some_and(|top| !top.kind.is_filesystem())
+    {
+        let note = "note: Nothing on this device is mounted here, so its contents were not looked \
+                    at. For a filesystem on it, mount it or pass --offline.";
+        lines.push(note.to_owned());
+    }
+    lines.join("\n")
+}
+
+fn line(label: impl std::fmt::Display, finding: &Finding) -> String {
+    format!("{label} ({}): {}", finding.reason, finding.message)
+}

@@ -1,0 +1,148 @@
+//! Takes one step, measures everything again, and plans again.
+
+use std::collections::BTreeSet;
+use std::sync::{Mutex, PoisonError};
+
+use super::assess::{assess, step, unknown};
+use super::error::SEE_KERNEL_LOG;
+use super::node::Stack;
+use super::plan::{Plan, Planned};
+use super::{Error, Options, Volume, check};
+use crate::model::{Bytes, DeviceNumber, Growth, Reason, Step};
+
+/// Ends the work on a disk that keeps growing. No real stack has this many layers.
+const MOST_STEPS: usize = 256;
+
+/// Grows every layer that can grow, bottom first, and reports measured sizes.
+///
+/// It makes no call when nothing can be gained. It can block for as long as the kernel does: on
+/// a frozen filesystem, until the thaw.
+pub fn grow(volume: &Volume, options: &Options) -> Growth {
+    let Some(_turn) = Turn::take(volume.device()) else {
+        let busy = "This volume is being grown already; try again later.";
+        return unchanged(volume, options, Error::new(Reason::ResizeBusy, busy));
+    };
+    let mut stack = volume.discover(options);
+    let describe = |stack: &Result<Stack, Error>| match stack {
+        Ok(stack) => assess(&Plan::new(stack, options.wanted)),
+        Err(error) => unknown(volume, error),
+    };
+    let before = describe(&stack);
+    let (mut steps, mut failure) = (Vec::new(), None);
+
+    while let Ok(found) = &stack
+        && failure.is_none()
+        && steps.len() < MOST_STEPS
+    {
+        let plan = Plan::new(found, options.wanted);
+        let Some(layer) = plan.steps().next() else {
+            break;
+        };
+        let planned = step(layer, layer.reach);
+        let Step {
+            kind,
+            name,
+            from,
+            to,
+        } = &planned;
+        tracing::info!(%kind, name, from = from.0, to = to.0, "growing");
+        let called = call(layer);
+
+        // An error can come after the new size is live, and success without it.
+        stack = volume.discover(options);
+        let measured = stack
+            .as_ref()
+            .ok()
+            .and_then(|stack| size_of(stack, &planned));
+        failure = called.and_then(|()| confirm(&planned, measured)).err();
+        let (from, to) = (from.0, measured.map(|size| size.0));
+        match &failure {
+            None => tracing::info!(%kind, name, from, to, "grew"),
+            Some(error) => tracing::info!(%kind, name, from, to, %error, "growth failed"),
+        }
+        if let Some(to) = measured.filter(|&size| size > planned.from) {
+            steps.push(Step { to, ..planned });
+        }
+    }
+    Growth {
+        before,
+        steps,
+        failure: failure.map(|error| error.finding().clone()),
+        after: describe(&stack),
+    }
+}
+
+fn unchanged(volume: &Volume, options: &Options, error: Error) -> Growth {
+    let before = check(volume, options);
+    Growth {
+        after: before.clone(),
+        before,
+        steps: Vec::new(),
+        failure: Some(error.finding().clone()),
+    }
+}
+
+fn call(layer: &Planned) -> Result<(), Error> {
+    let (kind, to) = (layer.node.kind, layer.reach);
+    (layer.node.driver.grow(to))
+        .map_err(|cause| Error::changing(format_args!("grow the {kind} layer to {to}"), &cause))
+}
+
+fn size_of(stack: &Stack, step: &Step) -> Option<Bytes> {
+    let plan = Plan::new(stack, None);
+    let mut nodes = plan.layers().map(|layer| layer.node);
+    let node = nodes.find(|node| node.kind == step.kind && node.name == step.name);
+    node.map(|node| node.size)
+}
+
+fn confirm(Step { kind, to, .. }: &Step, measured: Option<Bytes>) -> Result<(), Error> {
+    let outcome = match measured {
+        Some(size) if size >= *to => return Ok(()),
+        Some(size) => format!("it measures {size}"),
+        None => "it can no longer be measured".to_owned(),
+    };
+    let message = format!("The {kind} layer was told to grow to {to}, but {outcome}.");
+    Err(Error::new(
+        Reason::GrowFailed,
+        format!("{message} {SEE_KERNEL_LOG}"),
+    ))
+}
+
+/// This process's claim on a volume. The kernel keeps other processes' growing calls apart.
+struct Turn(DeviceNumber);
+
+static GROWING: Mutex<BTreeSet<DeviceNumber>> = Mutex::new(BTreeSet::new());
+
+impl Turn {
+    fn take(device: DeviceNumber) -> Option<Self> {
+        let mut growing = GROWING.lock().unwrap_or_else(PoisonError::into_inner);
+        growing.insert(device).then(|| Self(device))
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        let mut growing = GROWING.lock().unwrap_or_else(PoisonError::into_inner);
+        growing.remove(&self.0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_volume_grows_once_at_a_time_and_delays_no_other() {
+        let [busy, other] = [1, 2].map(|minor| DeviceNumber { major: 0, minor });
+        let reason = |device| {
+            let growth = grow(&Volume::Block(device), &Options::default());
+            growth.failure.map(|failure| failure.reason)
+        };
+        let turn = Turn::take(busy);
+        assert_eq!(reason(busy), Some(Reason::ResizeBusy));
+        assert_eq!(reason(busy), Some(Reason::ResizeBusy));
+        assert_eq!(reason(other), None);
+        drop(turn);
+        assert_eq!(reason(busy), None);
+    }
+}

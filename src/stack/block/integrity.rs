@@ -1,0 +1,84 @@
+//! dm-integrity. It is never grown, but it is looked through, so that its tags and journal are
+//! not taken for a shortfall, and a larger disk beneath it is noticed.
+
+use std::num::NonZeroU64;
+
+use super::sole_lower;
+use crate::model::{Bytes, Finding, LayerKind, Reason};
+use crate::stack::error::Measuring;
+use crate::stack::node::{Driver, Node};
+use crate::stack::{Error, Options};
+use crate::sys::dm::Table;
+use crate::sys::{Device, SECTOR};
+
+struct Integrity {
+    size: Bytes,
+    /// The offset and the journal.
+    header: Bytes,
+    tag_size: u64,
+    block_size: NonZeroU64,
+}
+
+impl Integrity {
+    /// `device offset tag_size mode count option...`
+    fn parse(parameters: &str, size: Bytes) -> Option<Self> {
+        let mut words = parameters.split(' ');
+        let offset: u64 = words.nth(1)?.parse().ok()?;
+        let tag_size = words.next()?.parse().ok()?;
+        let option = |name| words.clone().find_map(|word| word.strip_prefix(name));
+        let journal: u64 = option("journal_sectors:").unwrap_or("0").parse().ok()?;
+        Some(Self {
+            size,
+            header: Bytes(offset.checked_add(journal)?.checked_mul(SECTOR)?),
+            tag_size,
+            block_size: option("block_size:").unwrap_or("512").parse().ok()?,
+        })
+    }
+}
+
+impl Driver for Integrity {
+    /// An estimate: the kernel pads the tags, by less than the slack allowed here.
+    fn fit(&self, room: Bytes) -> Bytes {
+        let slack = Bytes(self.size.0 / 64).saturating_add(Bytes::mib(4));
+        match room.saturating_sub(self.footprint(self.size)) {
+            spare if spare > slack => self.size.saturating_add(spare),
+            _ => self.size,
+        }
+    }
+
+    fn footprint(&self, size: Bytes) -> Bytes {
+        let tags = Bytes((size.0 / self.block_size).saturating_mul(self.tag_size));
+        size.saturating_add(tags).saturating_add(self.header)
+    }
+}
+
+pub(super) fn recognise(
+    device: &Device,
+    size: Bytes,
+    options: &Options,
+) -> Result<Option<Node>, Error> {
+    let (name, uuid) = (&device.name, device.dm_uuid());
+    if !["CRYPT-INTEGRITY-", "CRYPT-SUBDEV-"]
+        .iter()
+        .any(|owner| uuid.starts_with(owner))
+    {
+        return Ok(None);
+    }
+    let table = Table::read(device.number).or_fail_to("read the table of", name)?;
+    let driver = (table.filter(|table| table.target_type() == "integrity"))
+        .and_then(|table| Integrity::parse(table.parameters(), size));
+    let (Some(driver), Some(lower)) = (driver, sole_lower(device)?) else {
+        return Ok(None);
+    };
+    let mut node = Node::new(LayerKind::Integrity, name, size, driver);
+    node.blockers.push(refusal(name));
+    Ok(Some(node.over(super::discover(&lower, options)?)))
+}
+
+pub(super) fn refusal(name: &str) -> Finding {
+    let message = format!(
+        "{name} has integrity protection, and new space would have no valid tags. Copy the data \
+         to a larger volume."
+    );
+    Finding::new(Reason::IntegrityProtected, message)
+}

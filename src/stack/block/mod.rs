@@ -1,0 +1,75 @@
+//! Block layers. To add one, write its file and list it in [`LAYERS`].
+
+mod crypt;
+mod integrity;
+mod loopback;
+mod lvm;
+mod multipath;
+mod nvme;
+mod partition;
+mod scsi;
+
+use super::error::Measuring;
+use super::node::{Fixed, Node};
+use super::{Error, Options};
+use crate::model::{Bytes, Finding, LayerKind, Reason};
+use crate::sys::Device;
+
+/// Describes a device of the given size and all beneath it, or says `None`: not of my kind.
+type Recognise = fn(&Device, Bytes, &Options) -> Result<Option<Node>, Error>;
+
+const LAYERS: &[Recognise] = &[
+    partition::recognise,
+    loopback::recognise,
+    scsi::recognise,
+    nvme::recognise,
+    multipath::recognise,
+    crypt::recognise,
+    integrity::recognise,
+    lvm::recognise,
+];
+
+/// Walks down from `device`. One of no known kind is the base, at the size that the kernel has.
+pub(super) fn discover(device: &Device, options: &Options) -> Result<Node, Error> {
+    let size = device.size().or_fail_to("read the size of", &device.name)?;
+    if size == Bytes::ZERO {
+        let message = format!("{} has no size. Check that it is attached.", device.name);
+        return Err(Error::new(Reason::MeasurementFailed, message));
+    }
+    let known = (LAYERS.iter()).find_map(|recognise| recognise(device, size, options).transpose());
+    known.unwrap_or_else(|| Ok(Node::new(LayerKind::Disk, &device.name, size, Fixed)))
+}
+
+pub(super) fn read_only(device: &Device) -> Finding {
+    let message = format!(
+        "The device {} is read-only. Attach it read-write.",
+        device.name
+    );
+    Finding::new(Reason::ReadOnlyDevice, message)
+}
+
+/// The one device beneath a mapping, unless something else is built on it too.
+fn sole_lower(device: &Device) -> Result<Option<Device>, Error> {
+    let lower = device.lower().or_fail_to("look beneath", &device.name)?;
+    let Ok([lower]) = <[Device; 1]>::try_from(lower) else {
+        return Ok(None);
+    };
+    let holders = lower
+        .holders()
+        .or_fail_to("list the users of", &lower.name)?;
+    Ok((holders.len() == 1).then_some(lower))
+}
+
+/// Reloading a suspended mapping would resume it behind the back of whoever suspended it.
+fn suspension(device: &Device) -> Option<Finding> {
+    device
+        .read::<u8>("dm/suspended")
+        .is_ok_and(|flag| flag != 0)
+        .then(|| {
+            let message = format!(
+                "{} is suspended; try again once it is resumed.",
+                device.name
+            );
+            Finding::new(Reason::ResizeBusy, message)
+        })
+}

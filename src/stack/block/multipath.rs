@@ -1,0 +1,83 @@
+//! dm-multipath. multipathd owns the table and would undo a reload, so it is asked to resize.
+
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::model::{Bytes, LayerKind, Reason, printable};
+use crate::stack::error::Measuring;
+use crate::stack::node::{Driver, Node};
+use crate::stack::{Error, Options};
+use crate::sys::{Device, multipathd};
+
+const PATIENCE: Duration = Duration::from_secs(2);
+
+struct Multipath {
+    device: Device,
+    host_root: Option<PathBuf>,
+}
+
+impl Driver for Multipath {
+    fn grow(&self, to: Bytes) -> io::Result<()> {
+        // multipathd takes the size from the paths, and would follow them down.
+        for path in self.device.lower()? {
+            if path.size()? < to {
+                return Err(io::Error::other(format!("{} is smaller", path.name)));
+            }
+        }
+        let socket = multipathd::connect(self.host_root.as_deref())?;
+        let command = format!("resize map dm-{}", self.device.number.minor);
+        match multipathd::ask(socket, &command)?.as_str() {
+            "ok" => self.device.wait_for_size(to, PATIENCE),
+            reply => Err(io::Error::other(format!(
+                "multipathd said: {}",
+                printable(reply)
+            ))),
+        }
+    }
+}
+
+pub(super) fn recognise(
+    device: &Device,
+    size: Bytes,
+    options: &Options,
+) -> Result<Option<Node>, Error> {
+    if !device.dm_uuid().starts_with("mpath-") {
+        return Ok(None);
+    }
+    let name = &device.name;
+    let driver = Multipath {
+        device: device.clone(),
+        host_root: options.host_root.clone(),
+    };
+    let mut node = Node::new(LayerKind::Multipath, name, size, driver);
+
+    let mut first_error = None;
+    for path in device.lower().or_fail_to("list the paths of", name)? {
+        match super::discover(&path, options) {
+            Ok(measured) => node.below.push(measured),
+            Err(error) => {
+                let message = format!(
+                    "The path {} of {name} does not answer, and all paths must agree on a new \
+                     size. Restore or remove it.",
+                    path.name
+                );
+                node.block(Reason::PathDown, message);
+                first_error.get_or_insert(error);
+            }
+        }
+    }
+    if node.below.is_empty() {
+        let message = format!("{name} has no paths. Restore its connection.");
+        return Err(first_error.unwrap_or_else(|| Error::new(Reason::MeasurementFailed, message)));
+    }
+    if multipathd::connect(options.host_root.as_deref()).is_err() {
+        let message = format!(
+            "Only multipathd can resize {name}, and its socket is out of reach. Check that it \
+             runs; in a pod, set the chart value `hostNetwork=true`."
+        );
+        node.block(Reason::MultipathdUnreachable, message);
+    }
+    node.blockers.extend(super::suspension(device));
+    Ok(Some(node))
+}

@@ -1,0 +1,60 @@
+//! NVMe namespaces, with or without native multipath.
+
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::model::{Bytes, LayerKind};
+use crate::stack::error::Measuring;
+use crate::stack::node::{Driver, Node};
+use crate::stack::{Error, Options};
+use crate::sys::{Device, capacity};
+
+/// A rescan only queues work.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+struct Nvme {
+    device: Device,
+    rescans: Vec<PathBuf>,
+}
+
+impl Driver for Nvme {
+    fn grow(&self, to: Bytes) -> io::Result<()> {
+        // One controller that is down must not keep the others from being asked.
+        let outcomes = self
+            .rescans
+            .iter()
+            .map(|rescan| std::fs::write(rescan, "1"));
+        outcomes.reduce(Result::or).unwrap_or(Ok(()))?;
+        self.device.wait_for_size(to, PATIENCE)
+    }
+}
+
+pub(super) fn recognise(device: &Device, size: Bytes, _: &Options) -> Result<Option<Node>, Error> {
+    if !device.has("nsid") {
+        return Ok(None);
+    }
+    let name = &device.name;
+    let ask = || capacity::of_nvme(&device.open()?, device.read("nsid")?);
+    let actual = ask().or_fail_to("ask for the size of", name)?;
+    let rescans = rescans(device).or_fail_to("find the controllers of", name)?;
+
+    let first = rescans.first().cloned().unwrap_or_default();
+    let driver = Nvme {
+        device: device.clone(),
+        rescans,
+    };
+    let node = Node::new(LayerKind::Nvme, name, size, driver).needing_to_write(&first);
+    Ok(Some(Node { actual, ..node }))
+}
+
+/// A namespace's parent is its controller or, with native multipath, a subsystem of them.
+fn rescans(namespace: &Device) -> io::Result<Vec<PathBuf>> {
+    let parent = namespace.path("device");
+    let mut candidates = vec![parent.clone()];
+    for entry in parent.read_dir()? {
+        candidates.push(entry?.path());
+    }
+    let attributes = candidates.iter().map(|path| path.join("rescan_controller"));
+    Ok(attributes.filter(|attribute| attribute.exists()).collect())
+}

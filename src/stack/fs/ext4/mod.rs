@@ -1,0 +1,222 @@
+//! ext3 and ext4.
+
+mod superblock;
+
+use std::fs::File;
+use std::io;
+use std::num::NonZeroU64;
+use std::os::unix::fs::FileExt;
+
+use procfs::KernelVersion;
+
+use self::superblock::Superblock;
+use super::{Filesystem, Member, device_of, kind_of};
+use crate::model::{Bytes, Finding, LayerKind, Reason};
+use crate::stack::error::Measuring;
+use crate::stack::node::{Driver, Node, round_down, shown};
+use crate::stack::{Error, Mount, Options};
+use crate::sys::host::Capability;
+use crate::sys::signature::Signature;
+use crate::sys::{self, Device, malformed};
+
+pub(super) const EXT4: Filesystem = Filesystem {
+    name: "ext4",
+    kind: LayerKind::Ext4,
+    discover,
+    vet_unmounted,
+    mount_options: "",
+    // One that is clean has no journal to replay.
+    inspection_options: "",
+};
+
+pub(super) const EXT3: Filesystem = Filesystem {
+    name: "ext3",
+    kind: LayerKind::Ext3,
+    ..EXT4
+};
+
+struct Ext4 {
+    file: File,
+    superblock: Superblock,
+    page_size: NonZeroU64,
+}
+
+impl Driver for Ext4 {
+    fn fit(&self, room: Bytes) -> Bytes {
+        // mke2fs leaves a last partial page unused, so a new filesystem has nothing to gain.
+        self.superblock.fit(round_down(room, self.page_size))
+    }
+
+    fn grow(&self, to: Bytes) -> io::Result<()> {
+        sys::fs::ext4_resize(&self.file, to.0 / self.superblock.block_size)
+    }
+}
+
+fn discover(file: File, mount: &Mount, options: &Options) -> Result<Vec<Member>, Error> {
+    let device = device_of(mount)?;
+    let superblock = read_superblock(&device)?;
+    let driver = Ext4 {
+        file,
+        superblock,
+        page_size: NonZeroU64::new(procfs::page_size()).unwrap_or(NonZeroU64::MIN),
+    };
+    let kind = kind_of(&mount.fs_type).unwrap_or(EXT4.kind);
+    let mut node = Node::new(kind, &shown(&mount.mount_point), superblock.size(), driver);
+    node.ceiling = superblock.ceiling();
+    node.blockers.extend(refusals(&superblock, &device.name));
+    if mount.backup_superblock {
+        let message = format!(
+            "The filesystem on {} is mounted from a backup superblock. Unmount it, repair it with \
+             e2fsck, and mount it without `sb=`.",
+            device.name
+        );
+        node.block(Reason::BackupSuperblock, message);
+    }
+    if !options.assume_backports {
+        node.blockers
+            .extend(kernel_hazard(&superblock, sys::host::kernel_version));
+    }
+    Ok(vec![(node.needing(Capability::Resource), device)])
+}
+
+/// The mounted superblock lives in the device's page cache, so a plain read sees the present one.
+/// It could see half an update, so two reads must agree.
+fn read_superblock(device: &Device) -> Result<Superblock, Error> {
+    const ATTEMPTS: usize = 5;
+    let read = |file: &File| {
+        let mut bytes = [0; 1024];
+        file.read_exact_at(&mut bytes, 1024)?;
+        Ok::<_, io::Error>(Superblock::parse(&bytes))
+    };
+    let settled = device.open().and_then(|file| {
+        for _ in 0..ATTEMPTS {
+            if let (Some(first), Some(second)) = (read(&file)?, read(&file)?)
+                && first == second
+            {
+                return Ok(first);
+            }
+        }
+        Err(malformed("superblock"))
+    });
+    settled.or_fail_to("read the superblock of", &device.name)
+}
+
+/// What the kernel would refuse, or punish by flagging the filesystem as damaged.
+fn refusals(superblock: &Superblock, device: &str) -> Vec<Finding> {
+    let checks = [
+        (
+            superblock.has_errors(),
+            Reason::FilesystemErrors,
+            "has recorded errors, so the kernel will not grow it, and a restarted pod may be \
+             unable to mount it. Take a snapshot, stop its users and run e2fsck.",
+        ),
+        (
+            superblock.is_inconsistent(),
+            Reason::InconsistentLayout,
+            "has resize features that contradict each other, and growing would flag it as \
+             damaged. Unmount it and run `e2fsck -f`.",
+        ),
+        (
+            superblock.has_sparse_super2(),
+            Reason::SparseSuper2,
+            "has sparse_super2, which cannot grow online. Unmount it and run resize2fs.",
+        ),
+    ];
+    let found = checks.into_iter().filter(|(applies, ..)| *applies);
+    found
+        .map(|(_, reason, text)| Finding::new(reason, format!("The filesystem on {device} {text}")))
+        .collect()
+}
+
+/// The first release of each stable series that has a fix. Later series all have it.
+type FixedIn = &'static [(u8, u8, u16)];
+
+const META_BG_BACKUPS: FixedIn = &[
+    (4, 19, 312),
+    (5, 4, 274),
+    (5, 10, 215),
+    (5, 15, 154),
+    (6, 1, 84),
+    (6, 6, 24),
+    (6, 7, 12),
+    (6, 8, 3),
+];
+const SMALL_BLOCK_BIGALLOC: FixedIn = &[(6, 1, 4)];
+
+fn has_fix(kernel: KernelVersion, fixed_in: FixedIn) -> bool {
+    let series = (kernel.major, kernel.minor);
+    match fixed_in
+        .iter()
+        .find(|&&(major, minor, _)| (major, minor) == series)
+    {
+        Some(&(.., patch)) => kernel.patch >= patch,
+        None => fixed_in
+            .iter()
+            .all(|&(major, minor, _)| (major, minor) < series),
+    }
+}
+
+fn kernel_hazard(
+    superblock: &Superblock,
+    kernel: impl Fn() -> Option<KernelVersion>,
+) -> Option<Finding> {
+    let hazards = [
+        (
+            superblock.adds_plain_groups_under_meta_bg(),
+            META_BG_BACKUPS,
+            "without resize_inode (CVE-2024-35807)",
+        ),
+        (
+            superblock.is_small_block_bigalloc(),
+            SMALL_BLOCK_BIGALLOC,
+            "with bigalloc and 1Ki blocks",
+        ),
+    ];
+    let (.., layout) = hazards.into_iter().find(|&(exposed, fixed_in, _)| {
+        exposed && !kernel().is_some_and(|kernel| has_fix(kernel, fixed_in))
+    })?;
+    let message = format!(
+        "This kernel release can corrupt a filesystem {layout} while growing it. Upgrade the \
+         kernel, or pass --assume-backports if its vendor has the fix."
+    );
+    Some(Finding::new(Reason::UnsafeOnThisKernel, message))
+}
+
+fn vet_unmounted(device: &Device, _: &Signature) -> Result<(), Error> {
+    if read_superblock(device)?.is_clean() {
+        return Ok(());
+    }
+    let message = format!(
+        "The filesystem on {} is not clean: it has errors, crashed, or is mounted on another \
+         host. Make sure that nothing uses it, then run e2fsck.",
+        device.name
+    );
+    Err(Error::new(Reason::FilesystemNotClean, message))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fix_counts_from_its_release_in_each_series() {
+        for (kernel, fixed) in [
+            ("4.18.0", false),
+            ("5.14.0", false),
+            ("5.15.153", false),
+            ("5.15.154", true),
+            ("6.1.83", false),
+            ("6.1.84", true),
+            ("6.5.13", false),
+            ("6.8.2", false),
+            ("6.9.0", true),
+            ("7.0.0", true),
+        ] {
+            assert_eq!(
+                has_fix(kernel.parse().unwrap(), META_BG_BACKUPS),
+                fixed,
+                "{kernel}"
+            );
+        }
+    }
+}

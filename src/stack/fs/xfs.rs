@@ -1,0 +1,90 @@
+//! XFS. Only the data section grows; the log and a realtime section keep their size.
+
+use std::fs::File;
+use std::io;
+use std::num::NonZeroU64;
+
+use super::{Filesystem, Member, device_of};
+use crate::model::{Bytes, Finding, LayerKind, Reason};
+use crate::stack::error::Measuring;
+use crate::stack::node::{Driver, Node, shown};
+use crate::stack::{Error, Mount, Options};
+use crate::sys::host::Capability;
+use crate::sys::{self, malformed};
+
+pub(super) const XFS: Filesystem = Filesystem {
+    name: "xfs",
+    kind: LayerKind::Xfs,
+    discover,
+    vet_unmounted: |_, _| Ok(()),
+    // A restored snapshot has the UUID of its origin, which may be mounted.
+    mount_options: "nouuid",
+    inspection_options: "nouuid,norecovery",
+};
+
+/// The kernel drops a last allocation group with fewer blocks.
+const SMALLEST_GROUP: u64 = 64;
+const MANY_GROUPS: u64 = 1000;
+
+struct Xfs {
+    file: File,
+    block_size: NonZeroU64,
+    group_blocks: NonZeroU64,
+}
+
+fn discover(file: File, mount: &Mount, _: &Options) -> Result<Vec<Member>, Error> {
+    let device = device_of(mount)?;
+    let (xfs, size) = measure(file).or_fail_to("measure XFS on", &device.name)?;
+    let node = Node::new(XFS.kind, &shown(&mount.mount_point), size, xfs);
+    Ok(vec![(node.needing(Capability::Admin), device)])
+}
+
+fn measure(file: File) -> io::Result<(Xfs, Bytes)> {
+    let geometry = sys::fs::xfs_geometry(&file)?;
+    let nonzero = |value: u32| NonZeroU64::new(value.into()).ok_or_else(|| malformed("geometry"));
+    let xfs = Xfs {
+        file,
+        block_size: nonzero(geometry.block_size)?,
+        group_blocks: nonzero(geometry.group_blocks)?,
+    };
+    let size = xfs.bytes(geometry.data_blocks);
+    Ok((xfs, size))
+}
+
+impl Xfs {
+    fn bytes(&self, blocks: u64) -> Bytes {
+        Bytes(blocks.saturating_mul(self.block_size.get()))
+    }
+}
+
+impl Driver for Xfs {
+    fn fit(&self, room: Bytes) -> Bytes {
+        let blocks = room.0 / self.block_size;
+        match blocks % self.group_blocks {
+            tail if tail < SMALLEST_GROUP => self.bytes(blocks.saturating_sub(tail)),
+            _ => self.bytes(blocks),
+        }
+    }
+
+    fn warning(&self, size: Bytes) -> Option<Finding> {
+        let groups = (size.0 / self.block_size).div_ceil(self.group_blocks.get());
+        (groups >= MANY_GROUPS).then(|| {
+            let message = format!(
+                "At {size} this XFS has {groups} allocation groups of {}, which slows mounting and \
+                 allocation. Consider copying the data to a volume made at that size.",
+                self.bytes(self.group_blocks.get())
+            );
+            Finding::new(Reason::ManyAllocationGroups, message)
+        })
+    }
+
+    fn grow(&self, to: Bytes) -> io::Result<()> {
+        let blocks = to.0 / self.block_size;
+        // The call shrinks if asked, and someone else may have grown it since it was measured.
+        let present = sys::fs::xfs_geometry(&self.file)?;
+        if blocks <= present.data_blocks {
+            return Ok(());
+        }
+        sys::fs::xfs_resize(&self.file, &present, blocks)
+    }
+}

@@ -1,0 +1,185 @@
+//! Growth of an unmounted filesystem, through a mount that only one thread can see.
+
+use std::io;
+use std::path::Path;
+
+use nix::fcntl::OFlag;
+use nix::mount::MsFlags;
+use nix::sched::{CloneFlags, unshare};
+use sys_mount::{MountFlags, Unmount, UnmountFlags};
+
+use super::error::{Measuring, RUN_PRIVILEGED};
+use super::node::shown;
+use super::{Error, Mount, MountTable, Options, Volume, check, fs, grow, volume};
+use crate::model::{Assessment, DeviceNumber, Growth, Reason, Verdict};
+use crate::sys::host::Capability;
+use crate::sys::{self, Device, device_number};
+
+/// Like [`check`], for the filesystem on an unmounted device. It is mounted read-only, with no
+/// journal replay, so nothing is written.
+///
+/// The caller asserts that no other host, virtual machine or pod uses the device.
+pub fn check_offline(device: DeviceNumber, options: &Options) -> Result<Assessment, Error> {
+    let unmounted = Unmounted::examine(device)?;
+    unmounted.assess(options)
+}
+
+/// Like [`grow`], for the filesystem on an unmounted device. It is mounted writable only if
+/// there is a step to take.
+///
+/// The caller asserts that no other host, virtual machine or pod uses the device.
+pub fn grow_offline(device: DeviceNumber, options: &Options) -> Result<Growth, Error> {
+    let unmounted = Unmounted::examine(device)?;
+    let before = unmounted.assess(options)?;
+    if before.verdict != Verdict::Grow {
+        return Ok(Growth {
+            after: before.clone(),
+            before,
+            steps: Vec::new(),
+            failure: None,
+        });
+    }
+    let data = unmounted.filesystem.mount_options;
+    let mut growth = unmounted.mounted(MountFlags::empty(), data, |mount| {
+        grow(&Volume::Filesystem(mount), options)
+    })?;
+    unmounted.rename(&mut growth.before);
+    unmounted.rename(&mut growth.after);
+    for step in growth
+        .steps
+        .iter_mut()
+        .filter(|step| step.kind.is_filesystem())
+    {
+        step.name = shown(&unmounted.device.node());
+    }
+    Ok(growth)
+}
+
+/// A device that nothing on this host uses, with a filesystem that is safe to mount.
+struct Unmounted {
+    device: Device,
+    filesystem: &'static fs::Filesystem,
+}
+
+impl Unmounted {
+    fn examine(number: DeviceNumber) -> Result<Self, Error> {
+        if Capability::Admin.is_missing() {
+            let message = format!("Mounting needs {}. {RUN_PRIVILEGED}", Capability::Admin);
+            return Err(Error::new(Reason::MissingCapability, message));
+        }
+        let device = Device::new(number).or_fail_to("find device", number)?;
+        let name = &device.name;
+        if let Some(user) = user_of(&device, &MountTable::read()?).or_fail_to("examine", name)? {
+            let message = format!("{name} is in use: {user}. Grow it through whatever uses it.");
+            return Err(Error::new(Reason::DeviceInUse, message));
+        }
+        let signature = (device.open().and_then(|file| sys::signature::probe(&file)))
+            .or_fail_to("probe", name)?
+            .ok_or_else(|| {
+                let message = format!("{name} holds no filesystem, or signatures of several.");
+                Error::new(
+                    Reason::UnsupportedFilesystem,
+                    message + " `wipefs` lists them.",
+                )
+            })?;
+        let filesystem = fs::supported(&signature.kind)?;
+        (filesystem.vet_unmounted)(&device, &signature)?;
+        Ok(Self { device, filesystem })
+    }
+
+    fn assess(&self, options: &Options) -> Result<Assessment, Error> {
+        let data = self.filesystem.inspection_options;
+        let mut assessment = self.mounted(MountFlags::RDONLY, data, |mut mount| {
+            // The question is what a writable mount could do.
+            (mount.read_only, mount.superblock_read_only) = (false, false);
+            check(&Volume::Filesystem(mount), options)
+        })?;
+        self.rename(&mut assessment);
+        Ok(assessment)
+    }
+
+    /// Puts the device's name in the place of the temporary mount point.
+    fn rename(&self, assessment: &mut Assessment) {
+        let layers = assessment
+            .layers
+            .iter_mut()
+            .map(|layer| (layer.kind, &mut layer.name));
+        let steps = assessment
+            .steps
+            .iter_mut()
+            .map(|step| (step.kind, &mut step.name));
+        for (_, name) in layers.chain(steps).filter(|(kind, _)| kind.is_filesystem()) {
+            *name = shown(&self.device.node());
+        }
+    }
+
+    /// Runs `action` in a thread with a mount namespace of its own, which ends with the thread
+    /// however the process dies.
+    fn mounted<T: Send>(
+        &self,
+        flags: MountFlags,
+        data: &str,
+        action: impl FnOnce(Mount) -> T + Send,
+    ) -> Result<T, Error> {
+        let name = &self.device.name;
+        let directory = tempfile::tempdir().or_fail_to("make", "a temporary directory")?;
+        let place = directory
+            .path()
+            .canonicalize()
+            .or_fail_to("find", "a temporary directory")?;
+        let work = || {
+            enter_private_namespace().or_fail_to("make", "a private mount namespace")?;
+            let mounted = sys_mount::Mount::builder()
+                .fstype(self.filesystem.name)
+                .flags(flags | MountFlags::NODEV | MountFlags::NOEXEC | MountFlags::NOSUID)
+                .data(data)
+                .mount(self.device.node(), &place)
+                .or_fail_to("mount", name)?;
+            let outcome = MountTable::read().map(|table| table.at(&place).cloned().map(action));
+            (mounted.unmount(UnmountFlags::empty())).or_fail_to("unmount", name)?;
+            outcome?.ok_or_else(|| Error::new(Reason::MountChanged, "The private mount vanished."))
+        };
+        std::thread::scope(|scope| scope.spawn(work).join())
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+}
+
+fn enter_private_namespace() -> io::Result<()> {
+    unshare(CloneFlags::CLONE_NEWNS)?;
+    let (none, flags) = (None::<&str>, MsFlags::MS_REC | MsFlags::MS_PRIVATE);
+    Ok(nix::mount::mount(none, "/", none, flags, none)?)
+}
+
+/// Who uses the device, as far as this host can tell.
+fn user_of(device: &Device, table: &MountTable) -> io::Result<Option<String>> {
+    if let Some(holder) = device.holders()?.first() {
+        return Ok(Some(format!("{} is built on it", holder.name)));
+    }
+    // A pod's block volume has no holder and can be opened exclusively. Kubelet bind-mounts its
+    // node, though, and attaches a loop device to it.
+    let maps_it = |mount: &&Mount| Volume::mapped_at(mount) == Ok(Volume::Block(device.number));
+    if let Some(mount) = table
+        .iter()
+        .filter(|mount| volume::is_node(mount))
+        .find(maps_it)
+    {
+        let place = shown(&mount.mount_point);
+        return Ok(Some(format!(
+            "it is mapped at {place}, as a pod's block volume is"
+        )));
+    }
+    for other in Device::all_in(Path::new("/sys/block"))? {
+        if other.has("loop") {
+            let status = sys::block::loop_status(&other.open()?)?;
+            if device_number(status.lo_rdevice) == device.number {
+                return Ok(Some(format!("it backs {}", other.name)));
+            }
+        }
+    }
+    match device.open_with(OFlag::O_RDONLY | OFlag::O_EXCL) {
+        Err(error) if error.kind() == io::ErrorKind::ResourceBusy => Ok(Some(
+            "it is mounted elsewhere, or held exclusively".to_owned(),
+        )),
+        other => other.map(|_| None),
+    }
+}

@@ -1,0 +1,146 @@
+//! What the engine is pointed at.
+
+use std::io::ErrorKind;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::Path;
+
+use super::error::Measuring;
+use super::node::{Stack, shell_word, shown};
+use super::{Error, Mount, MountTable, Options, block, fs};
+use crate::model::{Bytes, DeviceNumber, Reason, Usage, printable};
+use crate::sys::{Device, Handle, device_number};
+
+/// A mounted filesystem or a raw block device.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Volume {
+    /// The filesystem of this very mount. If the mount goes, nothing else is taken for it.
+    Filesystem(Mount),
+    /// A raw volume: measured and refreshed, its contents never read or written.
+    Block(DeviceNumber),
+}
+
+impl Volume {
+    /// The volume that a person means by `path`: a mount point, a block device's mounted
+    /// filesystem, or else the raw device. It follows symlinks, so it is not for tenants' paths.
+    pub fn at(path: &Path) -> Result<Self, Error> {
+        let table = MountTable::read()?;
+        // A hung network mount is recognised before anything touches it.
+        let listed = std::path::absolute(path)
+            .ok()
+            .and_then(|path| table.at(&path));
+        if let Some(mount) = listed.filter(|mount| !mount.is_block_backed() && !is_node(mount)) {
+            return Ok(Self::Filesystem(mount.clone()));
+        }
+
+        let name = shown(path);
+        let not_a_volume = |problem: String| Error::new(Reason::NotAVolume, problem);
+        let real = match path.canonicalize() {
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
+                let problem = format!("{name} does not exist. Give a mount point or block device.");
+                return Err(not_a_volume(problem));
+            }
+            other => other.or_fail_to("look up", &name)?,
+        };
+        let found = real.metadata().or_fail_to("look up", &name)?;
+        if found.file_type().is_block_device() {
+            return Ok(Self::on_device(device_number(found.rdev()), &table));
+        }
+        match table.containing(&real) {
+            Some(mount) if mount.mount_point == real => Ok(Self::Filesystem(mount.clone())),
+            holder => Err(not_a_volume(format!(
+                "{name} is neither a mount point nor a block device. Give {} if you mean the \
+                 filesystem that holds it.",
+                shell_word(&shown(
+                    holder.map_or(Path::new("/"), |mount| &mount.mount_point)
+                ))
+            ))),
+        }
+    }
+
+    fn on_device(device: DeviceNumber, table: &MountTable) -> Self {
+        let mounts = table.iter().filter(|mount| fs::lies_on(mount, device));
+        let reachable = mounts.filter(|&mount| table.at(&mount.mount_point) == Some(mount));
+        let best = reachable.min_by_key(|mount| mount.read_only);
+        best.map_or(Self::Block(device), |mount| Self::Filesystem(mount.clone()))
+    }
+
+    /// The raw volume whose device node is bind-mounted at `mount`, as kubelet's map files are.
+    pub fn mapped_at(mount: &Mount) -> Result<Self, Error> {
+        let found = open(mount)?
+            .metadata()
+            .or_fail_to("examine", "the device node")?;
+        if found.file_type().is_block_device() {
+            Ok(Self::Block(device_number(found.rdev())))
+        } else {
+            let message = format!("{} is not a block device.", shown(&mount.mount_point));
+            Err(Error::new(Reason::NotAVolume, message))
+        }
+    }
+
+    pub(super) fn device(&self) -> DeviceNumber {
+        match self {
+            Self::Filesystem(mount) => mount.device,
+            Self::Block(device) => *device,
+        }
+    }
+
+    /// Measures every layer, from the top down, and changes nothing.
+    pub(super) fn discover(&self, options: &Options) -> Result<Stack, Error> {
+        match self {
+            Self::Filesystem(mount) => fs::discover(mount, options),
+            Self::Block(number) => {
+                let device = Device::new(*number).or_fail_to("find device", number)?;
+                Ok(Stack {
+                    members: vec![block::discover(&device, options)?],
+                    name: device.name,
+                })
+            }
+        }
+    }
+}
+
+impl MountTable {
+    /// The mounts that the calling thread sees.
+    pub fn read() -> Result<Self, Error> {
+        let table = std::fs::read("/proc/thread-self/mountinfo");
+        Ok(Self::parse(
+            &table.or_fail_to("read", "the mount table in /proc")?,
+        ))
+    }
+}
+
+/// Whether this could be a device node, bind-mounted from a `/dev`.
+pub(super) fn is_node(mount: &Mount) -> bool {
+    matches!(mount.fs_type.as_str(), "devtmpfs" | "tmpfs") && mount.root != Path::new("/")
+}
+
+/// Opens the mount, and proves that it is still the one in the table.
+pub(super) fn open(mount: &Mount) -> Result<Handle, Error> {
+    let handle = Handle::open(mount).or_fail_to("open", "the mount point")?;
+    handle.ok_or_else(|| {
+        let message = "The volume was unmounted, or another mount now covers it. Check its mounts.";
+        Error::new(Reason::MountChanged, message)
+    })
+}
+
+/// How full the filesystem of a block-backed mount is.
+// The fields of statvfs are narrower on some architectures.
+#[allow(clippy::useless_conversion)]
+pub fn usage(mount: &Mount) -> Result<Usage, Error> {
+    if !mount.is_block_backed() {
+        let message = format!("{} is not on a block device.", printable(&mount.fs_type));
+        return Err(Error::new(Reason::UnsupportedFilesystem, message));
+    }
+    let figures = open(mount)?
+        .statistics()
+        .or_fail_to("measure", "the filesystem")?;
+    let bytes = |blocks: u64| Bytes(blocks.saturating_mul(figures.fragment_size().into()));
+    Ok(Usage {
+        total: bytes(figures.blocks().into()),
+        available: bytes(figures.blocks_available().into()),
+        inodes: figures.files().into(),
+        free_inodes: figures.files_free().into(),
+    })
+}

@@ -1,0 +1,114 @@
+//! The ioctls of ext4, XFS and Btrfs. Each takes any open file of the filesystem.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsRawFd;
+
+use linux_raw_sys::btrfs::{btrfs_ioctl_dev_info_args, btrfs_ioctl_fs_info_args};
+use nix::errno::Errno;
+
+use super::{fields, malformed};
+use crate::model::Bytes;
+
+/// `struct xfs_fsop_geom_v4`, which every kernel in use knows.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct XfsGeometry {
+    pub(crate) block_size: u32,
+    realtime_extent_size: u32,
+    pub(crate) group_blocks: u32,
+    group_count: u32,
+    log_blocks: u32,
+    sector_size: u32,
+    inode_size: u32,
+    max_inode_percent: u32,
+    pub(crate) data_blocks: u64,
+    rest: [u64; 9],
+}
+
+/// `struct xfs_growfs_data`.
+#[repr(C)]
+struct XfsGrowData {
+    blocks: u64,
+    max_inode_percent: u32,
+}
+
+/// `struct btrfs_ioctl_vol_args`.
+#[repr(C)]
+struct BtrfsVolumeArguments {
+    unused: i64,
+    text: [u8; 4088],
+}
+
+const _: () = assert!(size_of::<XfsGeometry>() == 112);
+const _: () = assert!(size_of::<BtrfsVolumeArguments>() == 4096);
+
+mod raw {
+    use super::*;
+
+    nix::ioctl_write_ptr!(ext4_resize, b'f', 16, u64);
+    nix::ioctl_read!(xfs_geometry, b'X', 124, XfsGeometry);
+    nix::ioctl_write_ptr!(xfs_grow, b'X', 110, XfsGrowData);
+    nix::ioctl_write_ptr!(btrfs_resize, 0x94, 3, BtrfsVolumeArguments);
+    nix::ioctl_readwrite!(btrfs_member, 0x94, 30, btrfs_ioctl_dev_info_args);
+    nix::ioctl_read!(btrfs_info, 0x94, 31, btrfs_ioctl_fs_info_args);
+}
+
+pub(crate) fn ext4_resize(file: &File, blocks: u64) -> io::Result<()> {
+    // SAFETY: the kernel reads one u64, which outlives the call.
+    unsafe { raw::ext4_resize(file.as_raw_fd(), &blocks) }?;
+    Ok(())
+}
+
+pub(crate) fn xfs_geometry(file: &File) -> io::Result<XfsGeometry> {
+    let mut geometry = XfsGeometry::default();
+    // SAFETY: the kernel fills a structure of the size in the request; any bytes are valid in it.
+    unsafe { raw::xfs_geometry(file.as_raw_fd(), &mut geometry) }?;
+    Ok(geometry)
+}
+
+/// Sets the size of the data section. The call always sets the inode share too, so the present
+/// one is passed back.
+pub(crate) fn xfs_resize(file: &File, present: &XfsGeometry, blocks: u64) -> io::Result<()> {
+    let request = XfsGrowData {
+        blocks,
+        max_inode_percent: present.max_inode_percent,
+    };
+    // SAFETY: the kernel reads a structure of the size in the request, which outlives the call.
+    unsafe { raw::xfs_grow(file.as_raw_fd(), &request) }?;
+    Ok(())
+}
+
+pub(crate) fn btrfs_info(file: &File) -> io::Result<btrfs_ioctl_fs_info_args> {
+    // SAFETY: the structure holds only integers, so zeroes are valid.
+    let mut info = unsafe { std::mem::zeroed() };
+    // SAFETY: the kernel fills a structure of the size in the request; any bytes are valid in it.
+    unsafe { raw::btrfs_info(file.as_raw_fd(), &mut info) }?;
+    Ok(info)
+}
+
+/// How much of the member device `id` the filesystem spans.
+pub(crate) fn btrfs_member_size(file: &File, id: u64) -> io::Result<Bytes> {
+    // SAFETY: the structure holds only integers, so zeroes are valid.
+    let mut member: btrfs_ioctl_dev_info_args = unsafe { std::mem::zeroed() };
+    member.devid = id;
+    // SAFETY: the kernel fills a structure of the size in the request; any bytes are valid in it.
+    unsafe { raw::btrfs_member(file.as_raw_fd(), &mut member) }?;
+    Ok(Bytes(member.total_bytes))
+}
+
+/// Adds to a member. Unlike a new total, a gain cannot shrink it, whoever resized it meanwhile.
+pub(crate) fn btrfs_extend(file: &File, id: u64, gain: Bytes) -> io::Result<()> {
+    let mut request = BtrfsVolumeArguments {
+        unused: 0,
+        text: [0; 4088],
+    };
+    fields::put(&mut request.text, 0, format!("{id}:+{}", gain.0).as_bytes())
+        .ok_or_else(|| malformed("resize request"))?;
+    // SAFETY: the kernel reads a structure of the size in the request, which outlives the call.
+    match unsafe { raw::btrfs_resize(file.as_raw_fd(), &request) }? {
+        0 => Ok(()),
+        // Btrfs reports a running balance or replace with a positive number, not an errno.
+        _ => Err(Errno::EBUSY.into()),
+    }
+}

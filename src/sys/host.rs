@@ -1,0 +1,77 @@
+//! What this process may do, and which kernel it runs on.
+
+use std::fs::read_to_string;
+
+use procfs::process::Status;
+use procfs::{FromRead, KernelVersion};
+
+/// A capability that some growing call needs. The values are the kernel's bit numbers.
+#[derive(Clone, Copy, Debug, strum::Display)]
+pub(crate) enum Capability {
+    #[strum(serialize = "CAP_SYS_ADMIN")]
+    Admin = 21,
+    #[strum(serialize = "CAP_SYS_RESOURCE")]
+    Resource = 24,
+}
+
+impl Capability {
+    /// Whether it is known to be missing. One held inside a user namespace does not count.
+    pub(crate) fn is_missing(self) -> bool {
+        let status = Status::from_file("/proc/thread-self/status");
+        let dropped = status.is_ok_and(|status| (status.capeff >> self as u32) & 1 == 0);
+        let confined = read_to_string("/proc/self/uid_map")
+            .is_ok_and(|map| !map.split_whitespace().eq(["0", "0", "4294967295"]));
+        dropped || confined
+    }
+}
+
+/// The upstream release that the running kernel is built from.
+pub(crate) fn kernel_version() -> Option<KernelVersion> {
+    let read = |path| read_to_string(path).unwrap_or_default();
+    upstream_version(
+        &read("/proc/sys/kernel/osrelease"),
+        &read("/proc/sys/kernel/version"),
+        &read("/proc/version_signature"),
+    )
+}
+
+/// Debian and Ubuntu call every release x.y.0, and give the real one elsewhere.
+fn upstream_version(release: &str, build: &str, signature: &str) -> Option<KernelVersion> {
+    let parse = |text: &str| text.trim().parse::<KernelVersion>().ok();
+    let named = parse(release)?;
+    let debian = build.split_once(" Debian ").map(|(_, rest)| rest);
+    let ubuntu = signature.split_whitespace().last();
+    let real = (debian.or(ubuntu).and_then(parse))
+        .filter(|real| (real.major, real.minor) == (named.major, named.minor));
+    Some(real.unwrap_or(named))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn vendors_reveal_their_upstream_release() {
+        for (release, build, signature, patch) in [
+            (
+                "6.1.0-37-amd64\n",
+                "#1 SMP Debian 6.1.140-1 (2025-05-22)",
+                "",
+                140,
+            ),
+            (
+                "5.15.0-122-generic",
+                "#132-Ubuntu SMP",
+                "Ubuntu 5.15.0-122.132 5.15.163\n",
+                163,
+            ),
+            ("5.14.0-427.el9.aarch64", "#1 SMP", "", 0),
+            ("6.6.56+", "#1 SMP", "", 56),
+        ] {
+            assert_eq!(
+                upstream_version(release, build, signature).unwrap().patch,
+                patch
+            );
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! The kernel: ioctls, sysfs, the mount table and the signature probe. The only unsafe code.
+//!
+//! Nothing here decides anything. The calls that resize will shrink if asked; the guards are in
+//! [`crate::stack`].
+
+#![allow(unsafe_code)]
+
+pub(crate) mod block;
+pub(crate) mod capacity;
+mod device;
+pub(crate) mod dm;
+pub(crate) mod fields;
+pub(crate) mod fs;
+mod handle;
+pub(crate) mod host;
+mod mounts;
+pub(crate) mod multipathd;
+mod sectors;
+pub(crate) mod signature;
+
+pub(crate) use device::{Device, device_number};
+pub(crate) use handle::Handle;
+pub use mounts::{Mount, MountTable};
+pub(crate) use sectors::{DirectDisk, Sectors};
+
+/// The unit of sysfs and device-mapper, whatever the device's own sector size.
+pub(crate) const SECTOR: u64 = 512;
+
+/// The error for an answer that makes no sense.
+pub(crate) fn malformed(what: &str) -> std::io::Error {
+    std::io::Error::new(std::io::ErrorKind::InvalidData, format!("malformed {what}"))
+}
