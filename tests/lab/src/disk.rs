@@ -75,6 +75,7 @@ impl DiskBuilder {
             targets: Vec::new(),
             path: String::new(),
             paths: Vec::new(),
+            filesystem: None,
         };
         let count = if let Bus::Multipath(count) = self.bus {
             count
@@ -173,7 +174,7 @@ fn wwn(number: u64) -> u64 {
 
 /// A disk in the guest. Dropping it unmounts what is on it, and unplugs it.
 pub struct Disk {
-    guest: Guest,
+    pub(crate) guest: Guest,
     bus: Bus,
     image: PathBuf,
     drives: Vec<String>,
@@ -181,6 +182,7 @@ pub struct Disk {
     targets: Vec<u8>,
     path: String,
     paths: Vec<String>,
+    pub(crate) filesystem: Option<String>,
 }
 
 impl Disk {
@@ -192,6 +194,14 @@ impl Disk {
     /// Each path's device. There is one, except with multipath.
     pub fn paths(&self) -> &[String] {
         &self.paths
+    }
+
+    /// Makes a filesystem with default options: `guest.disk(GIB).formatted("xfs")`.
+    #[must_use]
+    pub fn formatted(mut self, filesystem: &str) -> Self {
+        self.guest.sh(format!("mkfs.{filesystem} {}", self.path));
+        self.filesystem = Some(filesystem.into());
+        self
     }
 
     /// Grows or shrinks the disk, as a storage backend would. On virtio, waits until the guest follows.

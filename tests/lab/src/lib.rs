@@ -1,19 +1,33 @@
 //! A real kernel and a real cluster for volgrow's tests and demo.
 //!
-//! Tests run on the host and drive a QEMU [`Guest`]. Every function panics, with what is needed
+//! Tests run on the host and drive a QEMU [`Guest`], a [`ControlPlane`], or both joined as a
+//! [`Cluster`]. Every function panics, with what is needed
 //! to see why, when its step fails. Nothing that the lab starts outlives the test process.
 
+mod cluster;
+mod control_plane;
+mod csi;
 mod disk;
 mod guest;
 mod host;
+mod iscsi;
+mod scenario;
 mod wait;
 #[doc(hidden)]
 pub mod wire;
 mod writer;
 
+pub use cluster::{Agent, Cluster, KUBELET_ROOT, NODE};
+pub use control_plane::{ApiError, ControlPlane, Write};
+pub use csi::{CsiVolume, Expand};
 pub use disk::{Bus, Disk, DiskBuilder};
 pub use guest::Guest;
 pub use host::{Output, unique, volgrow_binary};
+pub use iscsi::IscsiTarget;
+pub use scenario::{
+    Claim, ClaimBuilder, Controller, Event, Failure, Mode, Namespace, Pod, PodBuilder, Resizer,
+    Source, bytes_of, quantity,
+};
 pub use wait::{Outcome, eventually, eventually_within};
 pub use writer::{Writer, Writes};
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Output;
+use crate::{Expand, Output};
 
 #[derive(Serialize, Deserialize)]
 pub struct Request {
@@ -23,4 +23,19 @@ pub enum Action {
 pub struct Response {
     pub id: u64,
     pub output: Output,
+}
+
+/// What the test driver knows of a volume. It reads this afresh for every call.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct CsiScript {
+    /// A block device, or a directory to bind.
+    pub path: String,
+    pub expand: Expand,
+    pub expand_delay: Duration,
+    pub refuse_publish: bool,
+}
+
+/// Holds the volume's `script` and its `calls`, one method name a line.
+pub fn csi_dir(handle: &str) -> String {
+    format!("/run/lab-csi/{handle}")
 }

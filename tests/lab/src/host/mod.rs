@@ -3,6 +3,7 @@
 mod sandbox;
 
 use std::fmt;
+use std::panic::UnwindSafe;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -91,7 +92,10 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// Starts a shared fixture once. If that fails, the other tests fail at once rather than retry.
-pub(crate) fn start_once<T>(cell: &OnceLock<Result<T, String>>, start: fn() -> T) -> &T {
+pub(crate) fn start_once<T>(
+    cell: &OnceLock<Result<T, String>>,
+    start: impl FnOnce() -> T + UnwindSafe,
+) -> &T {
     let started = cell.get_or_init(|| {
         std::panic::catch_unwind(start).map_err(|panic| {
             let message = panic
@@ -108,10 +112,15 @@ pub(crate) fn start_once<T>(cell: &OnceLock<Result<T, String>>, start: fn() -> T
 /// Runs a command on the host and returns its trimmed output.
 #[track_caller]
 pub(crate) fn check(command: &mut Command) -> String {
-    let output = command
+    run(command).or_panic(format_args!("{command:?}"))
+}
+
+#[track_caller]
+pub(crate) fn run(command: &mut Command) -> Output {
+    command
         .output()
-        .unwrap_or_else(|error| panic!("{command:?}: {error}; {REMEDY}"));
-    Output::from(output).or_panic(format_args!("{command:?}"))
+        .unwrap_or_else(|error| panic!("{command:?}: {error}; {REMEDY}"))
+        .into()
 }
 
 pub(crate) fn checkout() -> &'static Path {

@@ -1,0 +1,79 @@
+//! Who wrote what, and when.
+
+use serde_json::{Value, json};
+
+use super::ControlPlane;
+
+/// One write that the API server received, accepted or not.
+#[derive(Clone, Debug)]
+pub struct Write {
+    /// RFC 3339 in UTC with microseconds, so text order is time order.
+    pub time: String,
+    /// `admin` is the test itself, and the controller that it plays.
+    pub user: String,
+    pub verb: String,
+    /// With its subresource: `pods`, `persistentvolumeclaims/status`.
+    pub resource: String,
+    pub namespace: String,
+    pub name: String,
+    /// The HTTP status.
+    pub code: u16,
+}
+
+impl Write {
+    pub fn by_agent(&self) -> bool {
+        self.user == "system:serviceaccount:volgrow:volgrow"
+    }
+
+    pub fn by_kubelet(&self) -> bool {
+        self.user.starts_with("system:node:")
+    }
+
+    fn parse(line: &str) -> Option<Self> {
+        let entry: Value = serde_json::from_str(line).ok()?;
+        let text = |pointer| {
+            entry
+                .pointer(pointer)
+                .and_then(Value::as_str)
+                .unwrap_or_default()
+                .to_owned()
+        };
+        let resource = text("/objectRef/resource") + "/" + &text("/objectRef/subresource");
+        Some(Self {
+            time: text("/requestReceivedTimestamp"),
+            user: text("/user/username"),
+            verb: text("/verb"),
+            resource: resource.trim_end_matches('/').into(),
+            namespace: text("/objectRef/namespace"),
+            name: text("/objectRef/name"),
+            code: entry["responseStatus"]["code"].as_u64()? as u16,
+        })
+    }
+}
+
+impl ControlPlane {
+    /// The writes so far whose audit entry contains `text` (a name, a user, or "" for all), oldest first.
+    pub fn audit(&self, text: &str) -> Vec<Write> {
+        let log = self.log("audit");
+        let mut writes: Vec<_> = log
+            .lines()
+            .filter(|line| line.contains(text))
+            .filter_map(Write::parse)
+            .collect();
+        writes.sort_by(|a, b| a.time.cmp(&b.time));
+        writes
+    }
+}
+
+pub(super) fn policy() -> Value {
+    json!({
+        "apiVersion": "audit.k8s.io/v1",
+        "kind": "Policy",
+        "omitStages": ["RequestReceived"],
+        "rules": [
+            {"level": "None", "users": ["system:apiserver"]},
+            {"level": "None", "resources": [{"group": "coordination.k8s.io"}]},
+            {"level": "Metadata", "verbs": ["create", "update", "patch", "delete"]},
+        ],
+    })
+}

@@ -1,0 +1,48 @@
+//! The shipped chart.
+
+use serde_json::json;
+
+use super::ControlPlane;
+use crate::host::{check, checkout, installed};
+use crate::unique;
+
+impl ControlPlane {
+    /// Installs or upgrades deploy/chart with just these helm arguments. Waits for nothing.
+    #[track_caller]
+    pub fn install_chart(&self, arguments: &[&str]) {
+        let mut helm = self.command(installed("helm").join("helm"));
+        helm.env("HELM_CACHE_HOME", self.path("helm-cache"));
+        helm.args([
+            "upgrade",
+            "--install",
+            "--reset-values",
+            "--disable-openapi-validation",
+            "volgrow",
+        ]);
+        check(helm.arg(checkout().join("deploy/chart")).args(arguments));
+    }
+
+    /// A token such as kubelet gives the agent's pod on `node`. The chart and the Node must exist.
+    ///
+    /// For an agent that runs on the host, pass it to [`kubeconfig`](Self::kubeconfig).
+    pub fn agent_token(&self, node: &str) -> String {
+        let pod = unique("token-holder");
+        self.create(&json!({
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "metadata": {"namespace": "volgrow", "name": pod},
+            "spec": {"nodeName": node, "serviceAccountName": "volgrow", "containers": [{"name": "none", "image": crate::cluster::IMAGE}]},
+        }));
+        self.kubectl(&[
+            "-n",
+            "volgrow",
+            "create",
+            "token",
+            "volgrow",
+            "--duration=24h",
+            "--bound-object-kind=Pod",
+            "--bound-object-name",
+            &pod,
+        ])
+    }
+}

@@ -1,0 +1,300 @@
+//! etcd, the API server and the controller manager, in a network namespace of their own.
+
+mod api;
+mod audit;
+mod helm;
+
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+use std::process::{Child, Command};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use serde_json::json;
+
+use crate::host::{self, Output, Sandbox, check, installed, lock, tail};
+use crate::{Namespace, eventually, unique};
+pub use api::ApiError;
+pub use audit::Write;
+
+/// Each has a token of its own, so that the audit log tells them apart.
+const ADMINS: [&str; 3] = ["admin", "controller-manager", "scheduler"];
+
+/// A control plane with no nodes. It enforces baseline Pod Security by default, and RBAC.
+///
+/// Clones are handles to the same one.
+#[derive(Clone)]
+pub struct ControlPlane(Arc<Servers>);
+
+struct Servers {
+    sandbox: Arc<Sandbox>,
+    programs: PathBuf,
+    minor: u32,
+    api_server: Mutex<Option<Child>>,
+}
+
+impl ControlPlane {
+    /// The control plane that all tests of this program share. The first call starts it.
+    pub fn shared() -> &'static Self {
+        static SHARED: OnceLock<Result<ControlPlane, String>> = OnceLock::new();
+        host::start_once(&SHARED, Self::start)
+    }
+
+    /// A control plane of the caller's own. It takes a few seconds.
+    pub fn start() -> Self {
+        Self::start_in(Arc::new(Sandbox::with_own_network()))
+    }
+
+    pub(crate) fn start_in(sandbox: Arc<Sandbox>) -> Self {
+        let programs = installed("kubernetes");
+        let version = programs.file_name().unwrap().to_string_lossy();
+        let minor = version
+            .split('.')
+            .nth(1)
+            .and_then(|minor| minor.parse().ok())
+            .expect("a version such as 1.34.3");
+        let plane = Self(Arc::new(Servers {
+            sandbox,
+            programs,
+            minor,
+            api_server: Mutex::default(),
+        }));
+        plane.write_configuration();
+        let mut etcd = plane.command(installed("etcd").join("etcd"));
+        plane.start_daemon(
+            "etcd",
+            etcd.args(["--data-dir=etcd", "--unsafe-no-fsync", "--logger=zap"]),
+        );
+        plane.start_api_server();
+        plane.start_daemon(
+            "proxy",
+            plane
+                .kubectl_command()
+                .args(["proxy", "--unix-socket=api.sock"]),
+        );
+        plane.start_component(
+            "controller-manager",
+            &[
+                "--root-ca-file=certs/apiserver.crt",
+                // A busy emulated node is late with its heartbeats, and a made-up node has none.
+                "--controllers=*,-nodelifecycle",
+                "--pvclaimbinder-sync-period=2s",
+            ],
+        );
+        eventually("the controller manager", || {
+            let account = plane.try_get("/api/v1/namespaces/default/serviceaccounts/default");
+            account
+                .ok()
+                .ok_or_else(|| tail(&plane.log("controller-manager"), 5))
+        });
+        plane
+    }
+
+    fn write_configuration(&self) {
+        let write = |name, text: String| fs::write(self.path(name), text).unwrap();
+        let node = crate::NODE;
+        let admins = ADMINS
+            .map(|user| format!("{user},{user},{user},system:masters\n"))
+            .concat();
+        write(
+            "tokens.csv",
+            format!("{admins}kubelet,system:node:{node},kubelet,system:nodes\n"),
+        );
+        write("audit-policy.json", audit::policy().to_string());
+        write(
+            "admission.json",
+            json!({
+                "apiVersion": "apiserver.config.k8s.io/v1",
+                "kind": "AdmissionConfiguration",
+                "plugins": [{"name": "PodSecurity", "configuration": {
+                    "apiVersion": "pod-security.admission.config.k8s.io/v1",
+                    "kind": "PodSecurityConfiguration",
+                    "defaults": {"enforce": "baseline"},
+                }}],
+            })
+            .to_string(),
+        );
+        check(
+            self.command("openssl")
+                .args(["genrsa", "-out", "accounts.key", "2048"]),
+        );
+        fs::rename(self.kubeconfig("admin"), self.path("kubeconfig")).unwrap();
+    }
+
+    /// Starts the API server after [`stop_api_server`](Self::stop_api_server), and waits for it.
+    pub fn start_api_server(&self) {
+        let mut command = self.command(self.program("kube-apiserver"));
+        command.args(self.feature_gates()).args([
+            "--etcd-servers=http://127.0.0.1:2379",
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            // The guest reaches this loopback at 10.96.0.1, so the `kubernetes` Service needs no proxy.
+            "--service-cluster-ip-range=10.96.0.0/24",
+            "--secure-port=443",
+            "--cert-dir=certs",
+            "--token-auth-file=tokens.csv",
+            "--service-account-issuer=https://kubernetes.default.svc",
+            "--service-account-key-file=accounts.key",
+            "--service-account-signing-key-file=accounts.key",
+            "--authorization-mode=Node,RBAC",
+            "--allow-privileged",
+            "--admission-control-config-file=admission.json",
+            "--enable-admission-plugins=NodeRestriction",
+            "--disable-admission-plugins=TaintNodesByCondition",
+            "--kubelet-preferred-address-types=InternalIP",
+            "--audit-policy-file=audit-policy.json",
+            "--audit-log-path=audit.log",
+        ]);
+        let mut server = self.spawn("apiserver", &mut command);
+        eventually("the API server", || {
+            let exit = server.try_wait().unwrap();
+            assert!(
+                exit.is_none(),
+                "the API server failed\n{}\n{}",
+                tail(&self.log("apiserver"), 20),
+                tail(&self.log("etcd"), 5)
+            );
+            let mut curl = self.command("curl");
+            curl.args([
+                "--fail",
+                "--cacert",
+                "certs/apiserver.crt",
+                "--oauth2-bearer",
+                "admin",
+                "https://127.0.0.1/readyz",
+            ]);
+            host::run(&mut curl).success()
+        });
+        *lock(&self.0.api_server) = Some(server);
+    }
+
+    /// Kills the API server.
+    pub fn stop_api_server(&self) {
+        let mut server = lock(&self.0.api_server)
+            .take()
+            .expect("a running API server");
+        server.kill().and_then(|()| server.wait()).unwrap();
+    }
+
+    pub(crate) fn start_component(&self, name: &str, flags: &[&str]) {
+        let mut command = self.command(self.program(&format!("kube-{name}")));
+        command.arg("--kubeconfig").arg(self.kubeconfig(name));
+        command.args([
+            "--leader-elect=false",
+            "--secure-port=0",
+            "--kube-api-qps=200",
+        ]);
+        self.start_daemon(name, command.args(self.feature_gates()).args(flags));
+    }
+
+    fn start_daemon(&self, name: &str, command: &mut Command) {
+        let mut daemon = self.spawn(name, command);
+        std::thread::spawn(move || daemon.wait());
+    }
+
+    /// Lets tests play both modes of the expansion protocol on every version.
+    pub(crate) fn feature_gates(&self) -> Option<&'static str> {
+        (self.minor() < 32).then_some("--feature-gates=RecoverVolumeExpansionFailure=true")
+    }
+
+    /// 34 for Kubernetes 1.34. `VOLGROW_LAB_KUBERNETES` picks the version.
+    pub fn minor(&self) -> u32 {
+        self.0.minor
+    }
+
+    /// A command on the host that can reach the API server, with `KUBECONFIG` set for an admin.
+    ///
+    /// It dies with the lab at the latest. Each control plane has its own loopback and ports.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = self.0.sandbox.command(program);
+        command.env("KUBECONFIG", self.path("kubeconfig"));
+        command.env("KUBECACHEDIR", self.path("kubectl-cache"));
+        command
+    }
+
+    /// Starts a command in the background. [`log`](Self::log) gives its output.
+    pub fn spawn(&self, name: &str, command: &mut Command) -> Child {
+        self.0.sandbox.spawn(name, command)
+    }
+
+    /// The output of `apiserver`, `controller-manager`, `etcd` or a spawned command.
+    pub fn log(&self, name: &str) -> String {
+        self.0.sandbox.log(name)
+    }
+
+    /// Writes a kubeconfig for a token.
+    pub fn kubeconfig(&self, token: &str) -> PathBuf {
+        let path = self.path(&unique("kubeconfig"));
+        let authority = self.path("certs/apiserver.crt");
+        fs::write(
+            &path,
+            kubeconfig("127.0.0.1", &authority.to_string_lossy(), token),
+        )
+        .unwrap();
+        path
+    }
+
+    /// Runs kubectl as an admin, and returns its trimmed output. Panics if it fails.
+    #[track_caller]
+    pub fn kubectl(&self, arguments: &[&str]) -> String {
+        check(self.kubectl_command().args(arguments))
+    }
+
+    /// Like [`kubectl`](Self::kubectl), but it may fail.
+    pub fn try_kubectl(&self, arguments: &[&str]) -> Output {
+        host::run(self.kubectl_command().args(arguments))
+    }
+
+    fn kubectl_command(&self) -> Command {
+        self.command(self.program("kubectl"))
+    }
+
+    /// Writes a program that works as this cluster's kubectl from any shell.
+    pub fn kubectl_wrapper(&self) -> PathBuf {
+        let (path, config, kubectl) = (
+            self.path("kubectl"),
+            self.path("kubeconfig"),
+            self.program("kubectl"),
+        );
+        let (entry, cache) = (self.0.sandbox.entry().join(" "), self.path("kubectl-cache"));
+        let script = format!(
+            "#!/bin/sh\nKUBECONFIG={config:?} KUBECACHEDIR={cache:?} exec {entry} {kubectl:?} \"$@\"\n"
+        );
+        fs::write(&path, script).unwrap();
+        fs::set_permissions(&path, fs::Permissions::from_mode(0o700)).unwrap();
+        path
+    }
+
+    /// Registers a Node that has no kubelet.
+    pub fn add_node(&self, name: &str) {
+        let labels = json!({"kubernetes.io/hostname": name});
+        self.create(&json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels}}));
+    }
+
+    /// A new namespace. With no kubelet, its pods are only objects: make them with `create`.
+    pub fn namespace(&self) -> Namespace {
+        Namespace::new(self.clone(), None, None)
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.0.sandbox.path(name)
+    }
+
+    pub(crate) fn program(&self, name: &str) -> PathBuf {
+        self.0.programs.join(name)
+    }
+}
+
+pub(crate) fn kubeconfig(address: &str, authority: &str, token: &str) -> String {
+    json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": "lab", "cluster": {"server": format!("https://{address}"), "certificate-authority": authority}}],
+        "users": [{"name": "lab", "user": {"token": token}}],
+        "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "lab"}}],
+        "current-context": "lab",
+    })
+    .to_string()
+}
