@@ -1,5 +1,6 @@
 //! The `volgrow` command.
 
+mod agent;
 mod check;
 mod grow;
 mod logging;
@@ -23,6 +24,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Keep the volumes on this Kubernetes node at their declared size
+    Agent(volgrow::agent::Args),
     /// Say whether a volume can grow, layer by layer. Changes nothing
     #[command(after_help = output::EXIT_CODES)]
     Check(check::Arguments),
@@ -34,6 +37,10 @@ enum Command {
 fn main() -> ExitCode {
     let Cli { command, logging } = Cli::parse();
     match command {
+        Command::Agent(arguments) => {
+            logging.start(LevelFilter::INFO);
+            agent::run(arguments)
+        }
         Command::Check(arguments) => {
             logging.start(LevelFilter::WARN);
             arguments.run()

@@ -1,0 +1,79 @@
+//! The agent's flags.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use clap::builder::BoolishValueParser;
+
+use crate::claim::{Defaults, Policy};
+
+/// The flags of `volgrow agent`.
+#[derive(Clone, Debug, clap::Args)]
+#[group(id = "agent")]
+pub struct Args {
+    /// This node's name in Kubernetes
+    #[arg(long, env = "NODE_NAME", value_name = "NAME", value_parser = node_name)]
+    pub(super) node_name: String,
+
+    /// Kubelet's --root-dir
+    #[arg(
+        long,
+        env = "VOLGROW_KUBELET_ROOT",
+        value_name = "DIR",
+        default_value = "/var/lib/kubelet"
+    )]
+    pub(super) kubelet_root: PathBuf,
+
+    /// Where to serve /metrics, /livez and /readyz
+    #[arg(
+        long,
+        env = "VOLGROW_LISTEN",
+        value_name = "ADDR",
+        default_value = "0.0.0.0:9808"
+    )]
+    pub(super) listen: SocketAddr,
+
+    /// The most that any claim gets: grow, observe or ignore
+    #[arg(long, env = "VOLGROW_POLICY", default_value = "grow", value_parser = Policy::parse)]
+    pub(super) policy: Policy,
+
+    /// The policy of a StorageClass that names none
+    #[arg(long, env = "VOLGROW_DEFAULT_POLICY", value_name = "POLICY", default_value = "grow", value_parser = Policy::parse)]
+    pub(super) default_policy: Policy,
+
+    /// Never annotate pods; kubelet then finishes at its next periodic sync
+    #[arg(long, env = "VOLGROW_NO_NUDGE", value_parser = BoolishValueParser::new())]
+    pub(super) no_nudge: bool,
+
+    /// Raise a local PV's capacity to its claim's request, once the space is measured
+    #[arg(long, env = "VOLGROW_EXPAND_LOCAL", value_parser = BoolishValueParser::new())]
+    pub(super) expand_local: bool,
+
+    /// Trust that the kernel has the ext4 resize fixes that its version number predates
+    #[arg(long, env = "VOLGROW_ASSUME_BACKPORTS", value_parser = BoolishValueParser::new())]
+    pub(super) assume_backports: bool,
+
+    /// Where the host's / is visible, for loop devices' files and multipathd's socket
+    #[arg(long, env = "VOLGROW_HOST_ROOT", value_name = "DIR")]
+    pub(super) host_root: Option<PathBuf>,
+}
+
+impl Args {
+    pub(super) fn defaults(&self) -> Defaults {
+        Defaults {
+            widest: self.policy,
+            class: self.default_policy,
+        }
+    }
+}
+
+/// Kubelet lower-cases a host name too. The name goes into field selectors, so it is checked.
+fn node_name(text: &str) -> Result<String, &'static str> {
+    let name = text.trim().to_ascii_lowercase();
+    let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '.');
+    if (1..=253).contains(&name.len()) && name.chars().all(allowed) {
+        Ok(name)
+    } else {
+        Err("a node's name has 1 to 253 letters, digits, dots and hyphens; see `kubectl get nodes`")
+    }
+}

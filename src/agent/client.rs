@@ -1,0 +1,106 @@
+//! Connections to the API server.
+//!
+//! kube's default client speaks HTTP/1.1, which costs a connection for each watch. Over HTTP/2 an
+//! API server may allow as few as 100 streams on one, so watches are spread over a few.
+
+use std::error::Error;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::client::legacy::{self, connect::HttpConnector};
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use kube::client::ConfigExt;
+use kube::{Client, Config};
+use tower::{BoxError, ServiceBuilder};
+
+/// Each claim has two watches: its own and its PV's.
+const CLAIMS_PER_CONNECTION: usize = 48;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Pings find a connection that died without a word.
+const PING_INTERVAL: Duration = Duration::from_secs(30);
+const PING_TIMEOUT: Duration = Duration::from_secs(15);
+
+pub(super) struct Clients {
+    config: Config,
+    requests: Client,
+}
+
+/// The connections that carry claims' watches. A claim holds its `Arc` for as long as it watches.
+#[derive(Default)]
+pub(super) struct Lanes(Vec<Arc<Client>>);
+
+impl Clients {
+    pub(super) fn new(config: Config) -> Result<Self, kube::Error> {
+        Ok(Self {
+            requests: connect(&config)?,
+            config,
+        })
+    }
+
+    pub(super) fn server(&self) -> String {
+        self.config.cluster_url.to_string()
+    }
+
+    /// For writes and the node-wide watches, which so never queue behind a claim's watch.
+    pub(super) fn for_requests(&self) -> Client {
+        self.requests.clone()
+    }
+
+    pub(super) fn for_claim(&self, lanes: &mut Lanes) -> Result<Arc<Client>, kube::Error> {
+        if let Some(lane) = lanes
+            .0
+            .iter()
+            .find(|l| Arc::strong_count(l) <= CLAIMS_PER_CONNECTION)
+        {
+            return Ok(Arc::clone(lane));
+        }
+        let lane = Arc::new(connect(&self.config)?);
+        lanes.0.push(Arc::clone(&lane));
+        Ok(lane)
+    }
+}
+
+fn connect(config: &Config) -> Result<Client, kube::Error> {
+    let transport = legacy::Client::builder(TokioExecutor::new())
+        .timer(TokioTimer::new())
+        .http2_only(true)
+        .http2_keep_alive_interval(PING_INTERVAL)
+        .http2_keep_alive_timeout(PING_TIMEOUT)
+        .http2_keep_alive_while_idle(true)
+        .pool_idle_timeout(None)
+        .build(connector(config)?);
+    let service = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .option_layer(config.auth_layer()?)
+        .layer(config.extra_headers_layer()?)
+        .map_err(BoxError::from)
+        .service(transport);
+    Ok(Client::new(service, config.default_namespace.clone()))
+}
+
+fn connector(config: &Config) -> Result<HttpsConnector<HttpConnector>, kube::Error> {
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
+    let mut tls = HttpsConnectorBuilder::new()
+        .with_tls_config(config.rustls_client_config()?)
+        .https_or_http();
+    if let Some(name) = config.tls_server_name.clone() {
+        let name = name
+            .try_into()
+            .map_err(|error| kube::Error::Service(Box::new(error)))?;
+        tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name));
+    }
+    Ok(tls.enable_http2().wrap_connector(tcp))
+}
+
+/// The words that say what went wrong: the server's own, or the innermost cause.
+pub(super) fn explain(error: &(dyn Error + 'static)) -> String {
+    match (error.downcast_ref::<kube::Error>(), error.source()) {
+        (Some(kube::Error::Api(status)), _) => status.message.clone(),
+        (_, Some(source)) => explain(source),
+        (_, None) => error.to_string(),
+    }
+}

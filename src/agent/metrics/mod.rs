@@ -1,0 +1,156 @@
+//! Prometheus metrics. Labels are bounded by the claims on this node and by fixed lists of codes.
+
+mod process;
+mod volumes;
+
+use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::metrics::info::Info;
+use prometheus_client::registry::Registry;
+
+use super::board::Board;
+use crate::model::Growth;
+
+type Resource = [(&'static str, &'static str); 1];
+
+/// The watches without which no volume is served.
+const NODE_WIDE: [&str; 3] = ["pods", "nodes", "storageclasses"];
+
+pub(super) struct Metrics {
+    registry: Registry,
+    started: AtomicBool,
+    operations: Family<[(&'static str, String); 2], Counter>,
+    pending_to_grown: Histogram,
+    watches_down: Family<Resource, Gauge>,
+    watch_errors: Family<Resource, Counter>,
+}
+
+impl Metrics {
+    pub(super) fn new(board: Board) -> Self {
+        let mut metrics = Self {
+            registry: Registry::default(),
+            started: AtomicBool::new(false),
+            operations: Family::default(),
+            pending_to_grown: Histogram::new(exponential_buckets(0.005, 3.0, 12)),
+            watches_down: Family::default(),
+            watch_errors: Family::default(),
+        };
+        let registry = &mut metrics.registry;
+        let version = Info::new([("version", env!("CARGO_PKG_VERSION"))]);
+        registry.register("volgrow_build", "The agent's version", version);
+        registry.register(
+            "volgrow_operations",
+            "Growing calls, by layer and result",
+            metrics.operations.clone(),
+        );
+        registry.register(
+            "volgrow_pending_to_grown_seconds",
+            "Time from seeing an expansion pending to measuring its space",
+            metrics.pending_to_grown.clone(),
+        );
+        registry.register(
+            "volgrow_watches_down",
+            "Watches that are broken now",
+            metrics.watches_down.clone(),
+        );
+        registry.register(
+            "volgrow_watch_errors",
+            "Times that a watch broke",
+            metrics.watch_errors.clone(),
+        );
+        registry.register_collector(Box::new(volumes::Volumes(board)));
+        registry.register_collector(Box::new(process::Process));
+        metrics
+    }
+
+    pub(super) fn encode(&self) -> Result<String, fmt::Error> {
+        let mut text = String::new();
+        prometheus_client::encoding::text::encode(&mut text, &self.registry)?;
+        Ok(text)
+    }
+
+    pub(super) fn count(&self, growth: &Growth) {
+        let grown = growth.steps.iter().map(|step| (step.kind, "grown"));
+        // The call that failed is still the first of those to make.
+        let next = growth.after.steps.first().or(growth.before.steps.first());
+        let failed = growth
+            .failure
+            .as_ref()
+            .and(next)
+            .map(|step| (step.kind, "failed"));
+        for (layer, result) in grown.chain(failed) {
+            self.operations
+                .get_or_create(&[("layer", layer.to_string()), ("result", result.into())])
+                .inc();
+        }
+    }
+
+    pub(super) fn time_expansion(&self, took: Duration) {
+        self.pending_to_grown.observe(took.as_secs_f64());
+    }
+
+    pub(super) fn watch(&self, resource: &'static str) -> WatchHealth {
+        let labels = [("resource", resource)];
+        WatchHealth {
+            resource,
+            broken: false,
+            down: self.watches_down.get_or_create_owned(&labels),
+            errors: self.watch_errors.get_or_create_owned(&labels),
+        }
+    }
+
+    pub(super) fn set_started(&self) {
+        self.started.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) fn is_ready(&self) -> bool {
+        let is_up = |resource| {
+            self.watches_down
+                .get_or_create(&[("resource", resource)])
+                .get()
+                == 0
+        };
+        self.started.load(Ordering::Relaxed) && NODE_WIDE.into_iter().all(is_up)
+    }
+}
+
+/// One watch's share in the watch metrics.
+pub(super) struct WatchHealth {
+    resource: &'static str,
+    broken: bool,
+    down: Gauge,
+    errors: Counter,
+}
+
+impl WatchHealth {
+    pub(super) fn resource(&self) -> &'static str {
+        self.resource
+    }
+
+    /// Returns whether this is the only broken watch of its kind.
+    pub(super) fn broke(&mut self) -> bool {
+        self.errors.inc();
+        if !std::mem::replace(&mut self.broken, true) {
+            self.down.inc();
+        }
+        self.down.get() == 1
+    }
+
+    pub(super) fn recovered(&mut self) {
+        if std::mem::take(&mut self.broken) {
+            self.down.dec();
+        }
+    }
+}
+
+impl Drop for WatchHealth {
+    fn drop(&mut self) {
+        self.recovered();
+    }
+}

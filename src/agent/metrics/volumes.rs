@@ -1,0 +1,110 @@
+//! Each volume's series, read from the board at every scrape: what is unknown is absent, and a
+//! departed volume leaves nothing behind.
+
+use std::fmt;
+
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::DescriptorEncoder;
+use prometheus_client::metrics::MetricType;
+use strum::IntoEnumIterator;
+
+use crate::agent::board::{Board, Entry};
+use crate::claim::State;
+use crate::model::Bytes;
+
+type Size = fn(&Entry) -> Option<Bytes>;
+/// A value, with the label that tells it from the volume's other values, if it has any.
+type Series = (Option<(&'static str, String)>, u64);
+
+const SIZES: [(&str, &str, Size); 5] = [
+    (
+        "volgrow_volume_declared_bytes",
+        "The size that the volume should have.",
+        |entry| Some(entry.findings.report.target),
+    ),
+    (
+        "volgrow_volume_measured_bytes",
+        "The part of its device that the volume uses.",
+        |entry| entry.findings.report.in_use,
+    ),
+    (
+        "volgrow_volume_shortfall_bytes",
+        "Declared less measured; zero within the tolerance.",
+        |entry| {
+            let report = &entry.findings.report;
+            let missing = report.target.saturating_sub(report.in_use?);
+            Some(if entry.findings.state == State::Ok {
+                Bytes::ZERO
+            } else {
+                missing
+            })
+        },
+    ),
+    (
+        "volgrow_volume_ceiling_bytes",
+        "The largest size that it can reach online.",
+        |entry| entry.findings.report.ceiling,
+    ),
+    (
+        "volgrow_volume_free_bytes",
+        "What can still be written to its filesystem.",
+        |entry| Some(entry.usage()?.available),
+    ),
+];
+
+#[derive(Debug)]
+pub(super) struct Volumes(pub Board);
+
+impl Collector for Volumes {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        let entries = self.0.entries();
+        let mut gauge = |name, help, values: &dyn Fn(&Entry) -> Vec<Series>| {
+            let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
+            for ((namespace, claim), entry) in &entries {
+                for (label, value) in values(entry) {
+                    let mut labels = vec![
+                        ("namespace", namespace.clone()),
+                        ("persistentvolumeclaim", claim.clone()),
+                    ];
+                    labels.extend(label);
+                    // Prometheus keeps floats, and the encoder refuses integers past 63 bits.
+                    family
+                        .encode_family(&labels)?
+                        .encode_gauge(&i64::try_from(value).unwrap_or(i64::MAX))?;
+                }
+            }
+            Ok::<(), fmt::Error>(())
+        };
+
+        for (name, help, size) in SIZES {
+            gauge(name, help, &|entry| {
+                size(entry).map(|size| (None, size.0)).into_iter().collect()
+            })?;
+        }
+        gauge(
+            "volgrow_volume_state",
+            "1 for the state that the volume is in.",
+            &|entry| {
+                let series = |state: State| {
+                    (
+                        Some(("state", state.to_string())),
+                        (state == entry.findings.state).into(),
+                    )
+                };
+                State::iter().map(series).collect()
+            },
+        )?;
+        gauge(
+            "volgrow_volume_finding",
+            "1 for each reason code in the volume's report.",
+            &|entry| {
+                let reasons = entry.findings.notes().map(|note| note.reason.clone());
+                let reasons: std::collections::BTreeSet<String> = reasons.collect();
+                reasons
+                    .into_iter()
+                    .map(|reason| (Some(("reason", reason)), 1))
+                    .collect()
+            },
+        )
+    }
+}

@@ -1,0 +1,118 @@
+//! `volgrow agent`: keeps the volumes on one node at the size that Kubernetes declares.
+//!
+//! `supervisor` starts a `worker` for each claim that a pod here uses. Each worker measures its
+//! volume, lets `claim` decide, and acts.
+
+mod api;
+mod args;
+mod board;
+mod client;
+mod disks;
+mod http;
+mod kubelet;
+mod metrics;
+mod mounts;
+mod pods;
+mod preflight;
+mod supervisor;
+mod watch;
+mod worker;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+pub use args::Args;
+pub use preflight::Error;
+
+/// Under the 30 s that Kubernetes allows by default.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(20);
+
+/// What all workers share.
+struct Context {
+    args: Args,
+    clients: client::Clients,
+    api: api::Writer,
+    board: board::Board,
+    metrics: Arc<metrics::Metrics>,
+    workers: TaskTracker,
+    stopping: CancellationToken,
+}
+
+/// Runs the agent until SIGTERM or SIGINT.
+///
+/// # Errors
+///
+/// When it cannot start; the message names the cause and the remedy.
+pub fn run(args: Args) -> Result<(), Error> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .map_err(Error::Runtime)?;
+    let result = runtime.block_on(until_signalled(args));
+    // A call into a frozen filesystem cannot be cancelled, and need not be waited for.
+    runtime.shutdown_background();
+    result
+}
+
+async fn until_signalled(args: Args) -> Result<(), Error> {
+    let mut terminate = signal(SignalKind::terminate()).map_err(Error::Runtime)?;
+    let mut interrupt = signal(SignalKind::interrupt()).map_err(Error::Runtime)?;
+    let mut signalled = async || {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    };
+    let (workers, stopping) = (TaskTracker::new(), CancellationToken::new());
+    tokio::select! {
+        result = serve(args, workers.clone(), stopping.clone()) => return result,
+        () = signalled() => {}
+    }
+
+    tracing::info!("stopping");
+    stopping.cancel();
+    workers.close();
+    tokio::select! {
+        () = workers.wait() => tracing::info!("stopped"),
+        () = signalled() => tracing::warn!("stopped at once on a second signal"),
+        () = tokio::time::sleep(SHUTDOWN_GRACE) => tracing::warn!("stopped with a call still running"),
+    }
+    Ok(())
+}
+
+async fn serve(
+    mut args: Args,
+    workers: TaskTracker,
+    stopping: CancellationToken,
+) -> Result<(), Error> {
+    args.kubelet_root = preflight::kubelet_root(&args.kubelet_root)?;
+    let board = board::Board::default();
+    let _sampler = board.start_sampling();
+    let metrics = Arc::new(metrics::Metrics::new(board.clone()));
+    let _server = http::start(args.listen, Arc::clone(&metrics)).await?;
+    let clients = client::Clients::new(kube::Config::infer().await?)?;
+    preflight::api_access(&clients, &args).await?;
+
+    tracing::info!(
+        version = env!("CARGO_PKG_VERSION"),
+        node = args.node_name,
+        kubelet_root = ?args.kubelet_root,
+        policy = ?args.policy,
+        "starting"
+    );
+    let api = api::Writer::new(clients.for_requests(), &args.node_name);
+    supervisor::run(Arc::new(Context {
+        args,
+        clients,
+        api,
+        board,
+        metrics,
+        workers,
+        stopping,
+    }))
+    .await
+}

@@ -1,0 +1,167 @@
+//! Which claims the pods on this node use. Only the fields that matter are read, so nothing else
+//! in a pod can make it unreadable.
+
+use std::collections::BTreeMap;
+
+use kube::core::Object;
+use serde::Deserialize;
+
+use super::watch::Objects;
+
+pub(super) type Pod = Object<Spec, Status>;
+
+/// A claim's namespace and name.
+pub(super) type ClaimKey = (String, String);
+
+#[derive(Clone, Debug, Deserialize)]
+pub(super) struct Spec {
+    #[serde(default)]
+    volumes: Vec<Volume>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Volume {
+    name: String,
+    persistent_volume_claim: Option<ClaimSource>,
+    ephemeral: Option<serde::de::IgnoredAny>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ClaimSource {
+    claim_name: String,
+    #[serde(default)]
+    read_only: bool,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub(super) struct Status {
+    phase: Option<String>,
+}
+
+/// One pod's use of one claim.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct User {
+    pub pod_name: String,
+    pub pod_uid: String,
+    pub running: bool,
+    pub read_only: bool,
+    /// Kubelet uses such a claim only if the pod owns it.
+    pub ephemeral: bool,
+    /// Kubelet names these volumes' directories as the tenant chose, beside those named for PVs.
+    pub inline_volumes: Vec<String>,
+}
+
+/// What a live pod holds.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Holdings {
+    pub uid: String,
+    /// Whether kubelet surely has a directory by this UID.
+    pub has_directory: bool,
+    claims: Vec<(String, User)>,
+}
+
+/// `None` for a pod that is going or gone: nothing starts for it.
+pub(super) fn digest(pod: Pod) -> Option<Holdings> {
+    let phase = pod
+        .status
+        .and_then(|status| status.phase)
+        .unwrap_or_default();
+    if pod.metadata.deletion_timestamp.is_some() || phase == "Succeeded" || phase == "Failed" {
+        return None;
+    }
+    let (claimed, inline): (Vec<_>, Vec<_>) = (pod.spec.volumes.into_iter())
+        .partition(|volume| volume.persistent_volume_claim.is_some() || volume.ephemeral.is_some());
+    let user = User {
+        pod_name: pod.metadata.name?,
+        pod_uid: pod.metadata.uid?,
+        running: phase == "Running",
+        inline_volumes: inline.into_iter().map(|volume| volume.name).collect(),
+        ..User::default()
+    };
+    let claims = claimed
+        .into_iter()
+        .map(|volume| match volume.persistent_volume_claim {
+            Some(source) => (
+                source.claim_name,
+                User {
+                    read_only: source.read_only,
+                    ..user.clone()
+                },
+            ),
+            None => (
+                format!("{}-{}", user.pod_name, volume.name),
+                User {
+                    ephemeral: true,
+                    ..user.clone()
+                },
+            ),
+        });
+    let is_mirror = pod
+        .metadata
+        .annotations
+        .is_some_and(|a| a.contains_key("kubernetes.io/config.mirror"));
+    Some(Holdings {
+        claims: claims.filter(|(name, _)| is_object_name(name)).collect(),
+        has_directory: user.running && !is_mirror,
+        uid: user.pod_uid,
+    })
+}
+
+/// The API server accepts any text as a `claimName`, and it goes into a field selector.
+fn is_object_name(name: &str) -> bool {
+    let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || matches!(c, '-' | '.');
+    (1..=253).contains(&name.len()) && name.chars().all(allowed)
+}
+
+pub(super) fn users_by_claim(pods: &Objects<Holdings>) -> BTreeMap<ClaimKey, Vec<User>> {
+    let mut users = BTreeMap::<_, Vec<_>>::new();
+    for ((namespace, _), pod) in pods {
+        for (claim, user) in &pod.claims {
+            users
+                .entry((namespace.clone(), claim.clone()))
+                .or_default()
+                .push(user.clone());
+        }
+    }
+    users
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn pod(phase: &str, deletion: Value) -> Pod {
+        let pod = json!({
+            "metadata": {"name": "db", "uid": "u", "deletionTimestamp": deletion},
+            "spec": {"containers": "not even a list", "volumes": [
+                {"name": "a", "persistentVolumeClaim": {"claimName": "data", "readOnly": true}},
+                {"name": "b", "persistentVolumeClaim": {"claimName": "x,metadata.name!=y"}},
+                {"name": "scratch", "ephemeral": {"volumeClaimTemplate": {}}},
+                {"name": "tmp", "emptyDir": {}},
+            ]},
+            "status": {"phase": phase},
+        });
+        serde_json::from_value(pod).unwrap()
+    }
+
+    #[test]
+    fn named_and_ephemeral_claims_are_found() {
+        let claims = digest(pod("Pending", Value::Null)).unwrap().claims;
+        let found: Vec<_> = claims
+            .iter()
+            .map(|(name, u)| (&**name, u.read_only, u.ephemeral))
+            .collect();
+        assert_eq!(found, [("data", true, false), ("db-scratch", false, true)]);
+        assert_eq!(claims[0].1.inline_volumes, ["tmp"]);
+    }
+
+    #[test]
+    fn a_pod_that_is_going_holds_nothing() {
+        assert_eq!(digest(pod("Running", json!("2026-01-01T00:00:00Z"))), None);
+        assert_eq!(digest(pod("Succeeded", Value::Null)), None);
+    }
+}

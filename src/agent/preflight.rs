@@ -1,0 +1,149 @@
+//! Checks at start, so that a wrong installation fails at once and says what to mend.
+
+use std::io;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use k8s_openapi::api::authorization::v1::{
+    ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
+};
+use k8s_openapi::api::core::v1::Node;
+use kube::api::{Api, PostParams};
+use kube::core::PartialObjectMeta;
+
+use super::Args;
+use super::api::{self, RequestError};
+use super::client::{Clients, explain};
+use crate::claim::Policy;
+
+/// Why the agent cannot run. Each message is whole: cause and remedy.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum Error {
+    #[error("cannot start: {0}")]
+    Runtime(io::Error),
+    #[error("cannot listen on {0}: {1}; choose another address with --listen")]
+    Listen(SocketAddr, io::Error),
+    #[error(
+        "{0:?} is not kubelet's root: {1}; set --kubelet-root (chart value kubeletRoot) to \
+         kubelet's --root-dir"
+    )]
+    KubeletRoot(PathBuf, io::Error),
+    #[error("cannot follow the mount table: {0}; /proc must be mounted")]
+    MountTable(io::Error),
+    #[error("found no Kubernetes credentials ({}); run in a pod, or set KUBECONFIG", explain(.0))]
+    Credentials(#[from] kube::config::InferConfigError),
+    #[error("cannot use the Kubernetes credentials: {}; check KUBECONFIG or the service account", explain(.0))]
+    Client(#[from] kube::Error),
+    #[error(
+        "cannot use the API server at {server}: {cause}; check the address, the credentials and \
+         any network policy"
+    )]
+    Unreachable { server: String, cause: String },
+    #[error(
+        "RBAC does not allow the agent to {0}; bind the chart's ClusterRole, rendered with the same features"
+    )]
+    Forbidden(String),
+    #[error(
+        "the cluster has no node named {0:?}; set NODE_NAME or --node-name to a name from `kubectl get nodes`"
+    )]
+    NoSuchNode(String),
+}
+
+/// The root as the mount table spells it.
+pub(super) fn kubelet_root(root: &Path) -> Result<PathBuf, Error> {
+    let wrong = |error| Error::KubeletRoot(root.into(), error);
+    let resolved = root.canonicalize().map_err(wrong)?;
+    match resolved.join("pods").try_exists().map_err(wrong)? {
+        true => Ok(resolved),
+        false => Err(wrong(io::Error::other("it has no pods directory"))),
+    }
+}
+
+/// Catches a root that kubelet has left behind.
+pub(super) fn holds_running_pods(root: &Path, pod_uids: &[&str]) -> Result<(), Error> {
+    if pod_uids.is_empty()
+        || pod_uids
+            .iter()
+            .any(|uid| root.join("pods").join(uid).exists())
+    {
+        return Ok(());
+    }
+    let cause = "it holds none of this node's running pods (or the node name is another node's)";
+    Err(Error::KubeletRoot(root.into(), io::Error::other(cause)))
+}
+
+pub(super) async fn api_access(clients: &Clients, args: &Args) -> Result<(), Error> {
+    let unreachable = |error: RequestError| Error::Unreachable {
+        server: clients.server(),
+        cause: error.to_string(),
+    };
+    let reviews = Api::<SelfSubjectAccessReview>::all(clients.for_requests());
+    let mut missing = Vec::new();
+    for (verb, resource) in permissions(args) {
+        let answer =
+            api::timed(reviews.create(&PostParams::default(), &review(verb, resource))).await;
+        if !answer
+            .map_err(unreachable)?
+            .status
+            .is_some_and(|status| status.allowed)
+        {
+            missing.push(format!("{verb} {resource}"));
+        }
+    }
+    if !missing.is_empty() {
+        return Err(Error::Forbidden(missing.join(", ")));
+    }
+    let nodes = Api::<PartialObjectMeta<Node>>::all(clients.for_requests());
+    let node = api::fetch(&nodes, &args.node_name)
+        .await
+        .map_err(unreachable)?;
+    node.map(drop)
+        .ok_or_else(|| Error::NoSuchNode(args.node_name.clone()))
+}
+
+fn permissions(args: &Args) -> Vec<(&'static str, &'static str)> {
+    let watched = [
+        "pods",
+        "nodes",
+        "persistentvolumeclaims",
+        "persistentvolumes",
+        "storageclasses.storage.k8s.io",
+    ];
+    let (reports, grows) = (args.policy >= Policy::Observe, args.policy == Policy::Grow);
+    let writes = [
+        (reports, ("patch", "persistentvolumeclaims")),
+        (reports, ("create", "events.events.k8s.io")),
+        (grows && !args.no_nudge, ("patch", "pods")),
+        (grows && args.expand_local, ("patch", "persistentvolumes")),
+    ];
+    let reads = watched
+        .into_iter()
+        .flat_map(|resource| [("list", resource), ("watch", resource)]);
+    reads
+        .chain(
+            writes
+                .into_iter()
+                .filter_map(|(needed, write)| needed.then_some(write)),
+        )
+        .collect()
+}
+
+fn review(verb: &str, qualified: &str) -> SelfSubjectAccessReview {
+    let (resource, group) = qualified.split_once('.').unwrap_or((qualified, ""));
+    let resource_attributes = Some(ResourceAttributes {
+        verb: Some(verb.into()),
+        resource: Some(resource.into()),
+        group: Some(group.into()),
+        ..Default::default()
+    });
+    let spec = SelfSubjectAccessReviewSpec {
+        resource_attributes,
+        ..Default::default()
+    };
+    SelfSubjectAccessReview {
+        spec,
+        ..Default::default()
+    }
+}

@@ -1,0 +1,121 @@
+//! Keeps one worker running for each claim that a pod on this node uses.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::api::storage::v1::StorageClass;
+use kube::api::{Api, ApiResource};
+use kube::runtime::watcher;
+use tokio::sync::watch as channel;
+use tracing::Instrument;
+
+use super::client::Lanes;
+use super::pods::{self, ClaimKey, Holdings, User};
+use super::watch::{self, Objects, View};
+use super::worker::{self, NodeViews};
+use super::{Context, Error, mounts, preflight};
+
+pub(super) async fn run(context: Arc<Context>) -> Result<(), Error> {
+    let Context {
+        args,
+        clients,
+        metrics,
+        ..
+    } = &*context;
+    let client = clients.for_requests();
+    // From the watch cache, as kubelet lists: a consistent list scans every pod in etcd.
+    let on_this_node = watcher::Config::default()
+        .fields(&format!("spec.nodeName={}", args.node_name))
+        .any_semantic();
+    let pod_api = Api::all_with(client.clone(), &ApiResource::erase::<Pod>(&()));
+    let pods = watch::follow(pod_api, on_this_node, metrics.watch("pods"), pods::digest);
+    let node = watch::annotations::<Node>(client.clone(), watch::by_name(&args.node_name), metrics);
+    let classes = watch::annotations::<StorageClass>(client, watcher::Config::default(), metrics);
+    let (mount_sender, mounts) = channel::channel(None);
+
+    let views = NodeViews {
+        node: node.view.clone(),
+        classes: classes.view.clone(),
+        mounts,
+    };
+    let supervisor = Supervisor {
+        context: Arc::clone(&context),
+        views,
+        lanes: Lanes::default(),
+        users: BTreeMap::new(),
+    };
+    tokio::select! {
+        result = mounts::follow(args, mount_sender) => result.map_err(Error::MountTable),
+        result = supervisor.follow(pods.view.clone()) => result,
+    }
+}
+
+struct Supervisor {
+    context: Arc<Context>,
+    views: NodeViews,
+    lanes: Lanes,
+    /// Dropping a sender tells its worker to end.
+    users: BTreeMap<ClaimKey, channel::Sender<Vec<User>>>,
+}
+
+impl Supervisor {
+    async fn follow(mut self, mut pods: View<Holdings>) -> Result<(), Error> {
+        let mut first = true;
+        while pods.changed().await.is_ok() {
+            match pods.borrow_and_update().as_ref() {
+                Some(pods) => {
+                    if std::mem::take(&mut first) {
+                        self.check_kubelet_root(pods)?;
+                        self.context.metrics.set_started();
+                    }
+                    self.assign(pods)?;
+                }
+                // Any of the pods may be terminating by now, so the workers rest.
+                None => self
+                    .users
+                    .values()
+                    .for_each(|users| drop(users.send_replace(Vec::new()))),
+            }
+        }
+        Ok(())
+    }
+
+    fn check_kubelet_root(&self, pods: &Objects<Holdings>) -> Result<(), Error> {
+        let running: Vec<&str> = pods
+            .values()
+            .filter(|pod| pod.has_directory)
+            .map(|pod| &*pod.uid)
+            .collect();
+        preflight::holds_running_pods(&self.context.args.kubelet_root, &running)
+    }
+
+    fn assign(&mut self, pods: &Objects<Holdings>) -> Result<(), Error> {
+        let in_use = pods::users_by_claim(pods);
+        self.users.retain(|claim, _| in_use.contains_key(claim));
+        for (claim, users) in in_use {
+            match self.users.get(&claim) {
+                Some(known) if *known.borrow() == users => {}
+                Some(known) => drop(known.send_replace(users)),
+                None => self.start_worker(claim, users)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn start_worker(&mut self, claim: ClaimKey, users: Vec<User>) -> Result<(), Error> {
+        let (sender, users) = channel::channel(users);
+        let client = self.context.clients.for_claim(&mut self.lanes)?;
+        let span = tracing::info_span!("claim", namespace = claim.0, name = claim.1);
+        let worker = worker::run(
+            Arc::clone(&self.context),
+            claim.clone(),
+            client,
+            users,
+            self.views.clone(),
+        );
+        self.context.workers.spawn(worker.instrument(span));
+        self.users.insert(claim, sender);
+        Ok(())
+    }
+}

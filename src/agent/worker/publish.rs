@@ -1,0 +1,174 @@
+//! Puts a conclusion on the claim, when that is news and nobody else's turn.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::{Timestamp, Unit};
+use tracing::Instrument;
+
+use super::inputs::Inputs;
+use super::pace::Pace;
+use super::{Measured, Worker};
+use crate::agent::api::{RequestError, Severity};
+use crate::claim::{Cause, Claim, Conclusion, Note, Phase, Published, Report, Restriction, State};
+
+const FIRST_REWRITE: Duration = Duration::from_secs(1);
+
+/// What the worker has written, or tried to.
+#[derive(Default)]
+pub(super) struct Pen {
+    /// A version of the claim that is known to be outdated. Its watch will bring the next.
+    outdated: Option<String>,
+    /// Writing the same again means that the write failed, or that something keeps undoing it.
+    last: Option<(State, Vec<Note>, Pace)>,
+}
+
+impl Worker {
+    /// Returns when to try again, if the report is still to be written.
+    pub(super) async fn publish(
+        &mut self,
+        inputs: &Inputs,
+        conclusion: Conclusion,
+        measured: Option<&Measured>,
+    ) -> Option<Duration> {
+        let (situation, claim) = (&inputs.situation, &inputs.situation.claim);
+        let findings = self.compose(inputs, conclusion, measured);
+        let usage = measured
+            .and_then(|m| m.usage)
+            .filter(|_| situation.restriction != Some(Restriction::Shared));
+        let key = (claim.namespace.clone(), claim.name.clone());
+        let filesystem = usage.map(|usage| (inputs.mount.clone(), usage));
+        self.memory.entry = Some(self.context.board.post(key, findings.clone(), filesystem));
+
+        let standing = Published::read(&claim.annotations, &claim.uid).ok();
+        let next = findings.succeed(standing.as_ref(), situation.volume.multi_node)?;
+        let pen = &mut self.memory.pen;
+        if situation.expansion.phase == Phase::Controller
+            || pen.outdated.as_ref() == Some(&claim.resource_version)
+        {
+            return None;
+        }
+        let notes: Vec<Note> = next.notes().cloned().collect();
+        let repeated = pen
+            .last
+            .as_ref()
+            .filter(|(state, said, _)| (*state, said) == (next.state, &notes));
+        let repeated = repeated.map(|&(_, _, pace)| pace);
+        if let Some(pause) = self
+            .memory
+            .turns
+            .quiet_for(Instant::now())
+            .or(repeated.and_then(Pace::left))
+        {
+            return Some(pause);
+        }
+
+        let annotations = next.to_annotations().ok()?;
+        let written = self.context.api.report(claim, Some(&annotations)).await;
+        if !matches!(written, Err(RequestError::Outdated)) {
+            pen.last = Some((next.state, notes, Pace::after(repeated, FIRST_REWRITE)));
+        }
+        match written {
+            // An unchanged version means that a webhook dropped the change.
+            Ok(version) if version == claim.resource_version => Some(FIRST_REWRITE),
+            Ok(_) => {
+                pen.outdated = Some(claim.resource_version.clone());
+                self.announce(claim, &next, standing.as_ref());
+                None
+            }
+            Err(RequestError::Outdated) => {
+                pen.outdated = Some(claim.resource_version.clone());
+                None
+            }
+            Err(error) => {
+                tracing::warn!(error = error.to_string(), "could not write the report");
+                Some(FIRST_REWRITE)
+            }
+        }
+    }
+
+    fn compose(
+        &self,
+        inputs: &Inputs,
+        conclusion: Conclusion,
+        measured: Option<&Measured>,
+    ) -> Published {
+        let (situation, found) = (&inputs.situation, measured.map(|measured| &measured.found));
+        let coverage = found.and_then(|found| found.coverage);
+        let mut layers = found.map(|found| found.layers.clone()).unwrap_or_default();
+        // A mount point names a pod; the report should not change with the pod.
+        if let Some(top) = layers
+            .first_mut()
+            .filter(|layer| layer.kind.is_filesystem())
+        {
+            top.name = inputs.mount.source.to_string_lossy().into_owned();
+        }
+        let now = Timestamp::now();
+        let report = Report {
+            claim_uid: situation.claim.uid.clone(),
+            node: self.context.args.node_name.clone(),
+            since: now.round(Unit::Second).unwrap_or(now),
+            policy: situation.settings.policy,
+            target: situation.expansion.target,
+            base: coverage.map(|coverage| coverage.base),
+            in_use: coverage.map(|coverage| coverage.in_use),
+            ceiling: found.and_then(|found| found.ceiling),
+            layers,
+            blockers: found
+                .iter()
+                .flat_map(|found| &found.blockers)
+                .map(Note::from)
+                .collect(),
+            warnings: conclusion.warnings,
+            last_growth: self.memory.last_growth,
+        };
+        Published::new(conclusion.state, conclusion.headline, report)
+    }
+
+    /// Events follow the report's changes, so each is emitted once, also across restarts.
+    fn announce(&self, claim: &Claim, written: &Published, before: Option<&Published>) {
+        let headline = &written.headline;
+        tracing::info!(state = %written.state, reason = headline.reason, detail = headline.message, "reported");
+        let was_blocked =
+            before.is_some_and(|b| b.state == State::Blocked && b.headline.is(&headline.reason));
+        if written.state == State::Blocked && !was_blocked {
+            self.emit(claim, Severity::Warning, headline.clone());
+        }
+        let is_new =
+            |note: &Note| before.is_none_or(|before| !before.report.warnings.contains(note));
+        for warning in written
+            .report
+            .warnings
+            .iter()
+            .filter(|w| w.is(Cause::InvalidSetting) && is_new(w))
+        {
+            self.emit(claim, Severity::Warning, warning.clone());
+        }
+    }
+
+    pub(super) fn emit(&self, claim: &Claim, severity: Severity, note: Note) {
+        let (context, claim) = (Arc::clone(&self.context), claim.clone());
+        let emit = async move { context.api.event(&claim, severity, &note).await };
+        self.context.workers.spawn(emit.in_current_span());
+    }
+
+    /// A node that stops using a shared claim takes its report along: the others would yield to it.
+    pub(super) async fn withdraw(&mut self) {
+        let Some((claim, volume)) = self.sources.bound_pair() else {
+            return;
+        };
+        let standing = Published::read(&claim.annotations, &claim.uid);
+        let is_ours =
+            standing.is_ok_and(|standing| standing.report.node == self.context.args.node_name);
+        let in_anothers_turn =
+            claim.resizing || self.memory.turns.quiet_for(Instant::now()).is_some();
+        if volume.multi_node
+            && is_ours
+            && !in_anothers_turn
+            && !self.context.stopping.is_cancelled()
+            && let Err(error) = self.context.api.report(&claim, None).await
+        {
+            tracing::warn!(error = error.to_string(), "could not withdraw the report");
+        }
+    }
+}

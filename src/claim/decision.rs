@@ -1,0 +1,358 @@
+//! The agent's table: given what Kubernetes declares and what the kernel measures, what to do.
+
+use super::{
+    BoundVolume, Cause, Claim, Expansion, NodeStep, Note, Phase, Policy, Settings, Source, State,
+};
+use crate::model::{Assessment, Bytes, Coverage, Finding, LayerKind, Reason, Verdict};
+
+/// Why a volume is not the agent's to grow, whatever its size.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Restriction {
+    Shared,
+    MultiNode,
+    ReadOnly,
+}
+
+impl Restriction {
+    fn note(self) -> Note {
+        let (cause, message) = match self {
+            Self::Shared => (
+                Cause::SharedFilesystem,
+                "The volume shares its filesystem with others, so volgrow never grows it; only a \
+                 device or a whole filesystem of its own can be grown.",
+            ),
+            Self::MultiNode => (
+                Cause::MultiNodeFilesystem,
+                "The filesystem may be mounted on several nodes, so volgrow never grows it; that \
+                 is left to its driver or its own tools.",
+            ),
+            Self::ReadOnly => (
+                Cause::ReadOnlyClaim,
+                "The volume is used read-only on this node, so volgrow does not grow it; it can \
+                 grow once a pod mounts it for writing.",
+            ),
+        };
+        Note::new(cause, message)
+    }
+}
+
+/// A write to Kubernetes that follows the report.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Action {
+    Nudge,
+    RaiseCapacity,
+}
+
+/// What to report about a volume that is as large as it will get for now.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Conclusion {
+    pub state: State,
+    pub headline: Note,
+    pub warnings: Vec<Note>,
+    pub action: Option<Action>,
+}
+
+impl Conclusion {
+    pub(crate) fn new(state: State, headline: Note) -> Self {
+        Self {
+            state,
+            headline,
+            warnings: Vec::new(),
+            action: None,
+        }
+    }
+}
+
+/// All that Kubernetes says about one volume on this node.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Situation {
+    pub claim: Claim,
+    pub volume: BoundVolume,
+    pub expansion: Expansion,
+    pub settings: Settings,
+    pub restriction: Option<Restriction>,
+}
+
+impl Situation {
+    /// Whether to take the steps that the engine found.
+    pub(crate) fn should_grow(&self, found: &Assessment) -> bool {
+        self.settings.policy == Policy::Grow && self.would_grow(found)
+    }
+
+    fn would_grow(&self, found: &Assessment) -> bool {
+        let (Verdict::Grow, Some(coverage), None) =
+            (found.verdict, found.coverage, self.restriction)
+        else {
+            return false;
+        };
+        let arrived = self.expansion.is_met_by(coverage.base);
+        let asked_for = match self.expansion.phase {
+            Phase::Controller => return false,
+            Phase::Pending(_) => arrived || self.driver_grows(coverage.base_kind),
+            Phase::LocalRequest => arrived && self.local_obstacle().is_none(),
+            Phase::Unexpandable => arrived && !self.expansion.is_met_by(coverage.in_use),
+            Phase::Settled | Phase::Requested => false,
+        };
+        asked_for || !self.expansion.is_honoured_by(coverage.in_use)
+    }
+
+    /// What to report and do next. `failure` is a growing call that failed on this very state.
+    pub(crate) fn conclude(&self, found: &Assessment, failure: Option<&Finding>) -> Conclusion {
+        let mut conclusion = self.first_matching_row(found, failure);
+        if self.settings.policy != Policy::Grow {
+            conclusion.action = None;
+        }
+        conclusion
+            .warnings
+            .extend(self.settings.invalid.iter().cloned());
+        conclusion
+            .warnings
+            .extend(found.warnings.iter().map(Note::from));
+        conclusion
+    }
+
+    fn first_matching_row(&self, found: &Assessment, failure: Option<&Finding>) -> Conclusion {
+        let coverage = found.coverage.filter(|_| found.verdict != Verdict::Unknown);
+        let Some(coverage) = coverage else {
+            let blocked = found.verdict == Verdict::Blocked && self.is_expanding();
+            let state = if blocked {
+                State::Blocked
+            } else {
+                State::Unknown
+            };
+            return Conclusion::new(state, engine_note(found));
+        };
+        let covers = self.expansion.is_met_by(coverage.in_use);
+
+        if let Some(restriction) = self.restriction {
+            return self.restricted(restriction, coverage, covers);
+        }
+        if let Some(obstacle) = self.local_obstacle() {
+            return Conclusion::new(State::Blocked, obstacle);
+        }
+        if let Some(failure) = failure.filter(|_| self.would_grow(found)) {
+            return Conclusion::new(state_for(failure.reason), failure.into());
+        }
+        if let Some(grave) = found
+            .blockers
+            .iter()
+            .find(|blocker| self.is_grave(blocker.reason))
+        {
+            return Conclusion::new(State::Blocked, grave.into());
+        }
+        let leaves_room = coverage.in_use < coverage.base;
+        if covers && !(self.expansion.phase == Phase::LocalRequest && leaves_room) {
+            self.covered(coverage)
+        } else {
+            self.short(found, coverage)
+        }
+    }
+
+    /// Whether a blocker counts even though the volume has the size that it should.
+    fn is_grave(&self, blocker: Reason) -> bool {
+        match blocker {
+            Reason::DeviceShrank => true,
+            // Kubelet would run its own resize tool. If that fails, no pod can mount.
+            Reason::FilesystemErrors => self.expansion.phase == Phase::LocalRequest,
+            _ => false,
+        }
+    }
+
+    fn restricted(&self, restriction: Restriction, coverage: Coverage, covers: bool) -> Conclusion {
+        if covers && !self.is_expanding() {
+            let ok = Conclusion::new(State::Ok, self.covered_note(coverage));
+            return Conclusion {
+                warnings: vec![restriction.note()],
+                ..ok
+            };
+        }
+        // Kubelet skips read-only volumes too.
+        let driver_acts = self.driver_is_due() && restriction != Restriction::ReadOnly;
+        let state = if driver_acts {
+            State::Waiting
+        } else {
+            State::Blocked
+        };
+        Conclusion::new(state, restriction.note())
+    }
+
+    fn covered(&self, coverage: Coverage) -> Conclusion {
+        let mut ok = Conclusion::new(State::Ok, self.covered_note(coverage));
+        let unused = coverage.base.saturating_sub(coverage.in_use);
+        if unused > Bytes::ZERO {
+            let message =
+                format!("{unused} beneath the volume is unused; raise the request to use it.");
+            ok.warnings.push(Note::new(Cause::UnusedSpace, message));
+        }
+        let is_local = matches!(self.volume.source, Source::Local { .. });
+        match self.expansion.phase {
+            Phase::LocalRequest => ok.action = Some(Action::RaiseCapacity),
+            Phase::Pending(_) => ok.action = self.nudge(),
+            Phase::Requested if is_local => ok.warnings.push(Note::new(
+                Cause::ExpandLocalOff,
+                "The request exceeds this local volume's capacity, and nothing in Kubernetes \
+                 raises that; run volgrow with --expand-local (chart value expandLocal).",
+            )),
+            Phase::Unexpandable => ok.warnings.push(Note::new(
+                Cause::StatusNotUpdated,
+                "The space is usable, but Kubernetes cannot expand in-tree iscsi and fc volumes, \
+                 so the claim's status keeps its old size.",
+            )),
+            Phase::Settled | Phase::Requested | Phase::Controller => {}
+        }
+        ok
+    }
+
+    fn short(&self, found: &Assessment, coverage: Coverage) -> Conclusion {
+        let target = self.expansion.target;
+        if self.would_grow(found) {
+            let sizes = format!(
+                "The volume uses {} and should have {target}",
+                coverage.in_use
+            );
+            return if self.settings.policy == Policy::Grow {
+                Conclusion::new(
+                    State::Waiting,
+                    Note::new(
+                        Cause::WaitingForDriver,
+                        format!(
+                            "{sizes}; its driver gets a moment to grow it before volgrow does."
+                        ),
+                    ),
+                )
+            } else {
+                Conclusion::new(
+                    State::Short,
+                    Note::new(
+                        Cause::Observing,
+                        format!("{sizes}; volgrow would grow it, but its policy is observe."),
+                    ),
+                )
+            };
+        }
+
+        let arrived = self.expansion.is_met_by(coverage.base);
+        match found.obstacle.as_ref().map(|obstacle| obstacle.reason) {
+            Some(Reason::PassphraseNeeded) if arrived && self.driver_is_due() => {
+                self.left_to_driver(LayerKind::Crypt)
+            }
+            None
+            | Some(
+                Reason::DeviceTooSmall | Reason::LogicalVolumeTooSmall | Reason::PassphraseNeeded,
+            ) if !arrived => self.base_is_short(found, coverage),
+            reason => Conclusion::new(reason.map_or(State::Unknown, state_for), engine_note(found)),
+        }
+    }
+
+    fn base_is_short(&self, found: &Assessment, coverage: Coverage) -> Conclusion {
+        let Coverage {
+            base, base_kind, ..
+        } = coverage;
+        if self.driver_grows(base_kind) {
+            return self.left_to_driver(base_kind);
+        }
+        if base_kind == LayerKind::Lvm {
+            return Conclusion::new(State::Blocked, engine_note(found));
+        }
+        // No nudge: kubelet would declare success without measuring.
+        let target = self.expansion.target;
+        let missing = target.saturating_sub(base);
+        let message = format!(
+            "The device has {base}, which is {missing} short of {target}; once it is grown in the \
+             storage system, volgrow does the rest."
+        );
+        Conclusion::new(State::Waiting, Note::new(Reason::DeviceTooSmall, message))
+    }
+
+    fn left_to_driver(&self, layer: LayerKind) -> Conclusion {
+        let message = format!(
+            "The {layer} layer is short of {}, and the CSI driver grows it when kubelet calls; if \
+             this lasts, read the pod's events.",
+            self.expansion.target
+        );
+        let waiting = Conclusion::new(State::Waiting, Note::new(Cause::WaitingForDriver, message));
+        Conclusion {
+            action: self.nudge(),
+            ..waiting
+        }
+    }
+
+    fn covered_note(&self, coverage: Coverage) -> Note {
+        let (in_use, target) = (coverage.in_use, self.expansion.target);
+        Note::new(
+            Cause::CoversCapacity,
+            format!("The volume measures {in_use} and covers {target}."),
+        )
+    }
+
+    /// What would leave a `local` claim stuck if kubelet were asked to finish it.
+    fn local_obstacle(&self) -> Option<Note> {
+        let (Source::Local { .. }, true) = (&self.volume.source, self.is_expanding()) else {
+            return None;
+        };
+        if self.claim.allocated.is_some() && self.claim.resize_status.is_none() {
+            let Claim {
+                namespace, name, ..
+            } = &self.claim;
+            return Some(Note::new(
+                Cause::StaleAllocation,
+                format!(
+                    "A leftover status.allocatedResources would keep kubelet waiting; remove it with: \
+                 kubectl -n {namespace} patch pvc {name} --subresource status --type merge -p \
+                 '{{\"status\":{{\"allocatedResources\":null}}}}'"
+                ),
+            ));
+        }
+        (self.expansion.phase == Phase::LocalRequest && !self.volume.pinned).then(|| {
+            Note::new(
+                Cause::NotPinnedToNode,
+                "The PV's node affinity admits several nodes, so one node's disk cannot vouch \
+                 for it; grow each disk and raise the PV's capacity by hand.",
+            )
+        })
+    }
+
+    fn is_expanding(&self) -> bool {
+        matches!(
+            self.expansion.phase,
+            Phase::Pending(_) | Phase::LocalRequest
+        )
+    }
+
+    fn driver_is_due(&self) -> bool {
+        self.expansion.is_pending() && self.volume.source.has_driver()
+    }
+
+    /// Whether this is a base that drivers grow in their node call, not in the storage system.
+    fn driver_grows(&self, base: LayerKind) -> bool {
+        self.driver_is_due() && matches!(base, LayerKind::Lvm | LayerKind::Loop | LayerKind::File)
+    }
+
+    /// A nudge helps only where kubelet can finish and has not begun.
+    fn nudge(&self) -> Option<Action> {
+        let due = self.expansion.phase == Phase::Pending(NodeStep::Due);
+        (due && !self.volume.source.is_unexpandable()).then_some(Action::Nudge)
+    }
+}
+
+fn engine_note(found: &Assessment) -> Note {
+    let unknown = || {
+        Note::new(
+            found.reason.unwrap_or(Reason::MeasurementFailed),
+            &found.message,
+        )
+    };
+    found.obstacle.as_ref().map_or_else(unknown, Note::from)
+}
+
+/// What passes by itself is waited for; the rest needs a person.
+fn state_for(reason: Reason) -> State {
+    match reason {
+        Reason::DeviceTooSmall | Reason::PathsDisagree | Reason::ResizeBusy => State::Waiting,
+        Reason::MountChanged | Reason::MeasurementFailed => State::Unknown,
+        _ => State::Blocked,
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,284 @@
+use super::super::fixtures::*;
+use super::super::pvc::ResizeStatus;
+use super::*;
+use crate::model::LayerKind::{Disk, Loop, Lvm};
+use crate::model::Reason::*;
+
+/// `grow`, or the conclusion as "state reason action".
+fn outcome(situation: &Situation, found: &Assessment) -> String {
+    if situation.should_grow(found) {
+        return "grow".into();
+    }
+    let Conclusion {
+        state,
+        headline,
+        action,
+        ..
+    } = situation.conclude(found, None);
+    let action = action
+        .map(|action| format!(" {action:?}"))
+        .unwrap_or_default();
+    format!("{state} {}{action}", headline.reason)
+}
+
+#[track_caller]
+fn expect<const N: usize>(situation: &Situation, rows: [(Assessment, &str); N]) {
+    for (found, expected) in rows {
+        assert_eq!(outcome(situation, &found), expected, "{found:?}");
+    }
+}
+
+fn warnings(situation: &Situation, found: &Assessment) -> Vec<String> {
+    situation
+        .conclude(found, None)
+        .warnings
+        .into_iter()
+        .map(|note| note.reason)
+        .collect()
+}
+
+#[test]
+fn a_pending_claim_is_nudged_only_when_its_space_is_there_or_its_driver_makes_it() {
+    expect(
+        &situation(pending(3, 1), csi_volume(3)),
+        [
+            (measured(1, 3), "grow"),
+            (measured(3, 3), "Ok CoversCapacity Nudge"),
+            (measured(1, 2), "Waiting DeviceTooSmall"),
+            (
+                blocked(DeviceTooSmall, Disk, 1, 1),
+                "Waiting DeviceTooSmall",
+            ),
+            (blocked(PathsDisagree, Disk, 1, 1), "Waiting PathsDisagree"),
+            (
+                blocked(FilesystemErrors, Disk, 1, 3),
+                "Blocked FilesystemErrors",
+            ),
+            (
+                blocked(FilesystemErrors, Lvm, 1, 1),
+                "Blocked FilesystemErrors",
+            ),
+            (
+                blocked(LogicalVolumeTooSmall, Lvm, 1, 1),
+                "Waiting WaitingForDriver Nudge",
+            ),
+            (
+                blocked(DeviceTooSmall, Loop, 1, 1),
+                "Waiting WaitingForDriver Nudge",
+            ),
+            (
+                blocked(PassphraseNeeded, Disk, 1, 3),
+                "Waiting WaitingForDriver Nudge",
+            ),
+            (
+                blocked(PassphraseNeeded, Disk, 1, 1),
+                "Waiting DeviceTooSmall",
+            ),
+        ],
+    );
+}
+
+#[test]
+fn without_a_driver_those_layers_need_a_person() {
+    expect(
+        &situation(pending(3, 1), local_volume(3)),
+        [
+            (
+                blocked(LogicalVolumeTooSmall, Lvm, 1, 1),
+                "Blocked LogicalVolumeTooSmall",
+            ),
+            (
+                blocked(PassphraseNeeded, Disk, 1, 3),
+                "Blocked PassphraseNeeded",
+            ),
+        ],
+    );
+}
+
+#[test]
+fn a_settled_claim_is_healed_but_not_given_a_surplus() {
+    let settled = situation(claim(3, 3), csi_volume(3));
+    expect(
+        &settled,
+        [
+            (measured(1, 3), "grow"),
+            (measured(1, 2), "grow"),
+            (
+                blocked(DeviceTooSmall, Disk, 2, 2),
+                "Waiting DeviceTooSmall",
+            ),
+            (measured(3, 9), "Ok CoversCapacity"),
+            (blocked(DeviceShrank, Disk, 3, 3), "Blocked DeviceShrank"),
+        ],
+    );
+    assert_eq!(warnings(&settled, &measured(3, 9)), ["UnusedSpace"]);
+}
+
+#[test]
+fn a_tenants_request_alone_grows_nothing() {
+    expect(
+        &situation(claim(9, 1), csi_volume(1)),
+        [(measured(1, 9), "Ok CoversCapacity")],
+    );
+}
+
+#[test]
+fn nothing_grows_in_the_controllers_turn() {
+    let busy = situation(
+        Claim {
+            resizing: true,
+            ..claim(3, 1)
+        },
+        csi_volume(3),
+    );
+    assert!(!busy.should_grow(&measured(1, 3)));
+}
+
+#[test]
+fn kubelet_is_not_nudged_once_it_has_begun() {
+    let resize_status = Some(ResizeStatus::NodeResizeInProgress);
+    expect(
+        &situation(
+            Claim {
+                resize_status,
+                ..pending(3, 1)
+            },
+            csi_volume(3),
+        ),
+        [
+            (measured(1, 3), "grow"),
+            (measured(3, 3), "Ok CoversCapacity"),
+        ],
+    );
+}
+
+#[test]
+fn observing_neither_grows_nor_nudges_nor_raises() {
+    for mut observed in [
+        situation(pending(3, 1), csi_volume(3)),
+        situation(claim(3, 3), csi_volume(3)),
+        situation(claim(3, 1), local_volume(1)),
+    ] {
+        observed.settings.policy = Policy::Observe;
+        expect(
+            &observed,
+            [
+                (measured(1, 3), "Short Observing"),
+                (measured(3, 3), "Ok CoversCapacity"),
+            ],
+        );
+    }
+}
+
+#[test]
+fn a_local_capacity_rises_only_when_every_layer_has_grown() {
+    let with_errors = Assessment {
+        blockers: vec![Finding::new(FilesystemErrors, "")],
+        ..measured(3, 3)
+    };
+    expect(
+        &situation(claim(3, 1), local_volume(1)),
+        [
+            (measured(1, 3), "grow"),
+            (measured(3, 4), "grow"),
+            (measured(4, 4), "Ok CoversCapacity RaiseCapacity"),
+            (measured(1, 2), "Waiting DeviceTooSmall"),
+            (
+                blocked(MissingCapability, Disk, 3, 4),
+                "Blocked MissingCapability",
+            ),
+            (with_errors, "Blocked FilesystemErrors"),
+        ],
+    );
+    let stale = Claim {
+        allocated: Some(Bytes::gib(1)),
+        ..claim(3, 1)
+    };
+    expect(
+        &situation(stale, local_volume(1)),
+        [(measured(1, 3), "Blocked StaleAllocation")],
+    );
+    let roaming = BoundVolume {
+        pinned: false,
+        ..local_volume(1)
+    };
+    expect(
+        &situation(claim(3, 1), roaming),
+        [(measured(3, 3), "Blocked NotPinnedToNode")],
+    );
+}
+
+#[test]
+fn an_in_tree_lun_grows_to_its_request_without_kubelet() {
+    let lun = situation(claim(3, 1), iscsi_volume(1));
+    expect(
+        &lun,
+        [
+            (measured(1, 3), "grow"),
+            (measured(3, 3), "Ok CoversCapacity"),
+        ],
+    );
+    assert_eq!(warnings(&lun, &measured(3, 3)), ["StatusNotUpdated"]);
+}
+
+#[test]
+fn a_restricted_volume_is_left_alone() {
+    use Restriction::*;
+    for (restriction, claim, volume, expected) in [
+        (
+            Shared,
+            claim(3, 1),
+            local_volume(1),
+            "Blocked SharedFilesystem",
+        ),
+        (Shared, claim(1, 1), local_volume(1), "Ok CoversCapacity"),
+        (
+            MultiNode,
+            pending(3, 1),
+            csi_volume(3),
+            "Waiting MultiNodeFilesystem",
+        ),
+        (
+            MultiNode,
+            claim(9, 9),
+            csi_volume(9),
+            "Blocked MultiNodeFilesystem",
+        ),
+        (
+            ReadOnly,
+            pending(3, 1),
+            csi_volume(3),
+            "Blocked ReadOnlyClaim",
+        ),
+    ] {
+        let restricted = Situation {
+            restriction: Some(restriction),
+            ..situation(claim, volume)
+        };
+        expect(&restricted, [(measured(5, 9), expected)]);
+    }
+}
+
+#[test]
+fn unknown_is_never_success() {
+    let unknown = Assessment {
+        verdict: Verdict::Unknown,
+        reason: Some(MountChanged),
+        ..measured(3, 3)
+    };
+    expect(
+        &situation(pending(3, 1), csi_volume(3)),
+        [(unknown, "Unknown MountChanged")],
+    );
+}
+
+#[test]
+fn a_failed_call_is_reported_and_not_nudged() {
+    let failure = Finding::new(GrowFailed, "EIO");
+    let conclusion =
+        situation(pending(3, 1), csi_volume(3)).conclude(&measured(1, 3), Some(&failure));
+    assert_eq!(
+        conclusion,
+        Conclusion::new(State::Blocked, Note::from(&failure))
+    );
+}

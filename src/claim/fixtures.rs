@@ -1,0 +1,119 @@
+//! Plain objects for tests to vary. Sizes are in GiB.
+
+use super::*;
+use crate::model::{Assessment, Bytes, Coverage, Finding, LayerKind, Reason, Verdict};
+
+pub(crate) fn claim(request: u32, capacity: u32) -> Claim {
+    Claim {
+        request: Bytes::gib(request),
+        capacity: Bytes::gib(capacity),
+        ..Claim::default()
+    }
+}
+
+pub(crate) fn pending(request: u32, capacity: u32) -> Claim {
+    Claim {
+        file_system_resize_pending: true,
+        ..claim(request, capacity)
+    }
+}
+
+pub(crate) fn csi_volume(capacity: u32) -> BoundVolume {
+    BoundVolume {
+        name: "pv".into(),
+        resource_version: "1".into(),
+        claim_uid: None,
+        class: None,
+        capacity: Bytes::gib(capacity),
+        source: Source::Csi {
+            driver: "driver".into(),
+            handle: "abc".into(),
+        },
+        raw_block: false,
+        pinned: false,
+        multi_node: false,
+        multi_writer: false,
+        has_pre_resize_capacity: false,
+    }
+}
+
+pub(crate) fn local_volume(capacity: u32) -> BoundVolume {
+    let source = Source::Local {
+        path: "/mnt/disk".into(),
+    };
+    BoundVolume {
+        source,
+        pinned: true,
+        ..csi_volume(capacity)
+    }
+}
+
+pub(crate) fn iscsi_volume(capacity: u32) -> BoundVolume {
+    let source = Source::Iscsi {
+        portal: "host".into(),
+        iqn: "iqn.x:y".into(),
+        lun: 1,
+    };
+    BoundVolume {
+        source,
+        ..csi_volume(capacity)
+    }
+}
+
+/// With every permission given.
+pub(crate) fn situation(claim: Claim, volume: BoundVolume) -> Situation {
+    let (defaults, none) = (
+        Defaults {
+            widest: Policy::Grow,
+            class: Policy::Grow,
+        },
+        Annotations::new(),
+    );
+    Situation {
+        expansion: Expansion::of(&claim, &volume, true),
+        settings: Settings::resolve(defaults, &none, &none, &none),
+        restriction: None,
+        claim,
+        volume,
+    }
+}
+
+/// A volume that uses part of a plain disk, with nothing in its way.
+pub(crate) fn measured(in_use: u32, base: u32) -> Assessment {
+    let (in_use, base) = (Bytes::gib(in_use), Bytes::gib(base));
+    Assessment {
+        verdict: if in_use < base {
+            Verdict::Grow
+        } else {
+            Verdict::AtMax
+        },
+        reason: None,
+        message: String::new(),
+        layers: Vec::new(),
+        steps: Vec::new(),
+        coverage: Some(Coverage {
+            base_kind: LayerKind::Disk,
+            base,
+            in_use,
+        }),
+        obstacle: None,
+        ceiling: None,
+        blockers: Vec::new(),
+        warnings: Vec::new(),
+    }
+}
+
+pub(crate) fn blocked(reason: Reason, base_kind: LayerKind, in_use: u32, base: u32) -> Assessment {
+    let plain = measured(in_use, base);
+    Assessment {
+        verdict: Verdict::Blocked,
+        reason: Some(reason),
+        obstacle: Some(Finding::new(reason, "")),
+        blockers: vec![Finding::new(reason, "")],
+        coverage: plain.coverage.map(|coverage| Coverage {
+            base_kind,
+            ..coverage
+        }),
+        ..plain
+    }
+}

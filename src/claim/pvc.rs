@@ -1,0 +1,164 @@
+//! The part of a PersistentVolumeClaim that bears on its size.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+
+use super::{Annotations, annotation};
+use crate::model::{Bytes, SizeError};
+
+/// An object whose sizes cannot be read.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Malformed {
+    #[error("{0} is missing")]
+    Missing(&'static str),
+    #[error("{0}: {1}")]
+    Size(&'static str, SizeError),
+}
+
+/// `status.allocatedResourceStatuses.storage`. The `Failed` names are Kubernetes 1.30's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString)]
+pub(crate) enum ResizeStatus {
+    ControllerResizeInProgress,
+    #[strum(
+        serialize = "ControllerResizeInfeasible",
+        serialize = "ControllerResizeFailed"
+    )]
+    ControllerResizeInfeasible,
+    NodeResizePending,
+    NodeResizeInProgress,
+    #[strum(serialize = "NodeResizeInfeasible", serialize = "NodeResizeFailed")]
+    NodeResizeInfeasible,
+    /// A step that a later Kubernetes added.
+    Unrecognised,
+}
+
+/// A bound claim.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Claim {
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+    pub resource_version: String,
+    /// volgrow's own keys only. The tenant can write them all.
+    pub annotations: Annotations,
+    pub controller_uid: Option<String>,
+    pub volume_name: String,
+    pub request: Bytes,
+    /// `status.capacity`: what Kubernetes tells the tenant they have.
+    pub capacity: Bytes,
+    pub allocated: Option<Bytes>,
+    pub resize_status: Option<ResizeStatus>,
+    pub resizing: bool,
+    pub file_system_resize_pending: bool,
+    /// The `NodeResizeError` condition, as text that differs from one failure to the next.
+    pub node_error: Option<String>,
+    pub has_storage_resizer: bool,
+}
+
+impl Claim {
+    /// Reads a claim; `None` while it is not bound.
+    pub(crate) fn read(pvc: PersistentVolumeClaim) -> Result<Option<Self>, Malformed> {
+        let (spec, status) = (pvc.spec.unwrap_or_default(), pvc.status.unwrap_or_default());
+        let (Some(volume_name), Some("Bound")) = (spec.volume_name, status.phase.as_deref()) else {
+            return Ok(None);
+        };
+        let conditions = status.conditions.unwrap_or_default();
+        let condition = |name| {
+            conditions
+                .iter()
+                .find(|c| c.type_ == name && c.status == "True")
+        };
+        let mut annotations = pvc.metadata.annotations.unwrap_or_default();
+        let has_storage_resizer = annotations.contains_key(annotation::STORAGE_RESIZER);
+        annotations.retain(|key, _| key.starts_with(annotation::PREFIX));
+        let mut owners = pvc.metadata.owner_references.into_iter().flatten();
+        let requests = spec.resources.and_then(|resources| resources.requests);
+
+        Ok(Some(Self {
+            namespace: pvc.metadata.namespace.unwrap_or_default(),
+            name: pvc.metadata.name.unwrap_or_default(),
+            uid: pvc.metadata.uid.unwrap_or_default(),
+            resource_version: pvc.metadata.resource_version.unwrap_or_default(),
+            annotations,
+            controller_uid: owners.find(|o| o.controller == Some(true)).map(|o| o.uid),
+            volume_name,
+            request: required_storage("spec.resources.requests", requests)?,
+            capacity: required_storage("status.capacity", status.capacity)?,
+            allocated: storage("status.allocatedResources", status.allocated_resources)?,
+            resize_status: status
+                .allocated_resource_statuses
+                .and_then(|mut statuses| statuses.remove("storage"))
+                .filter(|status| !status.is_empty())
+                .map(|status| status.parse().unwrap_or(ResizeStatus::Unrecognised)),
+            resizing: condition("Resizing").is_some(),
+            file_system_resize_pending: condition("FileSystemResizePending").is_some(),
+            node_error: condition("NodeResizeError")
+                .map(|error| format!("{:?} {:?}", error.last_transition_time, error.message)),
+            has_storage_resizer,
+        }))
+    }
+}
+
+type Resources = Option<BTreeMap<String, Quantity>>;
+
+pub(super) fn required_storage(field: &'static str, list: Resources) -> Result<Bytes, Malformed> {
+    storage(field, list)?.ok_or(Malformed::Missing(field))
+}
+
+fn storage(field: &'static str, list: Resources) -> Result<Option<Bytes>, Malformed> {
+    let Some(Quantity(text)) = list.and_then(|mut list| list.remove("storage")) else {
+        return Ok(None);
+    };
+    match Bytes::from_quantity(&text) {
+        Ok(size) => Ok(Some(size)),
+        // The API accepts 1e30. No disk meets that either way, and the claim stays in view.
+        Err(SizeError::TooLarge(_)) => Ok(Some(Bytes(u64::MAX))),
+        Err(error) => Err(Malformed::Size(field, error)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn read(request: &str, status: serde_json::Value) -> Result<Option<Claim>, Malformed> {
+        let spec = json!({"volumeName": "pv", "resources": {"requests": {"storage": request}}});
+        Claim::read(serde_json::from_value(json!({"spec": spec, "status": status})).unwrap())
+    }
+
+    #[test]
+    fn a_recovery_mode_status_is_read() {
+        let status = json!({
+            "phase": "Bound",
+            "capacity": {"storage": "1073741824000m"},
+            "allocatedResources": {"storage": "1.5Gi"},
+            "allocatedResourceStatuses": {"storage": "NodeResizeFailed"},
+            "conditions": [
+                {"type": "Resizing", "status": "False"},
+                {"type": "FileSystemResizePending", "status": "True"},
+            ],
+        });
+        let claim = read("1e30", status).unwrap().unwrap();
+        assert_eq!(claim.request, Bytes(u64::MAX));
+        assert_eq!(
+            (claim.capacity, claim.allocated),
+            (Bytes::gib(1), Some(Bytes::mib(1536)))
+        );
+        assert_eq!(
+            claim.resize_status,
+            Some(ResizeStatus::NodeResizeInfeasible)
+        );
+        assert!(claim.file_system_resize_pending && !claim.resizing);
+    }
+
+    #[test]
+    fn a_missing_size_is_an_error_not_zero() {
+        let missing = Malformed::Missing("status.capacity");
+        assert_eq!(read("1Gi", json!({"phase": "Bound"})), Err(missing));
+        assert_eq!(read("1Gi", json!({"phase": "Pending"})), Ok(None));
+    }
+}

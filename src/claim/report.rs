@@ -1,0 +1,334 @@
+//! The report that an agent keeps in a claim's annotations. docs/annotations.md gives the format.
+
+use std::fmt::Display;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Annotations, Policy, annotation};
+use crate::model::{Bytes, Finding, Layer, printable};
+
+const VERSION: u32 = 1;
+/// A larger report is refused unread. The limits below keep the agent's own well under it.
+const MAX_REPORT_BYTES: usize = 64 * 1024;
+const MAX_LAYERS: usize = 40;
+const MAX_WARNINGS: usize = 8;
+const MAX_NAME_BYTES: usize = 256;
+/// Also under the 1 KiB that an Event's note may have.
+const MAX_MESSAGE_BYTES: usize = 1000;
+
+/// From best to worst.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    strum::Display,
+    strum::EnumString,
+    strum::EnumIter,
+)]
+pub(crate) enum State {
+    Ok,
+    Growing,
+    Waiting,
+    Short,
+    Unknown,
+    Blocked,
+}
+
+/// A reason code with its sentence. The code is text, since a later agent may know more codes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Note {
+    pub reason: String,
+    pub message: String,
+}
+
+impl Note {
+    pub(crate) fn new(reason: impl Display, message: impl AsRef<str>) -> Self {
+        Self {
+            reason: reason.to_string(),
+            message: clip(message.as_ref(), MAX_MESSAGE_BYTES),
+        }
+    }
+
+    pub(crate) fn is(&self, reason: impl Display) -> bool {
+        self.reason == reason.to_string()
+    }
+}
+
+impl From<&Finding> for Note {
+    fn from(finding: &Finding) -> Self {
+        Self::new(finding.reason, &finding.message)
+    }
+}
+
+/// The last growth that an agent made. The sizes are the top layer's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct LastGrowth {
+    pub at: Timestamp,
+    pub from: Bytes,
+    pub to: Bytes,
+    pub milliseconds: u64,
+}
+
+/// The JSON in `volgrow.io/report`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Report {
+    pub claim_uid: String,
+    pub node: String,
+    /// When the state, reason or target last changed.
+    pub since: Timestamp,
+    pub policy: Policy,
+    /// The size that the volume was measured against.
+    pub target: Bytes,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base: Option<Bytes>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub in_use: Option<Bytes>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ceiling: Option<Bytes>,
+    pub layers: Vec<Layer>,
+    /// What would stop further growth.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub blockers: Vec<Note>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<Note>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_growth: Option<LastGrowth>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    version: u32,
+    #[serde(flatten)]
+    content: T,
+}
+
+/// Why a claim's annotations hold no report to rely on.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Unreadable {
+    #[error("there is no report")]
+    Absent,
+    #[error("the report is oversized")]
+    Oversized,
+    #[error("the report is malformed")]
+    Malformed,
+    #[error("the report has format version {0}, which needs a newer volgrow")]
+    Newer(u32),
+    #[error("the report was copied from another claim")]
+    Copied,
+}
+
+/// All four report annotations.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Published {
+    pub state: State,
+    pub headline: Note,
+    pub report: Report,
+}
+
+impl Published {
+    /// An admin who reads only the message must learn of trouble ahead, so the first is added to it.
+    pub(crate) fn new(state: State, mut headline: Note, report: Report) -> Self {
+        let ahead = report.blockers.iter().chain(&report.warnings).next();
+        if let (State::Ok, Some(note)) = (state, ahead) {
+            headline = Note::new(
+                headline.reason,
+                format!("{} Note: {}", headline.message, note.message),
+            );
+        }
+        Self {
+            state,
+            headline,
+            report,
+        }
+    }
+
+    /// Reads what stands on a claim. The tenant may have written any of it.
+    pub(crate) fn read(annotations: &Annotations, claim_uid: &str) -> Result<Self, Unreadable> {
+        #[derive(Deserialize)]
+        struct Anything {}
+
+        let json = annotations
+            .get(annotation::REPORT)
+            .ok_or(Unreadable::Absent)?;
+        if json.len() > MAX_REPORT_BYTES {
+            return Err(Unreadable::Oversized);
+        }
+        match serde_json::from_str::<Versioned<Anything>>(json).map(|report| report.version) {
+            Ok(VERSION) => {}
+            Ok(0) | Err(_) => return Err(Unreadable::Malformed),
+            Ok(newer) => return Err(Unreadable::Newer(newer)),
+        }
+        let report: Report = serde_json::from_str(json).map_err(|_| Unreadable::Malformed)?;
+        if report.claim_uid != claim_uid {
+            return Err(Unreadable::Copied);
+        }
+        let text = |key| annotations.get(key).ok_or(Unreadable::Malformed);
+        Ok(Self {
+            state: text(annotation::STATE)?
+                .parse()
+                .map_err(|_| Unreadable::Malformed)?,
+            headline: Note::new(
+                clip(text(annotation::REASON)?, MAX_NAME_BYTES),
+                text(annotation::MESSAGE)?,
+            ),
+            report,
+        })
+    }
+
+    /// The headline, the blockers and the warnings.
+    pub(crate) fn notes(&self) -> impl Iterator<Item = &Note> {
+        [&self.headline]
+            .into_iter()
+            .chain(&self.report.blockers)
+            .chain(&self.report.warnings)
+    }
+
+    pub(crate) fn to_annotations(&self) -> Result<Annotations, serde_json::Error> {
+        let report = serde_json::to_string(&Versioned {
+            version: VERSION,
+            content: &self.report,
+        })?;
+        let values = [
+            (annotation::STATE, self.state.to_string()),
+            (annotation::REASON, self.headline.reason.clone()),
+            (annotation::MESSAGE, self.headline.message.clone()),
+            (annotation::REPORT, report),
+        ];
+        Ok(values
+            .into_iter()
+            .map(|(key, value)| (key.into(), value))
+            .collect())
+    }
+
+    /// What to write in place of `standing`, if anything: bounded, and with its history kept.
+    pub(crate) fn succeed(mut self, standing: Option<&Self>, multi_node: bool) -> Option<Self> {
+        self.report.layers.truncate(MAX_LAYERS);
+        for layer in &mut self.report.layers {
+            layer.name = clip(&layer.name, MAX_NAME_BYTES);
+        }
+        self.report.blockers.truncate(MAX_WARNINGS);
+        self.report.warnings.truncate(MAX_WARNINGS);
+        let Some(standing) = standing else {
+            return Some(self);
+        };
+
+        let same_target = self.report.target == standing.report.target;
+        // Nodes that share a claim must not take turns overwriting each other.
+        let is_anothers = multi_node && self.report.node != standing.report.node;
+        if is_anothers && same_target && self.state <= standing.state {
+            return None;
+        }
+        if same_target
+            && self.state == standing.state
+            && self.headline.is(&standing.headline.reason)
+        {
+            self.report.since = standing.report.since;
+        }
+        self.report.last_growth = self.report.last_growth.or(standing.report.last_growth);
+        (self != *standing).then_some(self)
+    }
+}
+
+fn clip(text: &str, max_bytes: usize) -> String {
+    let mut text = printable(text);
+    text.truncate(text.floor_char_boundary(max_bytes));
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Stored reports must stay readable, so this text never changes.
+    const VERSION_1: &str = r#"{"version":1,"claimUid":"uid","node":"a","since":"2026-01-02T03:04:05Z","policy":"grow","target":2147483648,"base":2147483648,"inUse":2147483648,"ceiling":17592186040320,"layers":[{"kind":"ext4","name":"/dev/vdb","bytes":2147483648,"depth":0},{"kind":"disk","name":"vdb","bytes":2147483648,"depth":1,"base":true}],"blockers":[{"reason":"FilesystemErrors","message":"b"}],"warnings":[{"reason":"NudgeRefused","message":"w"}],"lastGrowth":{"at":"2026-01-02T03:04:05Z","from":1073741824,"to":2147483648,"milliseconds":12}}"#;
+
+    fn annotations(report: &str) -> Annotations {
+        let values = ["Ok", "CoversCapacity", "Fine.", report].map(String::from);
+        annotation::REPORT_KEYS
+            .map(String::from)
+            .into_iter()
+            .zip(values)
+            .collect()
+    }
+
+    fn published(node: &str, state: State, target: u32) -> Published {
+        let mut published = Published::read(&annotations(VERSION_1), "uid").unwrap();
+        published.report.node = node.into();
+        published.report.target = Bytes::gib(target);
+        Published { state, ..published }
+    }
+
+    #[test]
+    fn version_1_opens_whole() {
+        let read = Published::read(&annotations(VERSION_1), "uid").unwrap();
+        assert_eq!(read.to_annotations().unwrap(), annotations(VERSION_1));
+    }
+
+    #[test]
+    fn a_report_that_cannot_be_relied_on_says_why() {
+        for (report, problem) in [
+            ("{", Unreadable::Malformed),
+            (r#"{"version":1}"#, Unreadable::Malformed),
+            (r#"{"version":2,"layers":7}"#, Unreadable::Newer(2)),
+            (
+                &VERSION_1.replace("\"uid\"", "\"other\""),
+                Unreadable::Copied,
+            ),
+            (&" ".repeat(MAX_REPORT_BYTES + 1), Unreadable::Oversized),
+        ] {
+            assert_eq!(Published::read(&annotations(report), "uid"), Err(problem));
+        }
+    }
+
+    #[test]
+    fn the_same_findings_are_not_written_again_after_a_restart() {
+        let standing = published("a", State::Ok, 2);
+        let mut fresh = standing.clone();
+        (fresh.report.since, fresh.report.last_growth) = (Timestamp::now(), None);
+        assert_eq!(fresh.succeed(Some(&standing), false), None);
+    }
+
+    #[test]
+    fn another_nodes_report_yields_only_to_a_new_target_or_a_worse_state() {
+        let standing = published("a", State::Waiting, 2);
+        for (node, state, target, multi_node, replaced) in [
+            ("b", State::Ok, 2, true, false),
+            ("b", State::Waiting, 2, true, false),
+            ("b", State::Blocked, 2, true, true),
+            ("b", State::Ok, 3, true, true),
+            ("a", State::Ok, 2, true, true),
+            ("b", State::Ok, 2, false, true),
+        ] {
+            let next = published(node, state, target).succeed(Some(&standing), multi_node);
+            assert_eq!(
+                next.is_some(),
+                replaced,
+                "{node} {state} {target} {multi_node}"
+            );
+        }
+    }
+
+    #[test]
+    fn the_largest_report_can_be_read_back() {
+        let mut huge = published("a", State::Blocked, 2);
+        let note = Note::new("Code", "\"".repeat(9999));
+        let layer = Layer {
+            name: "é\n".repeat(9999),
+            ..huge.report.layers[0].clone()
+        };
+        huge.report.layers = vec![layer; 999];
+        huge.report.blockers = vec![note.clone(); 99];
+        huge.report.warnings = vec![note; 99];
+        let written = huge.succeed(None, false).unwrap();
+        assert_eq!(
+            Published::read(&written.to_annotations().unwrap(), "uid"),
+            Ok(written)
+        );
+    }
+}

@@ -1,0 +1,180 @@
+//! What the agent may do to a claim. Only a StorageClass or a flag widens that.
+
+use std::collections::BTreeMap;
+
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+
+use super::{Cause, Note, annotation};
+
+pub(crate) type Annotations = BTreeMap<String, String>;
+
+/// How much of a bad value is quoted back.
+const QUOTED_CHARACTERS: usize = 40;
+
+/// From narrowest to widest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Policy {
+    /// Neither measure nor report.
+    Ignore,
+    /// Measure and report; change nothing on the node.
+    Observe,
+    /// Measure, grow and report.
+    Grow,
+}
+
+impl Policy {
+    pub(crate) fn parse(text: &str) -> Result<Self, String> {
+        Self::from_str(text.trim(), true).map_err(|_| "write grow, observe or ignore".into())
+    }
+}
+
+/// The agent's flags.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Defaults {
+    /// Nothing gets more than this.
+    pub widest: Policy,
+    /// For a class that names no policy.
+    pub class: Policy,
+}
+
+/// The settings in force for one claim.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Settings {
+    pub policy: Policy,
+    pub grow_partition: bool,
+    /// The values that could not be read.
+    pub invalid: Vec<Note>,
+}
+
+impl Settings {
+    pub(crate) fn resolve(
+        defaults: Defaults,
+        class: &Annotations,
+        node: &Annotations,
+        claim: &Annotations,
+    ) -> Self {
+        let mut reader = Reader::default();
+        // A mistyped policy was probably meant to hold the agent back.
+        let mut policy = |place, annotations, absent| {
+            let read = reader.read(place, annotations, annotation::POLICY, Policy::parse);
+            read.map_or(Policy::Observe, |policy| policy.unwrap_or(absent))
+        };
+        let policy = policy("StorageClass", class, defaults.class)
+            .min(policy("Node", node, Policy::Grow))
+            .min(policy("claim", claim, Policy::Grow))
+            .min(defaults.widest);
+
+        let key = annotation::GROW_PARTITION;
+        let class_allows = reader.read("StorageClass", class, key, switch) == Some(Some(true));
+        let claim_allows = matches!(
+            reader.read("claim", claim, key, switch),
+            Some(None | Some(true))
+        );
+        Self {
+            policy,
+            grow_partition: class_allows && claim_allows,
+            invalid: reader.invalid,
+        }
+    }
+}
+
+/// Reads annotations, and keeps a note of each that is invalid.
+#[derive(Default)]
+pub(super) struct Reader {
+    pub invalid: Vec<Note>,
+}
+
+impl Reader {
+    /// `None` when the value is invalid; `Some(None)` when there is none.
+    pub(super) fn read<T>(
+        &mut self,
+        place: &str,
+        annotations: &Annotations,
+        key: &str,
+        parse: impl Fn(&str) -> Result<T, String>,
+    ) -> Option<Option<T>> {
+        let Some(text) = annotations.get(key) else {
+            return Some(None);
+        };
+        let parsed = parse(text.trim()).map_err(|remedy| {
+            let quoted: String = text.chars().take(QUOTED_CHARACTERS).collect();
+            let message = format!("The {place}'s {key} is {quoted:?}: {remedy}.");
+            self.invalid.push(Note::new(Cause::InvalidSetting, message));
+        });
+        parsed.ok().map(Some)
+    }
+}
+
+pub(super) fn switch(text: &str) -> Result<bool, String> {
+    match text.to_ascii_lowercase().as_str() {
+        "true" | "yes" | "on" => Ok(true),
+        "false" | "no" | "off" => Ok(false),
+        _ => Err("write true or false".into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Policy::{Grow, Ignore, Observe};
+    use super::*;
+
+    fn resolve(defaults: (Policy, Policy), key: &str, values: [&str; 3]) -> Settings {
+        let [class, node, claim] = values.map(|value| match value {
+            "" => Annotations::new(),
+            value => Annotations::from([(key.into(), value.into())]),
+        });
+        Settings::resolve(
+            Defaults {
+                widest: defaults.0,
+                class: defaults.1,
+            },
+            &class,
+            &node,
+            &claim,
+        )
+    }
+
+    #[test]
+    fn only_the_class_widens_the_policy() {
+        for (defaults, class_node_claim, policy) in [
+            ((Grow, Grow), ["", "", ""], Grow),
+            ((Grow, Observe), ["", "grow", "grow"], Observe),
+            ((Grow, Ignore), [" Grow\n", "", ""], Grow),
+            ((Observe, Grow), ["grow", "grow", "grow"], Observe),
+            ((Grow, Grow), ["grow", "OBSERVE", ""], Observe),
+            ((Grow, Grow), ["grow", "", "ignore"], Ignore),
+            ((Grow, Grow), ["ignore", "", "grow"], Ignore),
+        ] {
+            let settings = resolve(defaults, annotation::POLICY, class_node_claim);
+            assert_eq!((settings.policy, settings.invalid), (policy, vec![]));
+        }
+    }
+
+    #[test]
+    fn a_mistyped_policy_stops_growth_and_is_reported() {
+        let settings = resolve((Grow, Grow), annotation::POLICY, ["", "", "ignroe\x1b"]);
+        assert_eq!(settings.policy, Observe);
+        let expected =
+            r#"The claim's volgrow.io/policy is "ignroe\u{1b}": write grow, observe or ignore."#;
+        assert_eq!(
+            settings.invalid,
+            [Note::new(Cause::InvalidSetting, expected)]
+        );
+    }
+
+    #[test]
+    fn only_the_class_allows_partition_growth() {
+        for (class_node_claim, allowed) in [
+            (["True", "", ""], true),
+            (["", "true", "true"], false),
+            (["true", "", "false"], false),
+            (["true", "", "maybe"], false),
+            (["maybe", "", ""], false),
+        ] {
+            let settings = resolve((Grow, Grow), annotation::GROW_PARTITION, class_node_claim);
+            assert_eq!(settings.grow_partition, allowed, "{class_node_claim:?}");
+        }
+    }
+}
