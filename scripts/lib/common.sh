@@ -3,6 +3,7 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 PATH=$PATH:/usr/sbin:/sbin
+target_dir=${CARGO_TARGET_DIR:-$PWD/target}
 
 say() { printf '==> %s\n' "$*" >&2; }
 
@@ -33,11 +34,16 @@ need_packages() {
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" >&2
 }
 
+app_version() { sed -n 's/^appVersion: //p' deploy/chart/Chart.yaml; }
+
 # What the volgrow crate needs to compile.
-need_build_packages() { need_packages gcc libc6-dev pkg-config libblkid-dev libclang-dev; }
+need_build_packages() {
+    command -v cargo >/dev/null || die "cargo is not on PATH; install Rust from https://rustup.rs"
+    need_packages gcc libc6-dev pkg-config libblkid-dev libclang-dev
+}
 
 # static_dir ARCH: where build_static leaves its programs.
-static_dir() { echo "${CARGO_TARGET_DIR:-$PWD/target}/$1-unknown-linux-gnu/release"; }
+static_dir() { echo "$target_dir/$1-unknown-linux-gnu/release"; }
 
 # build_static ARCH CARGO_ARGUMENT...: builds fully static programs.
 build_static() {

@@ -269,7 +269,7 @@ impl ControlPlane {
 
     /// Registers a Node that has no kubelet.
     pub fn add_node(&self, name: &str) {
-        let labels = json!({"kubernetes.io/hostname": name});
+        let labels = json!({"kubernetes.io/hostname": name, "kubernetes.io/os": "linux"});
         self.create(&json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels}}));
     }
 
