@@ -159,6 +159,9 @@ spec:
             # A container's own /dev never shows disks that are attached later.
             - name: dev
               mountPath: /dev
+            # Under some runtimes a pod with its own network has a read-only /sys, even when privileged.
+            - name: sys
+              mountPath: /sys
       volumes:
         - name: kubelet-root
           hostPath:
@@ -167,6 +170,10 @@ spec:
         - name: dev
           hostPath:
             path: /dev
+            type: Directory
+        - name: sys
+          hostPath:
+            path: /sys
             type: Directory
 
 ---

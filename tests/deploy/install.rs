@@ -150,5 +150,5 @@ fn values_reach_the_pod() {
     }
     let mounts = agent["volumeMounts"].as_array().unwrap();
     let paths: Vec<_> = mounts.iter().map(|mount| &mount["mountPath"]).collect();
-    assert_eq!(paths, ["/var/lib/k0s/kubelet", "/dev", "/host/run"]);
+    assert_eq!(paths, ["/var/lib/k0s/kubelet", "/dev", "/sys", "/host/run"]);
 }

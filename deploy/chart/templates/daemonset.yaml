@@ -103,6 +103,9 @@ spec:
             # A container's own /dev never shows disks that are attached later.
             - name: dev
               mountPath: /dev
+            # Under some runtimes a pod with its own network has a read-only /sys, even when privileged.
+            - name: sys
+              mountPath: /sys
             {{- if $hostDir }}
             - name: host
               mountPath: {{ printf "/host%s" $hostDir | clean }}
@@ -117,6 +120,10 @@ spec:
         - name: dev
           hostPath:
             path: /dev
+            type: Directory
+        - name: sys
+          hostPath:
+            path: /sys
             type: Directory
         {{- if $hostDir }}
         - name: host
