@@ -1,0 +1,122 @@
+//! The CSI driver keeps its call, and the controller and kubelet their turns.
+
+use std::sync::Arc;
+
+use volgrow_lab::{Bus, Expand, GIB, MIB, Mode, Write, eventually, unique};
+
+use crate::{cluster, expect};
+
+#[test]
+#[ignore = "needs the lab: scripts/test cluster"]
+fn the_agent_writes_nothing_in_the_controllers_or_kubelets_turn() {
+    let ns = cluster().namespace();
+    let disk = cluster().guest().disk(64 * MIB).formatted("ext4");
+    let volume = cluster().csi_volume(disk.path());
+    volume.delay_expand(expect::A_WHILE);
+    let claim = ns.claim(&volume, 64 * MIB).create();
+    let pod = claim.writer();
+    expect::report(&claim, "Ok", "CoversCapacity");
+    let controller = claim.controller(Mode::Recovery);
+    // The agent would put this right at once, were it free to write.
+    let spoil_the_report = || claim.annotate("volgrow.io/state", "Spoilt");
+
+    claim.request(GIB);
+    controller.start();
+    disk.resize(GIB);
+    controller.raise_volume();
+    spoil_the_report();
+    expect::no_nudge(&ns);
+    assert_eq!(
+        claim.annotation("volgrow.io/state").as_deref(),
+        Some("Spoilt")
+    );
+    assert!(pod.size() < 64 * MIB);
+
+    controller.mark_pending();
+    eventually("kubelet's call", || volume.calls("NodeExpandVolume") == 1);
+    spoil_the_report();
+    claim.wait_for_capacity(GIB);
+    expect::report(&claim, "Ok", "CoversCapacity");
+
+    let writes = ns.audit();
+    let nudge = writes.iter().position(expect::is_nudge).expect("a nudge");
+    let done = writes
+        .iter()
+        .rposition(expect::is_kubelets_status)
+        .expect("a status");
+    let is_report = |write: &&Write| write.by_agent() && write.resource == "persistentvolumeclaims";
+    assert_eq!(
+        writes[nudge..done].iter().filter(is_report).count(),
+        0,
+        "{writes:#?}"
+    );
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test cluster"]
+fn a_late_disk_never_leads_to_a_size_that_is_not_there() {
+    let ns = cluster().namespace();
+    let disk = cluster().guest().new_disk(64 * MIB).bus(Bus::Scsi).plug();
+    let volume = cluster().csi_volume(disk.path());
+    let claim = ns.claim(&volume, 64 * MIB).block().create();
+    let pod = claim.writer();
+
+    claim.expand(GIB, Mode::Recovery);
+    disk.resize(512 * MIB);
+    expect::report(&claim, "Waiting", "DeviceTooSmall");
+    expect::no_nudge(&ns);
+    assert_eq!(claim.capacity(), 64 * MIB);
+    disk.resize(GIB);
+
+    expect::completion(&ns, &claim, &pod, GIB);
+    assert_eq!((pod.size(), volume.calls("NodeExpandVolume")), (GIB, 1));
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test cluster"]
+fn a_driver_that_extends_a_logical_volume_is_prompted() {
+    let ns = cluster().namespace();
+    let (disk, group) = (cluster().guest().disk(2 * GIB), unique("group"));
+    let device = format!("/dev/{group}/data");
+    cluster().guest().sh(format!(
+        "vgcreate -q {group} {}; lvcreate -q -L 64M -n data {group}; mkfs.ext4 -q {device}",
+        disk.path()
+    ));
+    let volume = cluster().csi_volume(&device);
+    volume.on_expand(Expand::Script(format!(
+        "lvextend -L ${{BYTES}}B {device}; grow_tool"
+    )));
+    let claim = ns.claim(&volume, 64 * MIB).create();
+    let pod = claim.writer();
+
+    claim.expand(GIB, Mode::Recovery);
+
+    expect::completion(&ns, &claim, &pod, GIB);
+    expect::report(&claim, "Ok", "CoversCapacity");
+    assert_eq!(claim.report()["inUse"], GIB);
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test cluster"]
+fn beneath_luks2_the_agent_rescans_and_the_driver_does_the_rest() {
+    let ns = cluster().namespace();
+    let disk = Arc::new(cluster().guest().new_disk(128 * MIB).bus(Bus::Scsi).plug());
+    let (name, path) = (unique("crypt"), disk.path());
+    cluster().guest().sh(format!(
+        "echo key | cryptsetup luksFormat -q --pbkdf pbkdf2 --pbkdf-force-iterations 1000 \
+           --luks2-keyslots-size 1M {path}
+         echo key | cryptsetup open {path} {name}; mkfs.ext4 -q /dev/mapper/{name}"
+    ));
+    let volume = cluster().csi_volume(format!("/dev/mapper/{name}"));
+    volume.on_expand(Expand::Script(format!(
+        "echo key | cryptsetup resize {name}; grow_tool"
+    )));
+    let claim = ns.claim(&volume, 128 * MIB).create();
+    let pod = claim.writer();
+    let _resizer = claim.resizer(Mode::Legacy, &disk);
+
+    claim.request(GIB);
+
+    expect::completion(&ns, &claim, &pod, GIB);
+    expect::report(&claim, "Ok", "CoversCapacity");
+}
