@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::client::explain;
 use super::pods::User;
-use crate::claim::{Annotations, BoundVolume, Claim, Note, annotation};
+use crate::claim::{Annotations, BoundVolume, Claim, LastRequest, Note, annotation};
 use crate::model::Bytes;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
@@ -147,6 +147,23 @@ impl Writer {
             "spec": {"capacity": {"storage": to.to_quantity()}},
         });
         patch::<PersistentVolume>(Api::all(self.client.clone()), &volume.name, change)
+            .await
+            .map(drop)
+    }
+
+    /// One conditional patch holds the request and its record, so no restart or other node repeats it.
+    pub(super) async fn raise_request(
+        &self,
+        claim: &Claim,
+        request: &LastRequest,
+    ) -> Result<(), RequestError> {
+        let record = json!({annotation::AUTO_LAST_REQUEST: json!(request).to_string()});
+        let change = json!({
+            "metadata": {"resourceVersion": claim.resource_version, "annotations": record},
+            "spec": {"resources": {"requests": {"storage": request.to.to_quantity()}}},
+        });
+        let claims = Api::namespaced(self.client.clone(), &claim.namespace);
+        patch::<PersistentVolumeClaim>(claims, &claim.name, change)
             .await
             .map(drop)
     }

@@ -49,6 +49,10 @@ pub struct Args {
     #[arg(long, env = "VOLGROW_EXPAND_LOCAL", value_parser = BoolishValueParser::new())]
     pub(super) expand_local: bool,
 
+    /// Raise the request of a nearly full claim whose StorageClass has volgrow.io/auto-limit
+    #[arg(long, env = "VOLGROW_AUTO_GROW", value_parser = BoolishValueParser::new())]
+    pub(super) auto_grow: bool,
+
     /// Trust that the kernel has the ext4 resize fixes that its version number predates
     #[arg(long, env = "VOLGROW_ASSUME_BACKPORTS", value_parser = BoolishValueParser::new())]
     pub(super) assume_backports: bool,
@@ -63,6 +67,7 @@ impl Args {
         Defaults {
             widest: self.policy,
             class: self.default_policy,
+            auto_grow: self.auto_grow,
         }
     }
 }

@@ -4,39 +4,79 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
+use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::pods::ClaimKey;
-use crate::claim::Published;
+use crate::claim::{Published, Threshold};
 use crate::model::Usage;
 use crate::stack::{self, Mount};
 
-const SAMPLE_INTERVAL: Duration = Duration::from_secs(30);
+/// For a volume that grows automatically.
+const FAST_SAMPLING: Duration = Duration::from_secs(1);
+/// For one that is only shown in the metrics.
+const SLOW_SAMPLING: Duration = Duration::from_secs(30);
 /// An older sample is unknown, not current.
 const SAMPLE_LIFETIME: Duration = Duration::from_secs(120);
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Sample {
+    taken: Instant,
+    usage: Usage,
+}
+
+impl Sample {
+    pub(super) fn of(usage: Usage) -> Mutex<Self> {
+        Mutex::new(Self {
+            taken: Instant::now(),
+            usage,
+        })
+    }
+}
+
+/// A filesystem of a volume's own.
+#[derive(Debug)]
+pub(super) struct Filesystem {
+    pub mount: Mount,
+    /// Whom to wake when it becomes nearly full.
+    pub alarm: Option<(Threshold, Arc<Notify>)>,
+    pub sample: Mutex<Sample>,
+}
+
+impl Filesystem {
+    fn take_sample(&self) {
+        let before = *lock(&self.sample);
+        if self.alarm.is_none() && before.taken.elapsed() < SLOW_SAMPLING {
+            return;
+        }
+        let Ok(usage) = stack::usage(&self.mount) else {
+            return;
+        };
+        *lock(&self.sample) = Sample {
+            taken: Instant::now(),
+            usage,
+        };
+        // A size that changed was changed by someone else, and the worker should know that too.
+        if let Some((threshold, worker)) = &self.alarm
+            && threshold.is_crossed(usage)
+            && (!threshold.is_crossed(before.usage) || usage.total != before.usage.total)
+        {
+            worker.notify_one();
+        }
+    }
+}
 
 /// One volume.
 #[derive(Debug)]
 pub(super) struct Entry {
     pub findings: Published,
-    /// A filesystem of the volume's own, if it has one.
-    filesystem: Option<Mount>,
-    sample: Mutex<Option<(Instant, Usage)>>,
+    filesystem: Option<Filesystem>,
 }
 
 impl Entry {
     pub(super) fn usage(&self) -> Option<Usage> {
-        lock(&self.sample)
-            .filter(|(at, _)| at.elapsed() < SAMPLE_LIFETIME)
-            .map(|(_, usage)| usage)
-    }
-
-    fn take_sample(&self) {
-        let usage = self
-            .filesystem
-            .as_ref()
-            .and_then(|mount| stack::usage(mount).ok());
-        *lock(&self.sample) = usage.map(|usage| (Instant::now(), usage));
+        let sample = *lock(&self.filesystem.as_ref()?.sample);
+        (sample.taken.elapsed() < SAMPLE_LIFETIME).then_some(sample.usage)
     }
 }
 
@@ -49,14 +89,11 @@ impl Board {
         &self,
         claim: ClaimKey,
         findings: Published,
-        filesystem: Option<(Mount, Usage)>,
+        filesystem: Option<Filesystem>,
     ) -> Arc<Entry> {
-        let (filesystem, usage) = filesystem.unzip();
-        let sample = Mutex::new(usage.map(|usage| (Instant::now(), usage)));
         let entry = Arc::new(Entry {
             findings,
             filesystem,
-            sample,
         });
         lock(&self.0).insert(claim, Arc::downgrade(&entry));
         entry
@@ -71,11 +108,18 @@ impl Board {
     }
 
     /// Samples all volumes in one pass: a hop between threads costs more than a `statfs`.
-    pub(super) fn start_sampling(&self) -> AbortOnDropHandle<()> {
-        let board = self.clone();
+    pub(super) fn start_sampling(&self, auto_grow: bool) -> AbortOnDropHandle<()> {
+        let (board, interval) = (
+            self.clone(),
+            if auto_grow {
+                FAST_SAMPLING
+            } else {
+                SLOW_SAMPLING
+            },
+        );
         AbortOnDropHandle::new(tokio::spawn(async move {
             loop {
-                tokio::time::sleep(SAMPLE_INTERVAL).await;
+                tokio::time::sleep(interval).await;
                 let board = board.clone();
                 if let Err(error) = tokio::task::spawn_blocking(move || board.sample()).await {
                     tracing::error!(%error, "sampling stopped");
@@ -91,7 +135,7 @@ impl Board {
             entries.values().cloned().collect()
         };
         for entry in live.iter().filter_map(Weak::upgrade) {
-            entry.take_sample();
+            entry.filesystem.iter().for_each(Filesystem::take_sample);
         }
     }
 }

@@ -91,7 +91,7 @@ async fn serve(
 ) -> Result<(), Error> {
     args.kubelet_root = preflight::kubelet_root(&args.kubelet_root)?;
     let board = board::Board::default();
-    let _sampler = board.start_sampling();
+    let _sampler = board.start_sampling(args.auto_grow);
     let metrics = Arc::new(metrics::Metrics::new(board.clone()));
     let _server = http::start(args.listen, Arc::clone(&metrics)).await?;
     let clients = client::Clients::new(kube::Config::infer().await?)?;

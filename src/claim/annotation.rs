@@ -6,6 +6,16 @@ pub(crate) const PREFIX: &str = "volgrow.io/";
 pub(crate) const POLICY: &str = "volgrow.io/policy";
 pub(crate) const GROW_PARTITION: &str = "volgrow.io/grow-partition";
 
+pub(crate) const AUTO_LIMIT: &str = "volgrow.io/auto-limit";
+pub(crate) const AUTO_MIN_FREE: &str = "volgrow.io/auto-min-free";
+pub(crate) const AUTO_MIN_FREE_INODES: &str = "volgrow.io/auto-min-free-inodes";
+pub(crate) const AUTO_STEP: &str = "volgrow.io/auto-step";
+pub(crate) const AUTO_MAX_STEP: &str = "volgrow.io/auto-max-step";
+pub(crate) const AUTO_COOLDOWN: &str = "volgrow.io/auto-cooldown";
+pub(crate) const AUTO_OPERATOR_OWNED: &str = "volgrow.io/auto-operator-owned";
+/// Written by the agent, with the request.
+pub(crate) const AUTO_LAST_REQUEST: &str = "volgrow.io/auto-last-request";
+
 pub(crate) const STATE: &str = "volgrow.io/state";
 pub(crate) const REASON: &str = "volgrow.io/reason";
 pub(crate) const MESSAGE: &str = "volgrow.io/message";

@@ -19,6 +19,24 @@ pub(crate) enum Cause {
     UnusedSpace,
     NudgeRefused,
     InvalidSetting,
+    AutoLeftAlone,
+    AutoLimitReached,
+    AutoNoRoom,
+    AutoCoolingDown,
+    AutoGainedNothing,
+    AutoWouldRequest,
+    AutoRequestRefused,
+}
+
+impl Cause {
+    /// The warnings that need a person, and so get an Event when they appear.
+    pub(crate) const ANNOUNCED: [Self; 5] = [
+        Self::InvalidSetting,
+        Self::AutoLimitReached,
+        Self::AutoNoRoom,
+        Self::AutoGainedNothing,
+        Self::AutoRequestRefused,
+    ];
 }
 
 #[cfg(test)]

@@ -71,6 +71,7 @@ pub(crate) struct Situation {
     pub expansion: Expansion,
     pub settings: Settings,
     pub restriction: Option<Restriction>,
+    pub expand_local: bool,
 }
 
 impl Situation {

@@ -66,6 +66,7 @@ pub(crate) fn situation(claim: Claim, volume: BoundVolume) -> Situation {
         Defaults {
             widest: Policy::Grow,
             class: Policy::Grow,
+            auto_grow: true,
         },
         Annotations::new(),
     );
@@ -73,6 +74,7 @@ pub(crate) fn situation(claim: Claim, volume: BoundVolume) -> Situation {
         expansion: Expansion::of(&claim, &volume, true),
         settings: Settings::resolve(defaults, &none, &none, &none),
         restriction: None,
+        expand_local: true,
         claim,
         volume,
     }

@@ -1,22 +1,25 @@
 //! What Kubernetes objects mean, and what to do about them. Pure and portable.
 
 pub(crate) mod annotation;
+pub(crate) mod auto;
 mod cause;
 mod decision;
 mod expansion;
 #[cfg(test)]
 pub(crate) mod fixtures;
+mod owner;
 mod pv;
 mod pvc;
 mod report;
 mod settings;
 mod turns;
 
+pub(crate) use auto::{AutoPolicy, LastRequest, Threshold};
 pub(crate) use cause::Cause;
 pub(crate) use decision::{Action, Conclusion, Restriction, Situation};
 pub(crate) use expansion::{Expansion, NodeStep, Phase};
 pub(crate) use pv::{BoundVolume, Source};
 pub(crate) use pvc::{Claim, Malformed};
-pub(crate) use report::{LastGrowth, Note, Published, Report, State};
+pub(crate) use report::{AutoSummary, LastGrowth, Note, Published, Report, State};
 pub(crate) use settings::{Annotations, Defaults, Policy, Settings};
 pub(crate) use turns::Turns;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 
-use super::{Annotations, annotation};
+use super::{Annotations, annotation, owner};
 use crate::model::{Bytes, SizeError};
 
 /// An object whose sizes cannot be read.
@@ -55,6 +55,9 @@ pub(crate) struct Claim {
     /// The `NodeResizeError` condition, as text that differs from one failure to the next.
     pub node_error: Option<String>,
     pub has_storage_resizer: bool,
+    /// The resource to edit instead, if an operator sets the size.
+    pub operator: Option<String>,
+    pub other_autoscaler: Option<&'static str>,
 }
 
 impl Claim {
@@ -70,6 +73,8 @@ impl Claim {
                 .iter()
                 .find(|c| c.type_ == name && c.status == "True")
         };
+        let operator = owner::operator(&pvc.metadata);
+        let other_autoscaler = owner::other_autoscaler(&pvc.metadata);
         let mut annotations = pvc.metadata.annotations.unwrap_or_default();
         let has_storage_resizer = annotations.contains_key(annotation::STORAGE_RESIZER);
         annotations.retain(|key, _| key.starts_with(annotation::PREFIX));
@@ -97,6 +102,8 @@ impl Claim {
             node_error: condition("NodeResizeError")
                 .map(|error| format!("{:?} {:?}", error.last_transition_time, error.message)),
             has_storage_resizer,
+            operator,
+            other_autoscaler,
         }))
     }
 }

@@ -74,6 +74,14 @@ pub(crate) struct LastGrowth {
     pub milliseconds: u64,
 }
 
+/// Automatic growth as it is in force.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct AutoSummary {
+    pub limit: Bytes,
+    /// The other settings, as a sentence.
+    pub rule: String,
+}
+
 /// The JSON in `volgrow.io/report`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -99,6 +107,8 @@ pub(crate) struct Report {
     pub warnings: Vec<Note>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_growth: Option<LastGrowth>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub auto: Option<AutoSummary>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -246,7 +256,7 @@ mod tests {
     use super::*;
 
     /// Stored reports must stay readable, so this text never changes.
-    const VERSION_1: &str = r#"{"version":1,"claimUid":"uid","node":"a","since":"2026-01-02T03:04:05Z","policy":"grow","target":2147483648,"base":2147483648,"inUse":2147483648,"ceiling":17592186040320,"layers":[{"kind":"ext4","name":"/dev/vdb","bytes":2147483648,"depth":0},{"kind":"disk","name":"vdb","bytes":2147483648,"depth":1,"base":true}],"blockers":[{"reason":"FilesystemErrors","message":"b"}],"warnings":[{"reason":"NudgeRefused","message":"w"}],"lastGrowth":{"at":"2026-01-02T03:04:05Z","from":1073741824,"to":2147483648,"milliseconds":12}}"#;
+    const VERSION_1: &str = r#"{"version":1,"claimUid":"uid","node":"a","since":"2026-01-02T03:04:05Z","policy":"grow","target":2147483648,"base":2147483648,"inUse":2147483648,"ceiling":17592186040320,"layers":[{"kind":"ext4","name":"/dev/vdb","bytes":2147483648,"depth":0},{"kind":"disk","name":"vdb","bytes":2147483648,"depth":1,"base":true}],"blockers":[{"reason":"FilesystemErrors","message":"b"}],"warnings":[{"reason":"NudgeRefused","message":"w"}],"lastGrowth":{"at":"2026-01-02T03:04:05Z","from":1073741824,"to":2147483648,"milliseconds":12},"auto":{"limit":4294967296,"rule":"r"}}"#;
 
     fn annotations(report: &str) -> Annotations {
         let values = ["Ok", "CoversCapacity", "Fine.", report].map(String::from);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, Note, annotation};
+use super::{AutoPolicy, Cause, Note, annotation};
 
 pub(crate) type Annotations = BTreeMap<String, String>;
 
@@ -37,6 +37,7 @@ pub(crate) struct Defaults {
     pub widest: Policy,
     /// For a class that names no policy.
     pub class: Policy,
+    pub auto_grow: bool,
 }
 
 /// The settings in force for one claim.
@@ -44,6 +45,7 @@ pub(crate) struct Defaults {
 pub(crate) struct Settings {
     pub policy: Policy,
     pub grow_partition: bool,
+    pub auto: Option<AutoPolicy>,
     /// The values that could not be read.
     pub invalid: Vec<Note>,
 }
@@ -75,6 +77,10 @@ impl Settings {
         Self {
             policy,
             grow_partition: class_allows && claim_allows,
+            auto: defaults
+                .auto_grow
+                .then(|| AutoPolicy::resolve(&mut reader, class, claim))
+                .flatten(),
             invalid: reader.invalid,
         }
     }
@@ -129,6 +135,7 @@ mod tests {
             Defaults {
                 widest: defaults.0,
                 class: defaults.1,
+                auto_grow: false,
             },
             &class,
             &node,

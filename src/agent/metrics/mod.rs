@@ -17,7 +17,7 @@ use prometheus_client::registry::Registry;
 use super::board::Board;
 use crate::model::Growth;
 
-type Resource = [(&'static str, &'static str); 1];
+type Label = [(&'static str, &'static str); 1];
 
 /// The watches without which no volume is served.
 const NODE_WIDE: [&str; 3] = ["pods", "nodes", "storageclasses"];
@@ -26,9 +26,10 @@ pub(super) struct Metrics {
     registry: Registry,
     started: AtomicBool,
     operations: Family<[(&'static str, String); 2], Counter>,
+    requests: Family<Label, Counter>,
     pending_to_grown: Histogram,
-    watches_down: Family<Resource, Gauge>,
-    watch_errors: Family<Resource, Counter>,
+    watches_down: Family<Label, Gauge>,
+    watch_errors: Family<Label, Counter>,
 }
 
 impl Metrics {
@@ -37,6 +38,7 @@ impl Metrics {
             registry: Registry::default(),
             started: AtomicBool::new(false),
             operations: Family::default(),
+            requests: Family::default(),
             pending_to_grown: Histogram::new(exponential_buckets(0.005, 3.0, 12)),
             watches_down: Family::default(),
             watch_errors: Family::default(),
@@ -64,6 +66,11 @@ impl Metrics {
             "Times that a watch broke",
             metrics.watch_errors.clone(),
         );
+        registry.register(
+            "volgrow_auto_requests",
+            "Automatic requests, by result",
+            metrics.requests.clone(),
+        );
         registry.register_collector(Box::new(volumes::Volumes(board)));
         registry.register_collector(Box::new(process::Process));
         metrics
@@ -89,6 +96,10 @@ impl Metrics {
                 .get_or_create(&[("layer", layer.to_string()), ("result", result.into())])
                 .inc();
         }
+    }
+
+    pub(super) fn count_request(&self, result: &'static str) {
+        self.requests.get_or_create(&[("result", result)]).inc();
     }
 
     pub(super) fn time_expansion(&self, took: Duration) {

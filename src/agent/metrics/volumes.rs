@@ -16,7 +16,12 @@ type Size = fn(&Entry) -> Option<Bytes>;
 /// A value, with the label that tells it from the volume's other values, if it has any.
 type Series = (Option<(&'static str, String)>, u64);
 
-const SIZES: [(&str, &str, Size); 5] = [
+const SIZES: [(&str, &str, Size); 6] = [
+    (
+        "volgrow_volume_auto_limit_bytes",
+        "The size at which automatic growth stops.",
+        |entry| Some(entry.findings.report.auto.as_ref()?.limit),
+    ),
     (
         "volgrow_volume_declared_bytes",
         "The size that the volume should have.",

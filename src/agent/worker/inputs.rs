@@ -138,6 +138,7 @@ impl Sources {
             expansion,
             settings,
             restriction: location.restriction,
+            expand_local: args.expand_local,
         };
         Some(Inputs {
             situation,

@@ -1,5 +1,6 @@
 //! Looks after one claim: measure, grow if that is due, report, then prompt Kubernetes.
 
+mod ask;
 mod finish;
 mod grow;
 mod inputs;
@@ -9,7 +10,7 @@ mod publish;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
 pub(super) use inputs::NodeViews;
 
@@ -20,6 +21,7 @@ use super::pods::{ClaimKey, User};
 use super::watch::jittered;
 use crate::claim::{Cause, Conclusion, LastGrowth, Note, Phase, State, Turns};
 use crate::model::Bytes;
+use ask::Asked;
 use inputs::{Inputs, Sources};
 
 /// A healthy volume is measured, never rescanned, this often: ext4 may have recorded an error.
@@ -43,6 +45,7 @@ pub(super) async fn run(
         context,
         sources,
         memory: Memory::default(),
+        filling: Arc::default(),
     };
     worker.follow().await;
     worker.withdraw().await;
@@ -52,6 +55,8 @@ struct Worker {
     context: Arc<Context>,
     sources: Sources,
     memory: Memory,
+    /// Rung by the board when the volume becomes nearly full.
+    filling: Arc<Notify>,
 }
 
 /// All of this may be lost at any instant: it only spares calls and writes.
@@ -65,6 +70,7 @@ struct Memory {
     last_growth: Option<LastGrowth>,
     setback: Option<grow::Setback>,
     refusals: finish::Refusals,
+    unanswered: Option<ask::Unanswered>,
     pen: publish::Pen,
     entry: Option<Arc<Entry>>,
 }
@@ -93,6 +99,7 @@ impl Worker {
                 () = self.context.stopping.cancelled() => return,
                 in_use = self.sources.changed() => if !in_use { return },
                 () = &mut alarm, if last.is_some() => last = None,
+                () = self.filling.notified() => last = None,
             }
         }
     }
@@ -166,6 +173,10 @@ impl Worker {
             }
         }
 
+        let Asked::No { warning, again_in } = self.ask_for_space(inputs, &measured).await else {
+            return HEALTHY_RECHECK;
+        };
+        conclusion.warnings.extend(warning);
         let unwritten = self.publish(inputs, conclusion, Some(&measured)).await;
         let unfinished = match action {
             Some(action) => self.finish(inputs, action).await,
@@ -179,6 +190,7 @@ impl Worker {
         unwritten
             .into_iter()
             .chain(unfinished)
+            .chain(again_in)
             .fold(recheck, Duration::min)
     }
 

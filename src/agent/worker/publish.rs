@@ -10,7 +10,10 @@ use super::inputs::Inputs;
 use super::pace::Pace;
 use super::{Measured, Worker};
 use crate::agent::api::{RequestError, Severity};
-use crate::claim::{Cause, Claim, Conclusion, Note, Phase, Published, Report, Restriction, State};
+use crate::agent::board::{Filesystem, Sample};
+use crate::claim::{
+    AutoSummary, Cause, Claim, Conclusion, Note, Phase, Published, Report, Restriction, State,
+};
 
 const FIRST_REWRITE: Duration = Duration::from_secs(1);
 
@@ -37,7 +40,14 @@ impl Worker {
             .and_then(|m| m.usage)
             .filter(|_| situation.restriction != Some(Restriction::Shared));
         let key = (claim.namespace.clone(), claim.name.clone());
-        let filesystem = usage.map(|usage| (inputs.mount.clone(), usage));
+        let filesystem = usage.map(|usage| Filesystem {
+            mount: inputs.mount.clone(),
+            alarm: situation
+                .settings
+                .auto
+                .map(|auto| (auto.threshold, Arc::clone(&self.filling))),
+            sample: Sample::of(usage),
+        });
         self.memory.entry = Some(self.context.board.post(key, findings.clone(), filesystem));
 
         let standing = Published::read(&claim.annotations, &claim.uid).ok();
@@ -121,6 +131,10 @@ impl Worker {
                 .collect(),
             warnings: conclusion.warnings,
             last_growth: self.memory.last_growth,
+            auto: situation.settings.auto.map(|auto| AutoSummary {
+                limit: auto.limit,
+                rule: auto.to_string(),
+            }),
         };
         Published::new(conclusion.state, conclusion.headline, report)
     }
@@ -134,13 +148,18 @@ impl Worker {
         if written.state == State::Blocked && !was_blocked {
             self.emit(claim, Severity::Warning, headline.clone());
         }
-        let is_new =
-            |note: &Note| before.is_none_or(|before| !before.report.warnings.contains(note));
+        // A refusal quotes a quota's use, which changes; each invalid setting is news of its own.
+        let same =
+            |a: &Note, b: &Note| a == b || (a.reason == b.reason && !a.is(Cause::InvalidSetting));
+        let is_new = |note| {
+            before.is_none_or(|before| !before.report.warnings.iter().any(|old| same(old, note)))
+        };
+        let is_announced = |note: &Note| Cause::ANNOUNCED.into_iter().any(|cause| note.is(cause));
         for warning in written
             .report
             .warnings
             .iter()
-            .filter(|w| w.is(Cause::InvalidSetting) && is_new(w))
+            .filter(|w| is_announced(w) && is_new(w))
         {
             self.emit(claim, Severity::Warning, warning.clone());
         }

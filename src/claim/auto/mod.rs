@@ -1,0 +1,217 @@
+//! Whether to raise a claim's request before its volume fills. Money is at stake, so every doubt
+//! means no.
+
+mod policy;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use policy::{AutoPolicy, Threshold};
+
+use super::{Cause, Claim, Note, Phase, Policy, Situation, Source, annotation};
+use crate::model::{Assessment, Bytes, Coverage, Reason, Usage, Verdict};
+
+/// The record that is written in the same patch as an automatic request.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct LastRequest {
+    pub claim_uid: String,
+    pub at: Timestamp,
+    pub from: Bytes,
+    pub to: Bytes,
+    /// The filesystem's size then. Until that rises, a shortage is still the same one.
+    pub filesystem: Bytes,
+}
+
+impl LastRequest {
+    /// A record that came along in a clone or backup is not this claim's.
+    pub(crate) fn read(claim: &Claim) -> Result<Option<Self>, Note> {
+        let key = annotation::AUTO_LAST_REQUEST;
+        let record = claim
+            .annotations
+            .get(key)
+            .map(|json| serde_json::from_str::<Self>(json))
+            .transpose();
+        let record = record.map_err(|_| {
+            Note::new(
+                Cause::InvalidSetting,
+                format!("The claim's {key} is malformed: remove it to resume automatic growth."),
+            )
+        })?;
+        Ok(record.filter(|record| record.claim_uid == claim.uid))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Auto {
+    /// Nothing to ask for, or nothing to add to what the report says anyway.
+    Idle,
+    /// No request, for a reason worth reporting.
+    Hold(Note),
+    /// The same, but only for this long.
+    CoolDown(Note, Duration),
+    Ask(LastRequest),
+}
+
+pub(crate) fn decide(
+    situation: &Situation,
+    found: &Assessment,
+    usage: Option<Usage>,
+    now: Timestamp,
+) -> Auto {
+    let Situation {
+        claim,
+        volume,
+        settings,
+        ..
+    } = situation;
+    let Some(policy) = settings
+        .auto
+        .filter(|_| !volume.raw_block && situation.restriction.is_none())
+    else {
+        return Auto::Idle;
+    };
+    if let Some(why) = left_alone(situation, policy) {
+        return Auto::Hold(Note::new(
+            Cause::AutoLeftAlone,
+            format!("The claim is not grown automatically: {why}."),
+        ));
+    }
+    let current = claim.request.max(claim.capacity).max(volume.capacity);
+    if current >= policy.limit {
+        let message = format!(
+            "The claim has reached its automatic limit of {}; raise the limit or free space.",
+            policy.limit
+        );
+        return Auto::Hold(Note::new(Cause::AutoLimitReached, message));
+    }
+    let (Some(usage), Some(coverage)) = (usage, found.coverage) else {
+        return Auto::Idle;
+    };
+    if !policy.threshold.is_crossed(usage) || !is_at_rest(situation, found, coverage) {
+        return Auto::Idle;
+    }
+
+    let to = current
+        .saturating_add(policy.step_from(current))
+        .min(policy.limit)
+        .min(room(situation, found, coverage));
+    if to <= current {
+        let message = format!(
+            "The volume is nearly full, and its disk or filesystem has no room beyond {current}."
+        );
+        return Auto::Hold(Note::new(Cause::AutoNoRoom, message));
+    }
+    if let Some(hold) = after_last_request(claim, policy, usage, now) {
+        return hold;
+    }
+    if settings.policy != Policy::Grow {
+        let message = format!(
+            "The volume is nearly full; volgrow would ask for {to}, but its policy is observe."
+        );
+        return Auto::Hold(Note::new(Cause::AutoWouldRequest, message));
+    }
+    Auto::Ask(LastRequest {
+        claim_uid: claim.uid.clone(),
+        at: now,
+        from: current,
+        to,
+        filesystem: usage.total,
+    })
+}
+
+fn left_alone(
+    Situation {
+        claim,
+        volume,
+        expand_local,
+        ..
+    }: &Situation,
+    policy: AutoPolicy,
+) -> Option<String> {
+    if let Some(prefix) = claim.other_autoscaler {
+        Some(format!(
+            "it has another autoscaler's annotations ({prefix})"
+        ))
+    } else if let Some(operator) = claim.operator.as_ref().filter(|_| !policy.operator_owned) {
+        Some(format!("its size is set by {operator}"))
+    } else if volume.source.is_unexpandable() {
+        Some("Kubernetes cannot expand in-tree iscsi and fc volumes".into())
+    } else if matches!(volume.source, Source::Local { .. })
+        && !(*expand_local && volume.pinned && claim.allocated.is_none())
+    {
+        Some("a local volume needs --expand-local, affinity to one node, and no status.allocatedResources".into())
+    } else {
+        None
+    }
+}
+
+/// Whether the volume has all that was asked for so far, and could take more.
+fn is_at_rest(situation: &Situation, found: &Assessment, coverage: Coverage) -> bool {
+    let Situation {
+        claim,
+        volume,
+        expansion,
+        ..
+    } = situation;
+    let under_way = expansion.phase != Phase::Settled
+        || claim.resize_status.is_some()
+        || claim.request > claim.capacity;
+    // A driver has the passphrase that the agent lacks.
+    let is_drivers = |reason| reason == Reason::PassphraseNeeded && volume.source.has_driver();
+    found.verdict != Verdict::Unknown
+        && !under_way
+        && expansion.is_honoured_by(coverage.in_use)
+        && found
+            .blockers
+            .iter()
+            .all(|blocker| is_drivers(blocker.reason))
+}
+
+/// The most that a request could bring.
+fn room(situation: &Situation, found: &Assessment, coverage: Coverage) -> Bytes {
+    let ceiling = found.ceiling.unwrap_or(Bytes(u64::MAX));
+    match situation.volume.source {
+        // Nobody grows a local disk on request.
+        Source::Local { .. } => ceiling.min(coverage.base),
+        _ => ceiling,
+    }
+}
+
+fn after_last_request(
+    claim: &Claim,
+    policy: AutoPolicy,
+    usage: Usage,
+    now: Timestamp,
+) -> Option<Auto> {
+    let last = match LastRequest::read(claim) {
+        Ok(last) => last?,
+        Err(malformed) => return Some(Auto::Hold(malformed)),
+    };
+    if usage.total <= last.filesystem {
+        let message = format!(
+            "The last automatic request, for {}, brought no space; find out why, then remove {} to allow another.",
+            last.to,
+            annotation::AUTO_LAST_REQUEST
+        );
+        return Some(Auto::Hold(Note::new(Cause::AutoGainedNothing, message)));
+    }
+    let until = last
+        .at
+        .checked_add(policy.cooldown)
+        .unwrap_or(Timestamp::MAX);
+    let left = Duration::try_from(now.duration_until(until))
+        .ok()
+        .filter(|left| !left.is_zero())?;
+    let message = format!(
+        "The volume is nearly full, and the next automatic request must wait until {until:.0}."
+    );
+    Some(Auto::CoolDown(
+        Note::new(Cause::AutoCoolingDown, message),
+        left,
+    ))
+}
