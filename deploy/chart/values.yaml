@@ -26,6 +26,8 @@ defaultPolicy: grow
 nudge: true
 # Raise a local PV's capacity to its claim's request once the disk covers it.
 expandLocal: false
+# Raise the request of a nearly full claim whose class has volgrow.io/auto-limit.
+autoGrow: false
 # Trust that the nodes' kernels have the ext4 resize fixes that their version numbers lack.
 assumeBackports: false
 

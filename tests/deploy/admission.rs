@@ -122,6 +122,46 @@ fn on_claims_only_the_report() {
 
 #[test]
 #[ignore = "needs the lab: scripts/test deploy"]
+fn with_auto_grow_a_request_may_only_rise() {
+    let api = ControlPlane::start();
+    api.add_node(NODE);
+    api.install_chart(&["--set=autoGrow=true"]);
+    let (token, ns) = (api.agent_token(NODE), api.namespace());
+    let claim = local_claim(&ns, |_| ());
+    let patch = |body: Value| {
+        api.request_as(&token, "PATCH", &claim.path(), &body)
+            .map(drop)
+            .map_err(|error| error.message)
+    };
+    let request = |size: &str| json!({"spec": {"resources": {"requests": {"storage": size}}}});
+    let label = json!({"metadata": {"labels": {"a": "b"}}});
+    eventually("the policy to apply", || {
+        let reply = api.request_as(
+            &token,
+            "PATCH",
+            &format!("{}?dryRun=All", claim.path()),
+            &label,
+        );
+        reply.is_err_and(|error| error.message.contains("may not change labels"))
+    });
+
+    assert_eq!(patch(request("9Gi")), Ok(()));
+    assert_eq!(
+        patch(annotation("volgrow.io/auto-last-request", "{}")),
+        Ok(())
+    );
+
+    // Kubernetes itself would allow this, since it is still above the claim's capacity.
+    assert!(patch(request("9G")).unwrap_err().contains("may not lower"));
+    assert!(
+        patch(annotation("volgrow.io/auto-limit", "1Pi"))
+            .unwrap_err()
+            .contains("no annotation but")
+    );
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test deploy"]
 fn on_volumes_only_a_rising_capacity() {
     let ns = ControlPlane::shared().namespace();
     let claim = local_claim(&ns, |volume| {

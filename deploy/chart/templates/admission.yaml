@@ -6,9 +6,24 @@
       expression: object.spec == oldObject.spec
 ---
 {{- $report := list "volgrow.io/state" "volgrow.io/reason" "volgrow.io/message" "volgrow.io/report" }}
+{{- $asks := and .Values.autoGrow (eq .Values.policy "grow") }}
+{{- if $asks }}
+{{- $report = append $report "volgrow.io/auto-last-request" }}
+{{- end }}
 {{ include "volgrow.admission" (dict "root" . "resource" "persistentvolumeclaims" "annotations" $report) }}
+    {{- if $asks }}
+    - message: volgrow may change nothing in a claim's spec but its storage request
+      expression: >-
+        dyn(object.spec).all(field, field in dyn(oldObject.spec)) &&
+        dyn(oldObject.spec).all(field, field == 'resources' ||
+        (field in dyn(object.spec) && dyn(object.spec)[field] == dyn(oldObject.spec)[field]))
+    - message: volgrow may not lower a claim's request
+      expression: >-
+        !quantity(dyn(object.spec).resources.requests.storage).isLessThan(quantity(dyn(oldObject.spec).resources.requests.storage))
+    {{- else }}
     - message: volgrow may not change a claim's spec
       expression: object.spec == oldObject.spec
+    {{- end }}
 ---
 {{ include "volgrow.admission" (dict "root" . "resource" "persistentvolumes" "annotations" (list)) }}
     - message: volgrow may write only to local volumes

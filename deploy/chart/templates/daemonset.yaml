@@ -53,6 +53,9 @@ spec:
             {{- if .Values.expandLocal }}
             - --expand-local
             {{- end }}
+            {{- if .Values.autoGrow }}
+            - --auto-grow
+            {{- end }}
             {{- if .Values.assumeBackports }}
             - --assume-backports
             {{- end }}
