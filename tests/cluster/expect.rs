@@ -2,21 +2,18 @@
 
 use std::time::Duration;
 
-use volgrow_lab::{Claim, Namespace, Pod, Write, eventually, eventually_within};
+use volgrow_lab::{Claim, Namespace, Pod, Write, eventually};
 
 use crate::cluster;
 
-/// Kubelet's periodic sync of a new pod is 60 to 90 s away, so it cannot explain what comes sooner.
-const BEFORE_THE_PERIODIC_SYNC: Duration = Duration::from_secs(30);
 /// Many times what the agent needs to react, and kubelet to repeat a loop.
 pub const A_WHILE: Duration = Duration::from_secs(5);
 
-/// The claim's status reaches `size` on the agent's nudge, and nothing complains.
+/// The claim's status reaches `size` on the agent's nudge, and nothing complains. This kubelet's
+/// periodic sync is an hour away.
 #[track_caller]
 pub fn completion(ns: &Namespace, claim: &Claim, pod: &Pod, size: u64) {
-    eventually_within(BEFORE_THE_PERIODIC_SYNC, "the status to follow", || {
-        claim.capacity() == size
-    });
+    claim.wait_for_capacity(size);
     space(pod, size);
     let writes = ns.audit();
     let nudge = writes.iter().rposition(is_nudge).expect("a nudge");

@@ -7,6 +7,7 @@
     clippy::indexing_slicing
 )]
 
+mod auto_grow;
 mod driver;
 mod expect;
 mod growth;
@@ -19,5 +20,5 @@ mod staying_out;
 use volgrow_lab::Cluster;
 
 fn cluster() -> &'static Cluster {
-    Cluster::shared_with(&["--set=expandLocal=true"])
+    Cluster::shared_with(&["--set=expandLocal=true", "--set=autoGrow=true"])
 }

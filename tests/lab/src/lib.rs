@@ -4,6 +4,7 @@
 //! [`Cluster`]. Every function panics, with what is needed
 //! to see why, when its step fails. Nothing that the lab starts outlives the test process.
 
+mod bare;
 mod cluster;
 mod control_plane;
 mod csi;
@@ -17,6 +18,7 @@ mod wait;
 pub mod wire;
 mod writer;
 
+pub use bare::{AgentProcess, BareNode, BareVolume, Image, driverless_csi};
 pub use cluster::{Agent, Cluster, KUBELET_ROOT, NODE};
 pub use control_plane::{ApiError, ControlPlane, Write};
 pub use csi::{CsiVolume, Expand};

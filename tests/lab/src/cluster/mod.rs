@@ -47,6 +47,8 @@ impl Deref for Cluster {
 
 impl Cluster {
     /// The cluster that all tests of this program share, with volgrow installed from the chart.
+    ///
+    /// Its kubelet syncs pods only hourly, so a claim that completes was prompted to.
     pub fn shared() -> &'static Self {
         Self::shared_with(&[])
     }
@@ -55,7 +57,7 @@ impl Cluster {
     pub fn shared_with(helm_arguments: &[&str]) -> &'static Self {
         static SHARED: OnceLock<Result<Cluster, String>> = OnceLock::new();
         host::start_once(&SHARED, || {
-            let cluster = Self::start(helm_arguments);
+            let cluster = Self::start(helm_arguments, "1h");
             cluster.helm(&[]);
             cluster
         })
@@ -64,10 +66,10 @@ impl Cluster {
     /// A shared cluster of stock Kubernetes: volgrow is not installed until [`helm`](Self::helm) is called.
     pub fn stock() -> &'static Self {
         static SHARED: OnceLock<Result<Cluster, String>> = OnceLock::new();
-        host::start_once(&SHARED, || Self::start(&[]))
+        host::start_once(&SHARED, || Self::start(&[], "1m"))
     }
 
-    fn start(helm_arguments: &[&str]) -> Self {
+    fn start(helm_arguments: &[&str], pod_sync_period: &str) -> Self {
         let sandbox = Arc::new(Sandbox::with_own_network());
         let (guest, plane) = std::thread::scope(|scope| {
             let guest = scope.spawn(|| node::boot(Arc::clone(&sandbox)));
@@ -85,7 +87,7 @@ impl Cluster {
             guest,
             agent: Arc::new(agent::Installation::new(helm_arguments)),
         };
-        cluster.configure_kubelet();
+        cluster.configure_kubelet(pod_sync_period);
         cluster.start_kubelet();
         eventually("the node to be ready", || {
             if cluster

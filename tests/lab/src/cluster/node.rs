@@ -74,19 +74,20 @@ fn pack_workload_image(root: &Path, archive: &Path) {
 }
 
 impl Cluster {
-    pub(super) fn configure_kubelet(&self) {
+    pub(super) fn configure_kubelet(&self, pod_sync_period: &str) {
         let authority = fs::read_to_string(self.path("certs/apiserver.crt")).unwrap();
         self.guest.write("/etc/kubelet/ca.crt", authority);
         self.guest.write(
             "/etc/kubelet/kubeconfig",
             kubeconfig(API_SERVER, "ca.crt", "kubelet"),
         );
-        // Pod syncs and the volume manager keep their stock timing. Only bookkeeping is calmed.
+        // The volume manager keeps its stock timing. Only bookkeeping is calmed.
         let config = json!({
             "apiVersion": "kubelet.config.k8s.io/v1beta1",
             "kind": "KubeletConfiguration",
             "authentication": {"anonymous": {"enabled": true}, "webhook": {"enabled": false}},
             "authorization": {"mode": "AlwaysAllow"},
+            "syncFrequency": pod_sync_period,
             "cgroupDriver": "cgroupfs",
             "containerRuntimeEndpoint": "unix:///run/containerd/containerd.sock",
             "makeIPTablesUtilChains": false,

@@ -196,7 +196,9 @@ impl ControlPlane {
 
     /// Lets tests play both modes of the expansion protocol on every version.
     pub(crate) fn feature_gates(&self) -> Option<&'static str> {
-        (self.minor() < 32).then_some("--feature-gates=RecoverVolumeExpansionFailure=true")
+        (self.minor() < 33).then_some(
+            "--feature-gates=RecoverVolumeExpansionFailure=true,InPlacePodVerticalScaling=true",
+        )
     }
 
     /// 34 for Kubernetes 1.34. `VOLGROW_LAB_KUBERNETES` picks the version.

@@ -134,6 +134,7 @@ impl Pod {
         );
     }
 
+    /// Also waits until kubelet has done with starting the pod.
     #[track_caller]
     pub fn wait_until_writing(&self) {
         eventually("the pod's first write", || {
@@ -142,6 +143,8 @@ impl Pod {
         eventually("the pod to be running", || {
             self.get()["status"]["phase"] == "Running"
         });
+        // Kubelet syncs a pod a few more times as it starts, and would notice an expansion unprompted.
+        std::thread::sleep(std::time::Duration::from_secs(4));
     }
 
     /// What the writer has done, at most a moment ago.

@@ -1,0 +1,221 @@
+//! When the agent asks for more space, and when it does not.
+
+use serde_json::{Value, json};
+use volgrow_lab::{
+    BareNode, BareVolume, Claim, GIB, Image, MIB, Mode, Namespace, Source, bytes_of,
+    driverless_csi, eventually,
+};
+
+use crate::{A_WHILE, agent_writes, plane};
+
+fn limited(node: &BareNode, ns: &Namespace, limit: &str) -> BareVolume {
+    let claim = ns
+        .claim(driverless_csi(), GIB)
+        .class_annotation("volgrow.io/auto-limit", limit)
+        .create();
+    node.mount(claim, Image::xfs(GIB), "csi", "/mount")
+}
+
+fn request(claim: &Claim) -> u64 {
+    bytes_of(&claim.get()["spec"]["resources"]["requests"]["storage"]).unwrap()
+}
+
+/// Plays the controller and kubelet.
+fn grant(volume: &BareVolume, size: u64) {
+    volume.image.resize(size);
+    volume.claim.controller(Mode::Recovery).start();
+    volume
+        .claim
+        .controller(Mode::Recovery)
+        .finish_without_node();
+    eventually("the growth", || volume.claim.report()["inUse"] == size);
+}
+
+#[track_caller]
+fn warning(claim: &Claim, reason: &str) -> String {
+    eventually(reason, || {
+        let warnings = claim.report()["warnings"].as_array()?.clone();
+        Some(
+            warnings
+                .iter()
+                .find(|warning| warning["reason"] == reason)?["message"]
+                .to_string(),
+        )
+    })
+}
+
+#[track_caller]
+fn one_event(claim: &Claim, reason: &str) {
+    let count = || {
+        claim
+            .events()
+            .iter()
+            .filter(|event| event.reason == reason)
+            .count()
+    };
+    eventually(reason, || count() > 0);
+    std::thread::sleep(A_WHILE);
+    assert_eq!(count(), 1, "{reason}");
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test agent"]
+fn one_shortage_is_one_request_and_the_cooldown_survives_a_restart() {
+    let (node, ns) = (BareNode::new(plane()), plane().namespace());
+    let volume = limited(&node, &ns, "2560Mi");
+    let claim = &volume.claim;
+    let agent = node.agent(&["--auto-grow"]);
+    eventually("the policy in the report", || {
+        claim.report()["auto"]["limit"] == 2560 * MIB
+    });
+
+    node.fill(&volume);
+    eventually("the request", || request(claim) == 2 * GIB);
+    one_event(claim, "RequestRaised");
+    drop(agent);
+    let agent = node.agent(&["--auto-grow"]);
+    std::thread::sleep(A_WHILE);
+    assert_eq!(request(claim), 2 * GIB);
+
+    grant(&volume, 2 * GIB);
+    node.fill(&volume);
+    warning(claim, "AutoCoolingDown");
+    assert_eq!(request(claim), 2 * GIB);
+
+    claim.annotate("volgrow.io/auto-cooldown", "1s");
+    eventually("a request up to the limit", || request(claim) == 2560 * MIB);
+    grant(&volume, 2560 * MIB);
+    node.fill(&volume);
+    one_event(claim, "AutoLimitReached");
+    assert!(
+        agent
+            .http("/metrics")
+            .1
+            .contains("reason=\"AutoLimitReached\"} 1")
+    );
+    assert_eq!(request(claim), 2560 * MIB);
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test agent"]
+fn a_shortage_of_inodes_counts_too() {
+    let (node, ns) = (BareNode::new(plane()), plane().namespace());
+    let volume = limited(&node, &ns, "9Gi");
+    volume
+        .claim
+        .annotate("volgrow.io/auto-min-free-inodes", "90%");
+    node.sh(&format!("xfs_growfs -m 1 {}", volume.path));
+    let _agent = node.agent(&["--auto-grow"]);
+    volume.claim.wait_for_state("Ok");
+    assert_eq!(request(&volume.claim), GIB);
+
+    node.sh(&format!("cd {}; touch {{1..5000}}", volume.path));
+
+    eventually("the request", || request(&volume.claim) == 2 * GIB);
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test agent"]
+fn a_quotas_refusal_is_reported_once_and_not_hammered() {
+    let (node, ns) = (BareNode::new(plane()), plane().namespace());
+    let volume = limited(&node, &ns, "9Gi");
+    let metadata = json!({"namespace": ns.name(), "name": "storage"});
+    let hard = json!({"requests.storage": "1536Mi"});
+    plane().create(&json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": {"hard": hard}}));
+    let quota = format!("/api/v1/namespaces/{}/resourcequotas/storage", ns.name());
+    eventually("the quota to count", || {
+        plane().get(&quota)["status"]["used"]["requests.storage"] == "1Gi"
+    });
+    node.fill(&volume);
+
+    let agent = node.agent(&["--auto-grow"]);
+
+    assert!(warning(&volume.claim, "AutoRequestRefused").contains("exceeded quota"));
+    one_event(&volume.claim, "AutoRequestRefused");
+    assert_eq!(agent_writes(&ns, "persistentvolumeclaims"), 2);
+    drop(agent);
+    let _restarted = node.agent(&["--auto-grow"]);
+    one_event(&volume.claim, "AutoRequestRefused");
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test agent"]
+fn claims_that_are_not_the_agents_to_grow_say_why() {
+    let (node, ns) = (BareNode::new(plane()), plane().namespace());
+    let cases = [
+        (
+            json!({"annotations": {"volgrow.io/policy": "observe"}}),
+            "AutoWouldRequest",
+            "would ask for 2Gi",
+        ),
+        (
+            json!({"annotations": {"resize.topolvm.io/storage_limit": "5Gi"}}),
+            "AutoLeftAlone",
+            "another autoscaler",
+        ),
+        (
+            json!({"labels": {"cnpg.io/cluster": "pg"}}),
+            "AutoLeftAlone",
+            "CloudNativePG Cluster pg",
+        ),
+        (
+            json!({"annotations": {"volgrow.io/auto-step": "20"}}),
+            "InvalidSetting",
+            "did you mean 20Gi?",
+        ),
+    ];
+    let volumes = cases.each_ref().map(|(metadata, ..)| {
+        let volume = limited(&node, &ns, "9Gi");
+        plane().patch(&volume.claim.path(), &json!({"metadata": metadata}));
+        node.fill(&volume);
+        volume
+    });
+
+    let _agent = node.agent(&["--auto-grow"]);
+
+    for (volume, (_, reason, words)) in volumes.iter().zip(&cases) {
+        assert!(warning(&volume.claim, reason).contains(words));
+        assert_eq!(request(&volume.claim), GIB);
+    }
+    one_event(&volumes[3].claim, "InvalidSetting");
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test agent"]
+fn without_the_flag_a_class_cannot_turn_it_on() {
+    let (node, ns) = (BareNode::new(plane()), plane().namespace());
+    let volume = limited(&node, &ns, "9Gi");
+    node.fill(&volume);
+
+    let _agent = node.agent(&[]);
+
+    volume.claim.wait_for_state("Ok");
+    assert_eq!(
+        (request(&volume.claim), &volume.claim.report()["auto"]),
+        (GIB, &Value::Null)
+    );
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test agent"]
+fn a_local_volume_asks_only_for_what_its_disk_has() {
+    let (node, ns) = (BareNode::new(plane()), plane().namespace());
+    let claim = ns
+        .claim(Source::local("/dev/absent"), GIB)
+        .class_annotation("volgrow.io/auto-limit", "9Gi");
+    let claim = claim.edit_volume(|volume| {
+        volume["spec"]["nodeAffinity"]["required"]["nodeSelectorTerms"][0]["matchExpressions"][0]
+            ["values"] = json!([node.name]);
+    });
+    let volume = node.mount(claim.create(), Image::xfs(GIB), "local-volume", "");
+    node.fill(&volume);
+    let _agent = node.agent(&["--auto-grow", "--expand-local"]);
+    warning(&volume.claim, "AutoNoRoom");
+
+    volume.image.resize(1536 * MIB);
+
+    eventually("the capacity", || {
+        volume.claim.volume_capacity() == 1536 * MIB
+    });
+    assert_eq!(request(&volume.claim), 1536 * MIB);
+}

@@ -1,0 +1,68 @@
+//! What `/metrics` says of real volumes.
+
+use volgrow_lab::{BareNode, GIB, Image, MIB, Mode, driverless_csi, eventually};
+
+use crate::plane;
+
+/// The value of the first series whose line has all these words.
+fn value(metrics: &str, words: &[&str]) -> Option<f64> {
+    let mut series = metrics.lines().filter(|line| !line.starts_with('#'));
+    let line = series.find(|line| words.iter().all(|word| line.contains(word)))?;
+    line.rsplit(' ').next()?.parse().ok()
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test agent"]
+fn a_volumes_series_follow_it_and_leave_with_it() {
+    let (node, ns) = (BareNode::new(plane()), plane().namespace());
+    let volume = node.volume(&ns, 320 * MIB);
+    let (raw, image) = (
+        ns.claim(driverless_csi(), GIB).block().create(),
+        Image::blank(GIB),
+    );
+    let _raw_pod = node.map(&raw, &image);
+    let agent = node.agent(&[]);
+    let scrape = |words: &[&str]| value(&agent.http("/metrics").1, words);
+    let of_volume = |metric: &str| scrape(&[metric, volume.claim.name()]);
+
+    volume.claim.expand(GIB, Mode::Recovery);
+    eventually("the shortfall", || {
+        of_volume("shortfall_bytes") == Some((704 * MIB) as f64)
+    });
+    assert_eq!(of_volume("state=\"Waiting\""), Some(1.0));
+    volume.image.resize(GIB);
+    eventually("the growth", || {
+        of_volume("measured_bytes") == Some(GIB as f64)
+    });
+
+    assert_eq!(
+        [of_volume("shortfall_bytes"), of_volume("state=\"Waiting\"")],
+        [Some(0.0); 2]
+    );
+    assert!(of_volume("free_bytes") > Some((900 * MIB) as f64));
+    assert_eq!(
+        scrape(&["volgrow_operations_total{layer=\"xfs\",result=\"grown\"}"]),
+        Some(1.0)
+    );
+    assert_eq!(
+        scrape(&["volgrow_pending_to_grown_seconds_count"]),
+        Some(1.0)
+    );
+    for metric in ["resident_memory_bytes", "virtual_memory_bytes", "open_fds"] {
+        assert!(scrape(&["process_", metric]) > Some(0.0), "{metric}");
+    }
+    assert!(scrape(&["process_cpu_seconds_total"]).is_some());
+    // A raw volume's free space is unknown, which is not zero.
+    assert_eq!(
+        [
+            scrape(&["declared_bytes", raw.name()]),
+            scrape(&["free_bytes", raw.name()])
+        ],
+        [Some(GIB as f64), None]
+    );
+
+    volume.pod.delete();
+    eventually("the series to go", || {
+        scrape(&[volume.claim.name()]).is_none()
+    });
+}

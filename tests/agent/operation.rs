@@ -1,0 +1,157 @@
+//! The agent as a service: logs, health, signals, outages and load.
+
+use serde_json::json;
+use volgrow_lab::{BareNode, ControlPlane, GIB, MIB, Mode, eventually};
+
+use crate::{A_WHILE, agent_writes, plane};
+
+#[test]
+#[ignore = "needs the lab: scripts/test agent"]
+fn each_change_is_logged_before_and_after_and_sigterm_is_clean() {
+    let (node, ns) = (BareNode::new(plane()), plane().namespace());
+    let volume = node.volume(&ns, 320 * MIB);
+    let mut agent = node.agent(&[]);
+    assert_eq!(agent.http("/livez").0, 200);
+    volume.image.resize(GIB);
+    volume.claim.expand(GIB, Mode::Recovery);
+    eventually("the nudge", || volume.pod.annotation("volgrow.io/nudge"));
+
+    agent.signal("TERM");
+
+    assert_eq!(agent.process.wait().unwrap().code(), Some(0));
+    let records = agent.records();
+    let told: Vec<_> = records
+        .iter()
+        .map(|record| record["message"].as_str().unwrap())
+        .filter(|&m| m != "reported")
+        .collect();
+    let changes = [
+        "growing",
+        "grew",
+        "growing",
+        "grew",
+        "nudging kubelet",
+        "nudged kubelet",
+    ];
+    assert_eq!((told[0], told.last()), ("starting", Some(&"stopped")));
+    assert_eq!(
+        told.iter()
+            .filter(|m| changes.contains(m))
+            .copied()
+            .collect::<Vec<_>>(),
+        changes
+    );
+    let grew = records
+        .iter()
+        .rfind(|record| record["message"] == "grew")
+        .unwrap();
+    assert_eq!((&grew["kind"], &grew["to"]), (&json!("xfs"), &json!(GIB)));
+    assert_eq!(grew["span"]["name"], volume.claim.name());
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test agent"]
+fn an_idle_agent_writes_nothing_and_holds_nothing_also_after_a_kill() {
+    let (node, ns) = (BareNode::new(plane()), plane().namespace());
+    let volume = node.volume(&ns, 320 * MIB);
+    volume.image.resize(GIB);
+    plane().patch(
+        &volume.claim.volume_path(),
+        &json!({"spec": {"capacity": {"storage": "1Gi"}}}),
+    );
+    let killed = node.agent(&[]);
+    eventually("the growth", || {
+        volume.claim.report()["lastGrowth"]["to"] == GIB
+    });
+    drop(killed);
+    let writes = agent_writes(&ns, "persistentvolumeclaims");
+
+    let agent = node.agent(&[]);
+
+    eventually("the volume to be measured", || {
+        agent.http("/metrics").1.contains(volume.claim.name())
+    });
+    std::thread::sleep(A_WHILE);
+    assert_eq!(agent_writes(&ns, "persistentvolumeclaims"), writes);
+    let open = node.sh(&format!("ls -l /proc/{}/fd", agent.process.id()));
+    assert!(
+        !open.contains(&node.root) && !open.contains("loop"),
+        "{open}"
+    );
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test agent"]
+fn a_frozen_filesystem_delays_no_other() {
+    let (node, ns) = (BareNode::new(plane()), plane().namespace());
+    let [frozen, healthy] = [(); 2].map(|()| node.volume(&ns, 320 * MIB));
+    let _agent = node.agent(&[]);
+    // The thaw comes in any case: a frozen filesystem would outlive a failed test.
+    node.sh(&format!(
+        "fsfreeze --freeze {0}; setsid sh -c 'timeout 60 sh -c \"until test -e thaw; do sleep 0.1; done\"; fsfreeze --unfreeze {0}' >/dev/null 2>&1 &",
+        frozen.path
+    ));
+    let expand = |volume: &volgrow_lab::BareVolume| {
+        volume.image.resize(GIB);
+        volume.claim.expand(GIB, Mode::Recovery);
+    };
+
+    expand(&frozen);
+    frozen.claim.wait_for_state("Growing");
+    expand(&healthy);
+
+    eventually("the healthy one's nudge", || {
+        healthy.pod.annotation("volgrow.io/nudge")
+    });
+    assert_eq!(frozen.pod.annotation("volgrow.io/nudge"), None);
+    node.sh("touch thaw");
+    eventually("the frozen one's nudge", || {
+        frozen.pod.annotation("volgrow.io/nudge")
+    });
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test agent"]
+fn the_agent_outlasts_an_api_server_restart() {
+    let plane: &ControlPlane = Box::leak(Box::new(ControlPlane::start()));
+    plane.install_chart(&[]);
+    let (node, ns) = (BareNode::new(plane), plane.namespace());
+    let volume = node.volume(&ns, 320 * MIB);
+    let agent = node.agent(&[]);
+    volume.claim.wait_for_state("Ok");
+
+    plane.stop_api_server();
+    eventually("the agent to notice", || agent.http("/readyz").0 == 503);
+    assert_eq!(agent.http("/livez").0, 200);
+    plane.start_api_server();
+    volume.image.resize(GIB);
+    volume.claim.expand(GIB, Mode::Recovery);
+
+    eventually("the nudge", || volume.pod.annotation("volgrow.io/nudge"));
+    assert_eq!(agent.http("/readyz").0, 200);
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test agent"]
+fn hundreds_of_watches_share_a_few_connections_and_block_no_write() {
+    let (node, ns) = (BareNode::new(plane()), plane().namespace());
+    let crowd = ns.pod(json!({"emptyDir": {}})).edit(|pod| {
+        pod["spec"]["nodeName"] = node.name.as_str().into();
+        let claims = (0..250).map(|n| json!({"name": format!("v{n}"), "persistentVolumeClaim": {"claimName": format!("c{n}")}}));
+        pod["spec"]["volumes"].as_array_mut().unwrap().extend(claims);
+    });
+    let _crowd = crowd.create();
+    let agent = node.agent(&[]);
+
+    let volume = node.volume(&ns, 320 * MIB);
+    volume.image.resize(GIB);
+    volume.claim.expand(GIB, Mode::Recovery);
+
+    eventually("the nudge", || volume.pod.annotation("volgrow.io/nudge"));
+    let mine = format!(
+        "ss -Htnp state established | grep -c pid={},",
+        agent.process.id()
+    );
+    let connections: usize = node.sh(&mine).parse().unwrap();
+    assert!(connections <= 8, "{connections}");
+}

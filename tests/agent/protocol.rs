@@ -1,0 +1,334 @@
+//! What the agent makes of each state that a claim can be in.
+
+use serde_json::{Value, json};
+use volgrow_lab::{BareNode, BareVolume, GIB, Image, MIB, Mode, Source, eventually};
+
+use crate::{A_WHILE, agent_writes, plane, wait_for_reason};
+
+const NUDGE: &str = "volgrow.io/nudge";
+
+fn set_status(volume: &BareVolume, status: &Value) {
+    plane().patch(
+        &format!("{}/status", volume.claim.path()),
+        &json!({"status": status}),
+    );
+}
+
+fn raise_volume(volume: &BareVolume, annotations: &Value) {
+    volume.image.resize(GIB);
+    volume.claim.request(GIB);
+    let raised = json!({"metadata": {"annotations": annotations}, "spec": {"capacity": {"storage": "1073741824000m"}}});
+    plane().patch(&volume.claim.volume_path(), &raised);
+}
+
+#[track_caller]
+fn wait_for_growth(node: &BareNode, volume: &BareVolume) {
+    eventually("the growth", || node.filesystem_size(volume) > 900 * MIB);
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test agent"]
+fn every_form_of_pending_is_grown_reported_and_nudged() {
+    let (node, ns) = (BareNode::new(plane()), plane().namespace());
+    let volumes: [BareVolume; 4] = std::array::from_fn(|_| node.volume(&ns, 320 * MIB));
+    let [recovery, legacy, in_tree, pre_resize] = &volumes;
+    for volume in [recovery, legacy, in_tree] {
+        raise_volume(volume, &Value::Null);
+    }
+    raise_volume(
+        pre_resize,
+        &json!({"volume.alpha.kubernetes.io/pre-resize-capacity": "320Mi"}),
+    );
+    set_status(
+        recovery,
+        &json!({"allocatedResourceStatuses": {"storage": "NodeResizePending"}}),
+    );
+    set_status(
+        legacy,
+        &json!({"conditions": [{"type": "FileSystemResizePending", "status": "True"}]}),
+    );
+    in_tree
+        .claim
+        .annotate("volume.kubernetes.io/storage-resizer", "absent.example");
+
+    let _agent = node.agent(&[]);
+
+    for volume in &volumes {
+        eventually("the nudge", || volume.pod.annotation(NUDGE));
+        assert_eq!(volume.claim.report()["inUse"], GIB);
+        assert!(node.filesystem_size(volume) > 900 * MIB);
+    }
+    std::thread::sleep(A_WHILE);
+    assert_eq!(
+        (
+            agent_writes(&ns, "pods"),
+            agent_writes(&ns, "persistentvolumeclaims")
+        ),
+        (4, 4)
+    );
+    assert_eq!(agent_writes(&ns, "persistentvolumeclaims/status"), 0);
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test agent"]
+fn during_kubelets_turn_the_volume_grows_in_silence_until_an_error() {
+    let (node, ns) = (BareNode::new(plane()), plane().namespace());
+    let volume = node.volume(&ns, 320 * MIB);
+    raise_volume(&volume, &Value::Null);
+    set_status(
+        &volume,
+        &json!({"allocatedResourceStatuses": {"storage": "NodeResizeInProgress"}}),
+    );
+
+    let _agent = node.agent(&[]);
+
+    wait_for_growth(&node, &volume);
+    std::thread::sleep(A_WHILE);
+    assert_eq!(
+        (
+            agent_writes(&ns, "pods"),
+            agent_writes(&ns, "persistentvolumeclaims")
+        ),
+        (0, 0)
+    );
+    set_status(
+        &volume,
+        &json!({"conditions": [{"type": "NodeResizeError", "status": "True"}]}),
+    );
+    volume.claim.wait_for_state("Ok");
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test agent"]
+fn with_no_nudge_pods_are_not_written() {
+    let (node, ns) = (BareNode::new(plane()), plane().namespace());
+    let volume = node.volume(&ns, 320 * MIB);
+    let _agent = node.agent(&["--no-nudge"]);
+
+    volume.image.resize(GIB);
+    volume.claim.expand(GIB, Mode::Legacy);
+
+    wait_for_growth(&node, &volume);
+    std::thread::sleep(A_WHILE);
+    assert_eq!(
+        (agent_writes(&ns, "pods"), &volume.claim.report()["inUse"]),
+        (0, &json!(GIB))
+    );
+}
+
+/// Refuses the agent's updates to `resource` in one namespace.
+fn forbid(resource: &str, namespace: &str, probe: &str) {
+    let api = "admissionregistration.k8s.io/v1";
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": [resource]});
+    let expression = format!(
+        "request.namespace != '{namespace}' || !(request.dryRun || request.userInfo.username.endsWith(':volgrow'))"
+    );
+    plane().create(&json!({
+        "apiVersion": api, "kind": "ValidatingAdmissionPolicy", "metadata": {"name": namespace},
+        "spec": {"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": expression, "message": "not here"}]},
+    }));
+    plane().create(&json!({
+        "apiVersion": api, "kind": "ValidatingAdmissionPolicyBinding", "metadata": {"name": namespace},
+        "spec": {"policyName": namespace, "validationActions": ["Deny"]},
+    }));
+    let label = json!({"metadata": {"labels": {"probe": "x"}}});
+    eventually("the policy to apply", || {
+        plane()
+            .request("PATCH", &format!("{probe}?dryRun=All"), &label)
+            .is_err()
+    });
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test agent"]
+fn a_refused_nudge_is_reported_and_not_repeated() {
+    let (node, ns) = (BareNode::new(plane()), plane().namespace());
+    let volume = node.volume(&ns, 320 * MIB);
+    forbid("pods", ns.name(), &volume.pod.path());
+    let _agent = node.agent(&[]);
+
+    volume.image.resize(GIB);
+    volume.claim.expand(GIB, Mode::Recovery);
+
+    eventually("the warning", || {
+        volume.claim.report()["warnings"][0]["reason"] == "NudgeRefused"
+    });
+    assert!(
+        volume
+            .claim
+            .annotation("volgrow.io/message")
+            .unwrap()
+            .contains("not here")
+    );
+    std::thread::sleep(A_WHILE);
+    assert_eq!(agent_writes(&ns, "pods"), 1);
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test agent"]
+fn a_refused_report_does_not_hold_back_the_nudge() {
+    let (node, ns) = (BareNode::new(plane()), plane().namespace());
+    let volume = node.volume(&ns, 320 * MIB);
+    forbid("persistentvolumeclaims", ns.name(), &volume.claim.path());
+    let _agent = node.agent(&[]);
+
+    volume.image.resize(GIB);
+    volume.claim.expand(GIB, Mode::Recovery);
+
+    eventually("the nudge", || volume.pod.annotation(NUDGE));
+    assert!(volume.claim.report().is_null());
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test agent"]
+fn the_node_pauses_growth_with_no_restart() {
+    let (node, ns) = (BareNode::new(plane()), plane().namespace());
+    let volume = node.volume(&ns, 320 * MIB);
+    let set_policy = |policy: Value| {
+        let annotations = json!({"metadata": {"annotations": {"volgrow.io/policy": policy}}});
+        plane().patch(&format!("/api/v1/nodes/{}", node.name), &annotations);
+    };
+    let _agent = node.agent(&[]);
+    set_policy("observe".into());
+    eventually("the pause", || volume.claim.report()["policy"] == "observe");
+
+    volume.image.resize(GIB);
+    volume.claim.expand(GIB, Mode::Recovery);
+
+    volume.claim.wait_for_state("Short");
+    assert_eq!(node.device_size(&volume.device), 320 * MIB);
+    set_policy(Value::Null);
+    wait_for_growth(&node, &volume);
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test agent"]
+fn one_class_can_be_a_canary_and_a_tenant_cannot_join_it() {
+    let (node, ns) = (BareNode::new(plane()), plane().namespace());
+    let [canary, other] = [(); 2].map(|()| node.volume(&ns, 320 * MIB));
+    plane().patch(
+        &canary.claim.class_path(),
+        &json!({"metadata": {"annotations": {"volgrow.io/policy": "grow"}}}),
+    );
+    other.claim.annotate("volgrow.io/policy", "grow");
+    raise_volume(&canary, &Value::Null);
+    raise_volume(&other, &Value::Null);
+
+    let _agent = node.agent(&["--default-policy", "IGNORE"]);
+
+    wait_for_growth(&node, &canary);
+    std::thread::sleep(A_WHILE);
+    assert_eq!(
+        (node.device_size(&other.device), other.claim.report()),
+        (320 * MIB, Value::Null)
+    );
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test agent"]
+fn nothing_starts_for_a_terminating_pod() {
+    let (node, ns) = (BareNode::new(plane()), plane().namespace());
+    let volume = node.volume(&ns, 320 * MIB);
+    let agent = node.agent(&[]);
+    volume.claim.wait_for_state("Ok");
+    volume.pod.delete();
+    eventually("the agent to let go", || {
+        !agent.http("/metrics").1.contains(volume.claim.name())
+    });
+
+    volume.image.resize(GIB);
+    volume.claim.expand(GIB, Mode::Recovery);
+
+    std::thread::sleep(A_WHILE);
+    assert_eq!(
+        (node.device_size(&volume.device), agent_writes(&ns, "pods")),
+        (320 * MIB, 0)
+    );
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test agent"]
+fn an_fc_volume_grows_to_its_request() {
+    let (node, ns) = (BareNode::new(plane()), plane().namespace());
+    let lun = Source::new(
+        json!({"fc": {"wwids": ["3600a"]}}),
+        "kubernetes.io/no-provisioner",
+    );
+    let volume = node.mount(
+        ns.claim(lun, 320 * MIB).create(),
+        Image::xfs(320 * MIB),
+        "fc",
+        "",
+    );
+    let _agent = node.agent(&[]);
+
+    volume.image.resize(GIB);
+    volume.claim.request(GIB);
+
+    wait_for_growth(&node, &volume);
+    eventually("the warning", || {
+        volume.claim.report()["warnings"][0]["reason"] == "StatusNotUpdated"
+    });
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test agent"]
+fn a_local_volume_pinned_by_a_label_that_is_not_the_nodes_name_says_so() {
+    let (node, ns) = (BareNode::new(plane()), plane().namespace());
+    let claim = ns.claim(Source::local("/dev/absent"), 320 * MIB).create();
+    let volume = node.mount(claim, Image::xfs(320 * MIB), "local-volume", "");
+    let _agent = node.agent(&["--expand-local"]);
+
+    volume.image.resize(GIB);
+    volume.claim.request(GIB);
+
+    wait_for_reason(&volume.claim, "CapacityRefused");
+    assert_eq!(volume.claim.volume_capacity(), 320 * MIB);
+    plane().patch(
+        &volume.claim.volume_path(),
+        &json!({"spec": {"capacity": {"storage": "1Gi"}}}),
+    );
+    eventually("the nudge", || volume.pod.annotation(NUDGE));
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test agent"]
+fn odd_mounts_and_odd_objects_blind_the_agent_to_nothing() {
+    let (node, ns) = (BareNode::new(plane()), plane().namespace());
+    let [absurd, forged] = [(); 2].map(|()| node.volume(&ns, 320 * MIB));
+    node.sh(r"mkdir -- $'pods/a b\n\xff\\'; mount -t tmpfs $'\xfe - x' $'pods/a b\n\xff\\'");
+    let odd_name = ns.pod(json!({"persistentVolumeClaim": {"claimName": "a,b=\n%"}}));
+    let _pod = odd_name
+        .edit(|pod| pod["spec"]["nodeName"] = node.name.as_str().into())
+        .create();
+    plane().patch(
+        &absurd.claim.volume_path(),
+        &json!({"spec": {"capacity": {"storage": "1e30"}}}),
+    );
+    forged
+        .claim
+        .annotate("volgrow.io/report", &"[".repeat(100_000));
+    forged
+        .claim
+        .annotate("volgrow.io/grow-partition", "perhaps");
+    raise_volume(&forged, &Value::Null);
+
+    let _agent = node.agent(&[]);
+
+    wait_for_growth(&node, &forged);
+    eventually("the bad setting", || {
+        forged
+            .claim
+            .events()
+            .iter()
+            .any(|event| event.reason == "InvalidSetting")
+    });
+    assert_eq!(
+        forged.claim.report()["warnings"][0]["reason"],
+        "InvalidSetting"
+    );
+    eventually("a report on the absurd size", || {
+        absurd.claim.report()["target"] == u64::MAX
+    });
+    assert_ne!(absurd.claim.annotation("volgrow.io/state").unwrap(), "Ok");
+}
