@@ -146,7 +146,8 @@ impl Unmounted {
 
 fn enter_private_namespace() -> io::Result<()> {
     unshare(CloneFlags::CLONE_NEWNS)?;
-    let (none, flags) = (None::<&str>, MsFlags::MS_REC | MsFlags::MS_PRIVATE);
+    // Nothing propagates out, yet unmounts still arrive, so no other volume is kept busy.
+    let (none, flags) = (None::<&str>, MsFlags::MS_REC | MsFlags::MS_SLAVE);
     Ok(nix::mount::mount(none, "/", none, flags, none)?)
 }
 

@@ -13,6 +13,7 @@ mod guest;
 mod host;
 mod iscsi;
 mod scenario;
+mod stack;
 mod wait;
 #[doc(hidden)]
 pub mod wire;
@@ -30,6 +31,7 @@ pub use scenario::{
     Claim, ClaimBuilder, Controller, Event, Failure, Mode, Namespace, Pod, PodBuilder, Resizer,
     Source, bytes_of, quantity,
 };
+pub use stack::{LogicalVolume, LoopDevice, NvmeDisk, PASSPHRASE};
 pub use wait::{Outcome, eventually, eventually_within};
 pub use writer::{Writer, Writes};
 

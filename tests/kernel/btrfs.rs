@@ -1,0 +1,94 @@
+//! Btrfs. Names in brackets are the xfstests with the same scenario.
+
+use volgrow_lab::{Bus, MIB, eventually, unique};
+
+use crate::support::*;
+
+#[test]
+#[ignore = "needs the lab: scripts/test kernel"]
+fn each_member_grows_under_its_own_id() {
+    let [first, second, third] =
+        [(); 3].map(|()| guest().new_disk(300 * MIB).bus(Bus::Scsi).plug());
+    let mut fs = Mounted::new(first.path(), "btrfs -m single");
+    // The ids end up as 2 and 3, in the reverse order of the devices.
+    sh(format!(
+        "btrfs device add {1} {0}; btrfs device add {2} {0}; btrfs device remove {3} {0}",
+        fs.dir,
+        third.path(),
+        second.path(),
+        first.path()
+    ));
+    fs.device = second.path().into();
+    second.resize(400 * MIB);
+    third.resize(500 * MIB);
+
+    fs.check("--to 900Mi")
+        .can_grow()
+        .layers(&["btrfs", "scsi", "scsi"])
+        .size(600 * MIB);
+    volgrow(format!("grow {}", third.path()))
+        .at_max()
+        .size(900 * MIB);
+    let members = sh(format!("btrfs filesystem show --mbytes {}", fs.dir));
+    assert!(
+        members.contains("2 size 500.00MiB") && members.contains("3 size 400.00MiB"),
+        "{members}"
+    );
+    fs.check("--to 1Gi").blocked("DeviceTooSmall");
+    fs.finish();
+}
+
+/// With an active swap file, after a shrink and a trim, and through a subvolume. [btrfs/177, 217]
+#[test]
+#[ignore = "needs the lab: scripts/test kernel"]
+fn it_grows_back_with_a_swap_file_through_a_subvolume() {
+    let (disk, subvolume) = (guest().disk(600 * MIB), guest().temp_dir());
+    let fs = Mounted::new(disk.path(), "btrfs");
+    sh(format!(
+        "cd {}; btrfs filesystem resize 300M .; fstrim .
+         btrfs subvolume create sub; mount -o subvol=sub {} {subvolume}
+         btrfs filesystem mkswapfile -s 16M swap; swapon swap",
+        fs.dir,
+        disk.path()
+    ));
+    let grown = volgrow(format!("grow {subvolume}"));
+    sh(format!("swapoff {}/swap; umount {subvolume}", fs.dir));
+    grown
+        .at_max()
+        .has("/grown/0/from", 300 * MIB)
+        .size(600 * MIB);
+    fs.finish();
+}
+
+/// The device is a plain device-mapper target, which is a base like any other. [btrfs/049]
+#[test]
+#[ignore = "needs the lab: scripts/test kernel"]
+fn a_running_balance_blocks_growth_until_it_ends() {
+    let (disk, name) = (guest().disk(1024 * MIB), unique("linear"));
+    let table = |size: u64| format!("--table '0 {} linear {} 0'", size / 512, disk.path());
+    sh(format!("dmsetup create {name} {}", table(400 * MIB)));
+    let fs = Mounted::new(&format!("/dev/mapper/{name}"), "btrfs");
+    fs.check("").at_max().layers(&["btrfs", "disk"]);
+    let uuid = sh(format!("findmnt -no UUID {}", fs.dir));
+    let operation = || {
+        guest()
+            .read(format!("/sys/fs/btrfs/{uuid}/exclusive_operation"))
+            .unwrap()
+    };
+
+    // The balance cannot end while its device is suspended.
+    sh(format!(
+        "dmsetup reload {name} {}; dmsetup resume {name}; udevadm settle
+         dmsetup suspend --nolockfs {name}; btrfs balance start --full-balance {} &",
+        table(600 * MIB),
+        fs.dir
+    ));
+    eventually("the balance to start", || operation() == "balance\n");
+    let refused = fs.grow("");
+    sh(format!("dmsetup resume {name}"));
+    refused.blocked("BalanceRunning").grew(&[]);
+
+    eventually("the balance to end", || operation() == "none\n");
+    fs.grow("").at_max().size(600 * MIB);
+    fs.finish();
+}

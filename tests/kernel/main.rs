@@ -1,0 +1,31 @@
+//! The engine and the command line against a real kernel, in the lab's guest.
+#![allow(
+    missing_docs,
+    clippy::arithmetic_side_effects,
+    clippy::indexing_slicing,
+    clippy::panic,
+    clippy::unwrap_used
+)]
+
+/// Declares tests that need the guest, and so are listed as ignored by a plain `cargo test`.
+macro_rules! kernel_tests {
+    ($($name:ident => $body:expr;)*) => {$(
+        #[test]
+        #[ignore = "needs the lab: scripts/test kernel"]
+        fn $name() {
+            $body
+        }
+    )*};
+}
+
+mod btrfs;
+mod crypt;
+mod disks;
+mod exactness;
+mod ext4;
+mod multipath;
+mod offline;
+mod partition;
+mod refusals;
+mod support;
+mod xfs;
