@@ -1,6 +1,7 @@
 //! Every write that the agent makes to the API server, and the reads that confirm them.
 
 use std::fmt::Debug;
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -10,10 +11,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::api::{Api, ListParams, ObjectMeta, Patch, PatchParams, PostParams};
 use kube::core::PartialObjectMeta;
 use kube::{Client, Resource};
+use leaky_bucket::RateLimiter;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::client::explain;
+use super::client::{Clients, explain};
 use super::pods::User;
 use crate::claim::{Annotations, BoundVolume, Claim, LastRequest, Note, annotation};
 use crate::model::Bytes;
@@ -23,12 +25,15 @@ const MANAGER: &str = "volgrow";
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum RequestError {
-    /// The object has changed or gone; its watch will say how.
+    /// The object has changed or gone, or the write lost a race for its namespace's quota.
     #[error("the object has changed")]
     Outdated,
     /// By RBAC, a policy or a webhook.
     #[error("{0}")]
     Refused(String),
+    /// The server is there, but overloaded or starting.
+    #[error("{0}")]
+    Busy(String),
     /// Worth trying again.
     #[error("{0}")]
     Failed(String),
@@ -41,8 +46,12 @@ impl From<kube::Error> for RequestError {
         };
         match status.code {
             404 | 409 => Self::Outdated,
-            // A webhook that is down, and fails closed, gives 500.
-            400 | 403 | 422 | 500 => Self::Refused(explain(&error)),
+            400 | 403 | 422 => Self::Refused(explain(&error)),
+            // A webhook that is down, and fails closed, shares its code with etcd's hiccups.
+            500 if status.message.contains("failed calling webhook") => {
+                Self::Refused(explain(&error))
+            }
+            429 | 500.. => Self::Busy(explain(&error)),
             _ => Self::Failed(explain(&error)),
         }
     }
@@ -92,13 +101,15 @@ pub(super) enum Severity {
 
 pub(super) struct Writer {
     client: Client,
+    throttle: Arc<RateLimiter>,
     node: String,
 }
 
 impl Writer {
-    pub(super) fn new(client: Client, node: &str) -> Self {
+    pub(super) fn new(clients: &Clients, node: &str) -> Self {
         Self {
-            client,
+            client: clients.for_requests(),
+            throttle: clients.throttle(),
             node: node.into(),
         }
     }
@@ -109,6 +120,7 @@ impl Writer {
         claim: &Claim,
         report: Option<&Annotations>,
     ) -> Result<String, RequestError> {
+        self.throttle.acquire_one().await;
         let annotations: Value = annotation::REPORT_KEYS
             .into_iter()
             .map(|key| (key, json!(report.and_then(|report| report.get(key)))))
@@ -157,6 +169,7 @@ impl Writer {
         claim: &Claim,
         request: &LastRequest,
     ) -> Result<(), RequestError> {
+        self.throttle.acquire_one().await;
         let record = json!({annotation::AUTO_LAST_REQUEST: json!(request).to_string()});
         let change = json!({
             "metadata": {"resourceVersion": claim.resource_version, "annotations": record},
@@ -170,6 +183,8 @@ impl Writer {
 
     /// The claim and its PV as they are this instant, not as their watches last told.
     pub(super) async fn reread(&self, claim: &Claim) -> Result<(Claim, BoundVolume), RequestError> {
+        // For both reads, and for the nudge or capacity that must follow them at once.
+        self.throttle.acquire(3).await;
         let claims = Api::namespaced(self.client.clone(), &claim.namespace);
         let volumes = Api::all(self.client.clone());
         let (pvc, pv) = tokio::try_join!(
@@ -184,6 +199,7 @@ impl Writer {
 
     /// Records an Event on the claim. Losing one is no reason to stop.
     pub(super) async fn event(&self, claim: &Claim, severity: Severity, note: &Note) {
+        self.throttle.acquire_one().await;
         let event = Event {
             metadata: ObjectMeta {
                 generate_name: Some("volgrow-".into()),
@@ -214,5 +230,32 @@ impl Writer {
                 "could not record an Event"
             );
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_lasting_answer_is_a_refusal() {
+        let answer = |code, message| {
+            let status = json!({"code": code, "message": message});
+            RequestError::from(kube::Error::Api(serde_json::from_value(status).unwrap()))
+        };
+        let webhook = r#"Internal error occurred: failed calling webhook "pods.example""#;
+        assert!(matches!(answer(500, webhook), RequestError::Refused(_)));
+        assert!(matches!(
+            answer(403, "exceeded quota"),
+            RequestError::Refused(_)
+        ));
+        assert!(matches!(
+            answer(500, "etcdserver: leader changed"),
+            RequestError::Busy(_)
+        ));
+        assert!(matches!(
+            answer(429, "too many requests"),
+            RequestError::Busy(_)
+        ));
     }
 }

@@ -41,6 +41,8 @@ pub(super) struct Filesystem {
     /// Whom to wake when it becomes nearly full.
     pub alarm: Option<(Threshold, Arc<Notify>)>,
     pub sample: Mutex<Sample>,
+    /// Held while the kernel is being asked.
+    pub asking: Mutex<()>,
 }
 
 impl Filesystem {
@@ -49,6 +51,9 @@ impl Filesystem {
         if self.alarm.is_none() && before.taken.elapsed() < SLOW_SAMPLING {
             return;
         }
+        let Ok(_asking) = self.asking.try_lock() else {
+            return;
+        };
         let Ok(usage) = stack::usage(&self.mount) else {
             return;
         };
@@ -121,7 +126,9 @@ impl Board {
             loop {
                 tokio::time::sleep(interval).await;
                 let board = board.clone();
-                if let Err(error) = tokio::task::spawn_blocking(move || board.sample()).await {
+                // A pass that hangs on one volume is left behind, and the next skips that volume.
+                let pass = tokio::task::spawn_blocking(move || board.sample());
+                if let Ok(Err(error)) = tokio::time::timeout(interval, pass).await {
                     tracing::error!(%error, "sampling stopped");
                 }
             }

@@ -12,11 +12,16 @@ use hyper_util::client::legacy::{self, connect::HttpConnector};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::ConfigExt;
 use kube::{Client, Config};
-use tower::{BoxError, ServiceBuilder};
+use leaky_bucket::RateLimiter;
+use tower::{BoxError, ServiceBuilder, service_fn};
+
+use super::load;
 
 /// Each claim has two watches: its own and its PV's.
 const CLAIMS_PER_CONNECTION: usize = 48;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Until the head of a response. A proxy that has lost its server still answers pings.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
 /// Pings find a connection that died without a word.
 const PING_INTERVAL: Duration = Duration::from_secs(30);
 const PING_TIMEOUT: Duration = Duration::from_secs(15);
@@ -24,6 +29,7 @@ const PING_TIMEOUT: Duration = Duration::from_secs(15);
 pub(super) struct Clients {
     config: Config,
     requests: Client,
+    throttle: Arc<RateLimiter>,
 }
 
 /// The connections that carry claims' watches. A claim holds its `Arc` for as long as it watches.
@@ -33,8 +39,9 @@ pub(super) struct Lanes(Vec<Arc<Client>>);
 impl Clients {
     pub(super) fn new(config: Config) -> Result<Self, kube::Error> {
         Ok(Self {
-            requests: connect(&config)?,
+            requests: connect(&config, None)?,
             config,
+            throttle: Arc::new(load::throttle()),
         })
     }
 
@@ -47,7 +54,14 @@ impl Clients {
         self.requests.clone()
     }
 
+    /// Claims' watches wait for this unasked. A write waits before it starts, so that it is not
+    /// timed out, or parted from the read that confirms it.
+    pub(super) fn throttle(&self) -> Arc<RateLimiter> {
+        Arc::clone(&self.throttle)
+    }
+
     pub(super) fn for_claim(&self, lanes: &mut Lanes) -> Result<Arc<Client>, kube::Error> {
+        lanes.0.retain(|lane| Arc::strong_count(lane) > 1);
         if let Some(lane) = lanes
             .0
             .iter()
@@ -55,13 +69,13 @@ impl Clients {
         {
             return Ok(Arc::clone(lane));
         }
-        let lane = Arc::new(connect(&self.config)?);
+        let lane = Arc::new(connect(&self.config, Some(self.throttle()))?);
         lanes.0.push(Arc::clone(&lane));
         Ok(lane)
     }
 }
 
-fn connect(config: &Config) -> Result<Client, kube::Error> {
+fn connect(config: &Config, throttle: Option<Arc<RateLimiter>>) -> Result<Client, kube::Error> {
     let transport = legacy::Client::builder(TokioExecutor::new())
         .timer(TokioTimer::new())
         .http2_only(true)
@@ -70,11 +84,20 @@ fn connect(config: &Config) -> Result<Client, kube::Error> {
         .http2_keep_alive_while_idle(true)
         .pool_idle_timeout(None)
         .build(connector(config)?);
+    let transport = service_fn(move |request| {
+        let (transport, throttle) = (transport.clone(), throttle.clone());
+        async move {
+            if let Some(throttle) = throttle {
+                throttle.acquire_one().await;
+            }
+            let answer = tokio::time::timeout(ANSWER_TIMEOUT, transport.request(request));
+            Ok::<_, BoxError>(answer.await??)
+        }
+    });
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .option_layer(config.auth_layer()?)
         .layer(config.extra_headers_layer()?)
-        .map_err(BoxError::from)
         .service(transport);
     Ok(Client::new(service, config.default_namespace.clone()))
 }

@@ -10,6 +10,7 @@ mod client;
 mod disks;
 mod http;
 mod kubelet;
+mod load;
 mod metrics;
 mod mounts;
 mod pods;
@@ -36,6 +37,8 @@ struct Context {
     args: Args,
     clients: client::Clients,
     api: api::Writer,
+    /// See [`load::draw_slot`].
+    slot: Duration,
     board: board::Board,
     metrics: Arc<metrics::Metrics>,
     workers: TaskTracker,
@@ -53,7 +56,7 @@ pub fn run(args: Args) -> Result<(), Error> {
         .build()
         .map_err(Error::Runtime)?;
     let result = runtime.block_on(until_signalled(args));
-    // A call into a frozen filesystem cannot be cancelled, and need not be waited for.
+    // A call into a frozen filesystem cannot be cancelled. The kernel ends the process at the thaw.
     runtime.shutdown_background();
     result
 }
@@ -95,20 +98,26 @@ async fn serve(
     let metrics = Arc::new(metrics::Metrics::new(board.clone()));
     let _server = http::start(args.listen, Arc::clone(&metrics)).await?;
     let clients = client::Clients::new(kube::Config::infer().await?)?;
-    preflight::api_access(&clients, &args).await?;
+    let slot = (load::draw_slot(clients.for_requests()).await)
+        .map_err(|error| Error::unreachable(&clients, &error))?;
 
     tracing::info!(
         version = env!("CARGO_PKG_VERSION"),
         node = args.node_name,
         kubelet_root = ?args.kubelet_root,
         policy = ?args.policy,
+        after_ms = u64::try_from(slot.as_millis()).ok(),
         "starting"
     );
-    let api = api::Writer::new(clients.for_requests(), &args.node_name);
+    tokio::time::sleep(slot).await;
+    preflight::api_access(&clients, &args).await?;
+
+    let api = api::Writer::new(&clients, &args.node_name);
     supervisor::run(Arc::new(Context {
         args,
         clients,
         api,
+        slot,
         board,
         metrics,
         workers,

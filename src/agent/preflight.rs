@@ -14,6 +14,7 @@ use kube::core::PartialObjectMeta;
 use super::Args;
 use super::api::{self, RequestError};
 use super::client::{Clients, explain};
+use super::load::insist;
 use crate::claim::Policy;
 
 /// Why the agent cannot run. Each message is whole: cause and remedy.
@@ -51,6 +52,15 @@ pub enum Error {
     NoSuchNode(String),
 }
 
+impl Error {
+    pub(super) fn unreachable(clients: &Clients, error: &RequestError) -> Self {
+        Self::Unreachable {
+            server: clients.server(),
+            cause: error.to_string(),
+        }
+    }
+}
+
 /// The root as the mount table spells it.
 pub(super) fn kubelet_root(root: &Path) -> Result<PathBuf, Error> {
     let wrong = |error| Error::KubeletRoot(root.into(), error);
@@ -75,15 +85,12 @@ pub(super) fn holds_running_pods(root: &Path, pod_uids: &[&str]) -> Result<(), E
 }
 
 pub(super) async fn api_access(clients: &Clients, args: &Args) -> Result<(), Error> {
-    let unreachable = |error: RequestError| Error::Unreachable {
-        server: clients.server(),
-        cause: error.to_string(),
-    };
+    let unreachable = |error| Error::unreachable(clients, &error);
     let reviews = Api::<SelfSubjectAccessReview>::all(clients.for_requests());
     let mut missing = Vec::new();
     for (verb, resource) in permissions(args) {
-        let answer =
-            api::timed(reviews.create(&PostParams::default(), &review(verb, resource))).await;
+        let (params, review) = (PostParams::default(), review(verb, resource));
+        let answer = insist(|| api::timed(reviews.create(&params, &review))).await;
         if !answer
             .map_err(unreachable)?
             .status
@@ -96,7 +103,7 @@ pub(super) async fn api_access(clients: &Clients, args: &Args) -> Result<(), Err
         return Err(Error::Forbidden(missing.join(", ")));
     }
     let nodes = Api::<PartialObjectMeta<Node>>::all(clients.for_requests());
-    let node = api::fetch(&nodes, &args.node_name)
+    let node = insist(|| api::fetch(&nodes, &args.node_name))
         .await
         .map_err(unreachable)?;
     node.map(drop)

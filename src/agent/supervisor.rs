@@ -17,21 +17,17 @@ use super::worker::{self, NodeViews};
 use super::{Context, Error, mounts, preflight};
 
 pub(super) async fn run(context: Arc<Context>) -> Result<(), Error> {
-    let Context {
-        args,
-        clients,
-        metrics,
-        ..
-    } = &*context;
+    let Context { args, clients, .. } = &*context;
     let client = clients.for_requests();
     // From the watch cache, as kubelet lists: a consistent list scans every pod in etcd.
     let on_this_node = watcher::Config::default()
         .fields(&format!("spec.nodeName={}", args.node_name))
         .any_semantic();
     let pod_api = Api::all_with(client.clone(), &ApiResource::erase::<Pod>(&()));
-    let pods = watch::follow(pod_api, on_this_node, metrics.watch("pods"), pods::digest);
-    let node = watch::annotations::<Node>(client.clone(), watch::by_name(&args.node_name), metrics);
-    let classes = watch::annotations::<StorageClass>(client, watcher::Config::default(), metrics);
+    let pods = watch::follow(pod_api, on_this_node, &context, "pods", pods::digest);
+    let node =
+        watch::annotations::<Node>(client.clone(), watch::by_name(&args.node_name), &context);
+    let classes = watch::annotations::<StorageClass>(client, watcher::Config::default(), &context);
     let (mount_sender, mounts) = channel::channel(None);
 
     let views = NodeViews {

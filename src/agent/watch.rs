@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;
-use std::sync::Arc;
-use std::time::Duration;
 
 use futures::TryStreamExt;
 use kube::runtime::watcher::{self, Event, watcher};
@@ -14,11 +12,10 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
+use super::Context;
 use super::client::explain;
-use super::metrics::{Metrics, WatchHealth};
-
-const FIRST_RETRY: Duration = Duration::from_secs(1);
-const LAST_RETRY: Duration = Duration::from_secs(30);
+use super::load::{FIRST_RETRY, LAST_RETRY, jittered};
+use super::metrics::WatchHealth;
 
 /// Digests by namespace and name.
 pub(super) type Objects<T> = BTreeMap<(String, String), T>;
@@ -38,6 +35,12 @@ pub(super) fn by_name(name: &str) -> watcher::Config {
     watcher::Config::default().fields(&format!("metadata.name={name}"))
 }
 
+/// Leaves a watch's lifetime to the server, which picks 30 to 60 minutes. The node's three watches
+/// are renewed every five, which finds a stalled one; for every claim, that would be real load.
+pub(super) fn lasting(name: &str) -> watcher::Config {
+    by_name(name).timeout(0)
+}
+
 /// The only object of a by-name watch.
 pub(super) fn only<T: Clone>(view: &View<T>) -> Option<T> {
     view.borrow().as_ref()?.values().next().cloned()
@@ -47,7 +50,8 @@ pub(super) fn only<T: Clone>(view: &View<T>) -> Option<T> {
 pub(super) fn follow<K, T>(
     api: Api<K>,
     selection: watcher::Config,
-    health: WatchHealth,
+    context: &Context,
+    resource: &'static str,
     digest: fn(K) -> Option<T>,
 ) -> Watch<T>
 where
@@ -55,11 +59,10 @@ where
     T: PartialEq + Send + Sync + 'static,
 {
     let (sender, view) = watch::channel(None);
-    // Zero leaves a watch's lifetime to the server, which picks 30 to 60 minutes.
-    let selection = selection.timeout(0);
+    let slot = context.slot;
     let mut follower = Follower {
         sender,
-        health,
+        health: context.metrics.watch(resource),
         digest,
         listing: Objects::new(),
     };
@@ -78,7 +81,7 @@ where
             if started.elapsed() > LAST_RETRY {
                 delay = FIRST_RETRY;
             }
-            tokio::time::sleep(jittered(delay)).await;
+            tokio::time::sleep(jittered(delay).saturating_add(slot)).await;
             delay = delay.saturating_mul(2).min(LAST_RETRY);
         }
     };
@@ -86,11 +89,6 @@ where
         view,
         _task: AbortOnDropHandle::new(tokio::spawn(task.in_current_span())),
     }
-}
-
-/// From half to one and a half times as long, so that nodes do not act in step.
-pub(super) fn jittered(delay: Duration) -> Duration {
-    delay.mul_f64(0.5 + fastrand::f64())
 }
 
 struct Follower<K, T> {
@@ -156,21 +154,16 @@ impl<K: Resource, T: PartialEq> Follower<K, T> {
 pub(super) fn annotations<K>(
     client: kube::Client,
     selection: watcher::Config,
-    metrics: &Arc<Metrics>,
+    context: &Context,
 ) -> Watch<crate::claim::Annotations>
 where
     K: k8s_openapi::Resource + Resource<DynamicType = ()> + Clone + Debug + Send + Sync + 'static,
     kube::core::PartialObjectMeta<K>: DeserializeOwned,
 {
     let api = Api::<kube::core::PartialObjectMeta<K>>::all(client);
-    follow(
-        api,
-        selection,
-        metrics.watch(K::URL_PATH_SEGMENT),
-        |object| {
-            let mut annotations = object.metadata.annotations.unwrap_or_default();
-            annotations.retain(|key, _| key.starts_with(crate::claim::annotation::PREFIX));
-            Some(annotations)
-        },
-    )
+    follow(api, selection, context, K::URL_PATH_SEGMENT, |object| {
+        let mut annotations = object.metadata.annotations.unwrap_or_default();
+        annotations.retain(|key, _| key.starts_with(crate::claim::annotation::PREFIX));
+        Some(annotations)
+    })
 }

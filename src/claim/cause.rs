@@ -18,6 +18,7 @@ pub(crate) enum Cause {
     StatusNotUpdated,
     UnusedSpace,
     NudgeRefused,
+    KubeletGaveUp,
     InvalidSetting,
     AutoLeftAlone,
     AutoLimitReached,

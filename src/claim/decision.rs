@@ -188,6 +188,11 @@ impl Situation {
         let is_local = matches!(self.volume.source, Source::Local { .. });
         match self.expansion.phase {
             Phase::LocalRequest => ok.action = Some(Action::RaiseCapacity),
+            Phase::Pending(NodeStep::Infeasible) => ok.warnings.push(Note::new(
+                Cause::KubeletGaveUp,
+                "The space is usable, but the driver refused the node's step, so the claim's \
+                 status keeps its old size; see its NodeResizeError condition.",
+            )),
             Phase::Pending(_) => ok.action = self.nudge(),
             Phase::Requested if is_local => ok.warnings.push(Note::new(
                 Cause::ExpandLocalOff,

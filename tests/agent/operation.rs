@@ -133,6 +133,30 @@ fn the_agent_outlasts_an_api_server_restart() {
 
 #[test]
 #[ignore = "needs the lab: scripts/test agent"]
+fn agents_in_a_larger_cluster_start_further_apart() {
+    let plane: &ControlPlane = Box::leak(Box::new(ControlPlane::start()));
+    plane.install_chart(&["--set=nodeSelector.absent=node"]);
+    let node = BareNode::new(plane);
+    let wait = || {
+        let agent = node.unready_agent(&[]);
+        eventually("the first record", || {
+            agent.records().first()?["after_ms"].as_u64()
+        })
+    };
+    assert_eq!(wait(), 0);
+
+    (0..50).for_each(|n| plane.add_node(&format!("other-{n}")));
+
+    let waits = [(); 12].map(|()| wait());
+    assert!(waits.iter().all(|&ms| ms <= 2000), "{waits:?}");
+    assert!(
+        waits.iter().any(|&ms| ms.abs_diff(waits[0]) > 200),
+        "{waits:?}"
+    );
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test agent"]
 fn hundreds_of_watches_share_a_few_connections_and_block_no_write() {
     let (node, ns) = (BareNode::new(plane()), plane().namespace());
     let crowd = ns.pod(json!({"emptyDir": {}})).edit(|pod| {
@@ -154,4 +178,11 @@ fn hundreds_of_watches_share_a_few_connections_and_block_no_write() {
     );
     let connections: usize = node.sh(&mine).parse().unwrap();
     assert!(connections <= 8, "{connections}");
+
+    let requests = eventually("every claim's list and watch", || {
+        Some(plane().agent_requests(&node.name)).filter(|requests| requests.len() > 500)
+    });
+    // A lower bound, so no slow machine fails it: past its burst, the agent sends 50 a second.
+    let span = requests[500].duration_since(requests[0]);
+    assert!(span.as_secs() >= 7, "500 requests within {span:#}");
 }

@@ -1,7 +1,9 @@
 //! What the agent makes of each state that a claim can be in.
 
 use serde_json::{Value, json};
-use volgrow_lab::{BareNode, BareVolume, GIB, Image, MIB, Mode, Source, eventually};
+use volgrow_lab::{
+    BareNode, BareVolume, GIB, Image, MIB, Mode, Source, driverless_csi, eventually,
+};
 
 use crate::{A_WHILE, agent_writes, plane, wait_for_reason};
 
@@ -162,6 +164,14 @@ fn a_refused_nudge_is_reported_and_not_repeated() {
     );
     std::thread::sleep(A_WHILE);
     assert_eq!(agent_writes(&ns, "pods"), 1);
+
+    set_status(
+        &volume,
+        &json!({"capacity": {"storage": "1Gi"}, "conditions": null, "allocatedResourceStatuses": null}),
+    );
+    eventually("the warning to go with the expansion", || {
+        !volume.claim.report().to_string().contains("NudgeRefused")
+    });
 }
 
 #[test]
@@ -222,6 +232,49 @@ fn one_class_can_be_a_canary_and_a_tenant_cannot_join_it() {
         (node.device_size(&other.device), other.claim.report()),
         (320 * MIB, Value::Null)
     );
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test agent"]
+fn a_class_keeps_its_policy_while_it_is_being_replaced() {
+    let (node, ns) = (BareNode::new(plane()), plane().namespace());
+    let claim = ns
+        .claim(driverless_csi(), GIB)
+        .class_annotation("volgrow.io/policy", "observe");
+    let volume = node.mount(claim.create(), Image::xfs(320 * MIB), "csi", "/mount");
+    volume.image.resize(GIB);
+    let _agent = node.agent(&[]);
+    volume.claim.wait_for_state("Short");
+
+    plane().delete(&volume.claim.class_path());
+
+    std::thread::sleep(A_WHILE);
+    assert_eq!(node.device_size(&volume.device), 320 * MIB);
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test agent"]
+fn a_status_that_kubelet_gave_up_on_is_a_warning() {
+    let (node, ns) = (BareNode::new(plane()), plane().namespace());
+    let volume = node.volume(&ns, 320 * MIB);
+    raise_volume(&volume, &Value::Null);
+    let step = if plane().minor() >= 31 {
+        "NodeResizeInfeasible"
+    } else {
+        "NodeResizeFailed"
+    };
+    set_status(
+        &volume,
+        &json!({"allocatedResourceStatuses": {"storage": step}}),
+    );
+
+    let _agent = node.agent(&[]);
+
+    wait_for_growth(&node, &volume);
+    eventually("the warning", || {
+        volume.claim.report()["warnings"][0]["reason"] == "KubeletGaveUp"
+    });
+    assert_eq!(agent_writes(&ns, "pods"), 0);
 }
 
 #[test]

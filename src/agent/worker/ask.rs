@@ -14,7 +14,7 @@ use crate::model::Bytes;
 
 /// A quota changes when a person changes it.
 const RETRY_AFTER_REFUSAL: Duration = Duration::from_secs(5 * 60);
-const RETRY_AFTER_FAILURE: Duration = Duration::from_secs(1);
+const RETRY_AFTER_FAILURE: Duration = Duration::from_millis(250);
 
 /// A request that did not go through.
 pub(super) struct Unanswered {
@@ -32,6 +32,16 @@ pub(super) enum Asked {
     },
 }
 
+fn is_nearly_full(Inputs { situation, .. }: &Inputs, measured: &Measured) -> bool {
+    let policy = situation
+        .settings
+        .auto
+        .filter(|_| situation.restriction.is_none());
+    policy
+        .zip(measured.usage)
+        .is_some_and(|(policy, usage)| policy.threshold.is_crossed(usage))
+}
+
 impl Worker {
     pub(super) async fn ask_for_space(&mut self, inputs: &Inputs, measured: &Measured) -> Asked {
         let (warning, again_in) = match auto::decide(
@@ -40,6 +50,8 @@ impl Worker {
             measured.usage,
             Timestamp::now(),
         ) {
+            // The board rings once, so what holds a request back must be seen to pass.
+            Auto::Idle if is_nearly_full(inputs, measured) => (None, Some(SLOWEST_RECHECK)),
             Auto::Idle => (None, None),
             // A local disk grows unannounced.
             Auto::Hold(note) if note.is(Cause::AutoNoRoom) => (Some(note), Some(SLOWEST_RECHECK)),
@@ -78,9 +90,10 @@ impl Worker {
                 self.memory.unanswered = None;
                 return Asked::Yes;
             }
-            Err(RequestError::Outdated) => return Asked::Yes,
             Err(error) => {
-                tracing::warn!(error = error.to_string(), "could not raise the request");
+                if !matches!(error, RequestError::Outdated) {
+                    tracing::warn!(error = error.to_string(), "could not raise the request");
+                }
                 if let RequestError::Refused(why) = error {
                     self.context.metrics.count_request("refused");
                     let message = format!(

@@ -28,7 +28,9 @@ impl Refusals {
                 .filter(|(target, _)| *target == situation.expansion.target)
                 .map(|(_, note)| note)
         };
-        conclusion.warnings.extend(current(&self.nudge));
+        if situation.expansion.is_pending() {
+            conclusion.warnings.extend(current(&self.nudge));
+        }
         if let (Some(Action::RaiseCapacity), Some(note)) =
             (conclusion.action, current(&self.capacity))
         {
@@ -63,7 +65,7 @@ impl Worker {
         let refusals = &mut self.memory.refusals;
         match (&error, action) {
             (RequestError::Outdated, _) => return Some(FIRST_RETRY),
-            (RequestError::Failed(_), _) => {}
+            (RequestError::Busy(_) | RequestError::Failed(_), _) => {}
             (RequestError::Refused(why), Action::Nudge) => {
                 let message = format!(
                     "The pod could not be nudged, so kubelet finishes at its next periodic sync: {why}"

@@ -56,6 +56,8 @@ pub(super) struct Sources {
     claim: Watch<Claim>,
     /// By the PV's name, once the claim is bound.
     volume: Option<(String, Watch<BoundVolume>)>,
+    /// As last seen. A class is changed by deleting it first, and that must not lift its policy.
+    class: Annotations,
 }
 
 impl Sources {
@@ -67,10 +69,13 @@ impl Sources {
         views: NodeViews,
     ) -> Self {
         let claims = Api::<PersistentVolumeClaim>::namespaced(Client::clone(&client), namespace);
-        let health = context.metrics.watch("persistentvolumeclaims");
-        let claim = watch::follow(claims, watch::by_name(name), health, |pvc| {
-            readable(Claim::read(pvc))?
-        });
+        let claim = watch::follow(
+            claims,
+            watch::lasting(name),
+            &context,
+            "persistentvolumeclaims",
+            |pvc| readable(Claim::read(pvc))?,
+        );
         Self {
             context,
             client,
@@ -78,6 +83,7 @@ impl Sources {
             views,
             claim,
             volume: None,
+            class: Annotations::new(),
         }
     }
 
@@ -87,11 +93,10 @@ impl Sources {
         self.volume.take_if(|(name, _)| *name != claim.volume_name);
         let (_, volume) = self.volume.get_or_insert_with(|| {
             let volumes = Api::<PersistentVolume>::all(Client::clone(&self.client));
-            let health = self.context.metrics.watch("persistentvolumes");
-            let by_name = watch::by_name(&claim.volume_name);
+            let by_name = watch::lasting(&claim.volume_name);
             (
                 claim.volume_name.clone(),
-                watch::follow(volumes, by_name, health, |pv| {
+                watch::follow(volumes, by_name, &self.context, "persistentvolumes", |pv| {
                     readable(BoundVolume::read(pv))
                 }),
             )
@@ -108,16 +113,11 @@ impl Sources {
         let args = &self.context.args;
 
         let class_key = (String::new(), volume.class.clone().unwrap_or_default());
-        let class = self
-            .views
-            .classes
-            .borrow()
-            .as_ref()?
-            .get(&class_key)
-            .cloned()
-            .unwrap_or_default();
+        if let Some(class) = self.views.classes.borrow().as_ref()?.get(&class_key) {
+            self.class.clone_from(class);
+        }
         let node = watch::only(&self.views.node)?;
-        let settings = Settings::resolve(args.defaults(), &class, &node, &claim.annotations);
+        let settings = Settings::resolve(args.defaults(), &self.class, &node, &claim.annotations);
         if settings.policy == Policy::Ignore {
             return None;
         }

@@ -1,6 +1,6 @@
 //! Puts a conclusion on the claim, when that is news and nobody else's turn.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use jiff::{Timestamp, Unit};
@@ -16,12 +16,13 @@ use crate::claim::{
 };
 
 const FIRST_REWRITE: Duration = Duration::from_secs(1);
+const WATCH_LAG: Duration = Duration::from_secs(5);
 
 /// What the worker has written, or tried to.
 #[derive(Default)]
 pub(super) struct Pen {
-    /// A version of the claim that is known to be outdated. Its watch will bring the next.
-    outdated: Option<String>,
+    /// A version of the claim that seems outdated, and how long its watch has to bring the next.
+    outdated: Option<(String, Pace)>,
     /// Writing the same again means that the write failed, or that something keeps undoing it.
     last: Option<(State, Vec<Note>, Pace)>,
 }
@@ -47,17 +48,21 @@ impl Worker {
                 .auto
                 .map(|auto| (auto.threshold, Arc::clone(&self.filling))),
             sample: Sample::of(usage),
+            asking: Mutex::default(),
         });
         self.memory.entry = Some(self.context.board.post(key, findings.clone(), filesystem));
 
         let standing = Published::read(&claim.annotations, &claim.uid).ok();
         let next = findings.succeed(standing.as_ref(), situation.volume.multi_node)?;
         let pen = &mut self.memory.pen;
-        if situation.expansion.phase == Phase::Controller
-            || pen.outdated.as_ref() == Some(&claim.resource_version)
-        {
+        if situation.expansion.phase == Phase::Controller {
             return None;
         }
+        let outdated = pen
+            .outdated
+            .as_ref()
+            .filter(|(version, _)| *version == claim.resource_version);
+        let outdated = outdated.map(|&(_, pace)| pace);
         let notes: Vec<Note> = next.notes().cloned().collect();
         let repeated = pen
             .last
@@ -68,6 +73,7 @@ impl Worker {
             .memory
             .turns
             .quiet_for(Instant::now())
+            .or(outdated.and_then(Pace::left))
             .or(repeated.and_then(Pace::left))
         {
             return Some(pause);
@@ -78,17 +84,21 @@ impl Worker {
         if !matches!(written, Err(RequestError::Outdated)) {
             pen.last = Some((next.state, notes, Pace::after(repeated, FIRST_REWRITE)));
         }
+        let superseded = Some((
+            claim.resource_version.clone(),
+            Pace::after(outdated, WATCH_LAG),
+        ));
         match written {
             // An unchanged version means that a webhook dropped the change.
             Ok(version) if version == claim.resource_version => Some(FIRST_REWRITE),
             Ok(_) => {
-                pen.outdated = Some(claim.resource_version.clone());
+                pen.outdated = superseded;
                 self.announce(claim, &next, standing.as_ref());
                 None
             }
             Err(RequestError::Outdated) => {
-                pen.outdated = Some(claim.resource_version.clone());
-                None
+                pen.outdated = superseded;
+                Some(WATCH_LAG)
             }
             Err(error) => {
                 tracing::warn!(error = error.to_string(), "could not write the report");

@@ -1,0 +1,83 @@
+//! Keeps thousands of agents from overwhelming one API server.
+
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Node;
+use kube::api::{Api, ListParams};
+use kube::core::PartialObjectMeta;
+use leaky_bucket::RateLimiter;
+
+use super::api::{self, RequestError};
+
+/// Twenty-five nodes a second, whatever the cluster's size.
+const SLOT_PER_NODE: Duration = Duration::from_millis(40);
+/// The largest cluster that Kubernetes supports.
+const MOST_NODES: u32 = 5000;
+
+/// Kubelet's own limits: 50 requests a second, after a burst of 100.
+const BETWEEN_REQUESTS: Duration = Duration::from_millis(20);
+const BURST: usize = 100;
+
+pub(super) const FIRST_RETRY: Duration = Duration::from_secs(1);
+pub(super) const LAST_RETRY: Duration = Duration::from_secs(30);
+
+/// One for all of a node's requests about its claims.
+pub(super) fn throttle() -> RateLimiter {
+    RateLimiter::builder()
+        .interval(BETWEEN_REQUESTS)
+        .refill(1)
+        .initial(BURST)
+        .max(BURST)
+        .build()
+}
+
+/// How long this node lets others go first, at its start and when a watch breaks. An installation
+/// or an outage reaches all nodes at one instant.
+pub(super) async fn draw_slot(client: kube::Client) -> Result<Duration, RequestError> {
+    let nodes = Api::<PartialObjectMeta<Node>>::all(client);
+    let one = ListParams::default().limit(1);
+    let others = match insist(|| api::timed(nodes.list(&one))).await {
+        Ok(page) => page.metadata.remaining_item_count.unwrap_or(0),
+        // The check of RBAC comes next, and names all that is missing.
+        Err(RequestError::Refused(_)) => 0,
+        Err(error) => return Err(error),
+    };
+    Ok(window(others).mul_f64(fastrand::f64()))
+}
+
+/// Waits out a busy server. Giving up at start would mean a crash loop, and more load.
+pub(super) async fn insist<T, F>(request: impl Fn() -> F) -> Result<T, RequestError>
+where
+    F: Future<Output = Result<T, RequestError>>,
+{
+    let mut delay = FIRST_RETRY;
+    loop {
+        match request().await {
+            Err(RequestError::Busy(error)) => tracing::warn!(error, "the API server is busy"),
+            result => return result,
+        }
+        tokio::time::sleep(jittered(delay)).await;
+        delay = delay.saturating_mul(2).min(LAST_RETRY);
+    }
+}
+
+fn window(other_nodes: i64) -> Duration {
+    let others = u32::try_from(other_nodes.max(0)).unwrap_or(u32::MAX);
+    SLOT_PER_NODE.saturating_mul(others.min(MOST_NODES))
+}
+
+/// From half to one and a half times as long, so that nodes do not act in step.
+pub(super) fn jittered(delay: Duration) -> Duration {
+    delay.mul_f64(0.5 + fastrand::f64())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_window_grows_with_the_cluster_up_to_a_bound() {
+        let seconds = [-1, 0, 100, 5000, i64::MAX].map(|others| window(others).as_secs());
+        assert_eq!(seconds, [0, 0, 4, 200, 200]);
+    }
+}
