@@ -45,11 +45,14 @@ need_build_packages() {
 # static_dir ARCH: where build_static leaves its programs.
 static_dir() { echo "$target_dir/$1-unknown-linux-gnu/release"; }
 
-# build_static ARCH CARGO_ARGUMENT...: builds fully static programs.
-build_static() {
+# cargo_static ARCH COMMAND ARGUMENT...: runs cargo for fully static programs.
+cargo_static() {
     PKG_CONFIG_ALL_STATIC=1 RUSTFLAGS="-C target-feature=+crt-static" \
-        cargo build --release --target "$1-unknown-linux-gnu" "${@:2}"
+        cargo "$2" --target "$1-unknown-linux-gnu" "${@:3}"
 }
+
+# build_static ARCH CARGO_ARGUMENT...
+build_static() { cargo_static "$1" build --release "${@:2}"; }
 
 # Builds the programs that run in the guest: volgrow and the lab's own.
 build_lab() { build_static x86_64 --workspace --bin volgrow --examples; }

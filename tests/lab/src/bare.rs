@@ -202,15 +202,25 @@ impl BareNode {
 
     /// Starts an agent, and waits until it is ready.
     pub fn agent(&self, flags: &[&str]) -> AgentProcess<'_> {
+        let agent = self.unready_agent(flags);
+        eventually("the agent to be ready", || agent.http("/readyz").0 == 200);
+        agent
+    }
+
+    /// Starts an agent, and waits for nothing.
+    pub fn unready_agent(&self, flags: &[&str]) -> AgentProcess<'_> {
         let log = unique("agent");
         let process = self.plane.spawn(&log, self.agent_command().args(flags));
-        let agent = AgentProcess {
+        AgentProcess {
             node: self,
             process,
             log,
-        };
-        eventually("the agent to be ready", || agent.http("/readyz").0 == 200);
-        agent
+        }
+    }
+
+    /// `net` or `mnt`, for a thread that wants to see what the node sees.
+    pub fn namespace(&self, kind: &str) -> std::fs::File {
+        std::fs::File::open(format!("/proc/{}/ns/{kind}", self.holder.id())).unwrap()
     }
 }
 

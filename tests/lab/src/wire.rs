@@ -17,6 +17,7 @@ pub enum Action {
     Run { script: String, timeout: Duration },
     Read { path: String },
     Write { path: String, text: String },
+    WaitForSpace { path: String, bytes: u64 },
 }
 
 #[derive(Serialize, Deserialize)]

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::{Mutex, mpsc};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use volgrow_lab::Output;
 use volgrow_lab::wire::{Action, Request, Response};
@@ -50,6 +50,13 @@ fn perform(action: Action) -> io::Result<Output> {
                 .map(fs::create_dir_all)
                 .transpose()?;
             fs::write(path, text).map(|()| Output::default())
+        }
+        Action::WaitForSpace { path, bytes } => {
+            let start = Instant::now();
+            while rustix::fs::statvfs(&*path).map(|fs| fs.f_blocks * fs.f_frsize)? < bytes {
+                thread::sleep((start.elapsed() / 200).max(Duration::from_millis(5)));
+            }
+            Ok(Output::default())
         }
     }
 }

@@ -66,7 +66,12 @@ impl Cluster {
     /// A shared cluster of stock Kubernetes: volgrow is not installed until [`helm`](Self::helm) is called.
     pub fn stock() -> &'static Self {
         static SHARED: OnceLock<Result<Cluster, String>> = OnceLock::new();
-        host::start_once(&SHARED, || Self::start(&[], "1m"))
+        host::start_once(&SHARED, Self::start_stock)
+    }
+
+    /// [`stock`](Self::stock), but the caller's own: it ends when dropped.
+    pub fn start_stock() -> Self {
+        Self::start(&[], "1m")
     }
 
     fn start(helm_arguments: &[&str], pod_sync_period: &str) -> Self {
@@ -74,7 +79,8 @@ impl Cluster {
         let (guest, plane) = std::thread::scope(|scope| {
             let guest = scope.spawn(|| node::boot(Arc::clone(&sandbox)));
             let plane = ControlPlane::start_in(Arc::clone(&sandbox));
-            plane.start_component("scheduler", &[]);
+            let mut scheduler = plane.start_component("scheduler", &[]);
+            std::thread::spawn(move || scheduler.wait());
             (
                 guest
                     .join()

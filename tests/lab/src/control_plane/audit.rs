@@ -4,6 +4,9 @@ use serde_json::{Value, json};
 
 use super::ControlPlane;
 
+const AGENT: &str = "system:serviceaccount:volgrow:volgrow";
+const READS: [&str; 3] = ["get", "list", "watch"];
+
 /// One write that the API server received, accepted or not.
 #[derive(Clone, Debug)]
 pub struct Write {
@@ -22,7 +25,7 @@ pub struct Write {
 
 impl Write {
     pub fn by_agent(&self) -> bool {
-        self.user == "system:serviceaccount:volgrow:volgrow"
+        self.user == AGENT
     }
 
     pub fn by_kubelet(&self) -> bool {
@@ -59,9 +62,23 @@ impl ControlPlane {
             .lines()
             .filter(|line| line.contains(text))
             .filter_map(Write::parse)
+            .filter(|write| !READS.contains(&&*write.verb))
             .collect();
         writes.sort_by(|a, b| a.time.cmp(&b.time));
         writes
+    }
+
+    /// When each request of the agent on `node` arrived, reads included, oldest first.
+    pub fn agent_requests(&self, node: &str) -> Vec<jiff::Timestamp> {
+        let (log, bound_to) = (self.log("audit"), format!("node-name\":[\"{node}\"]"));
+        let mut times: Vec<_> = log
+            .lines()
+            .filter(|line| line.contains(&bound_to))
+            .filter(|line| !line.contains(r#""verb":"watch""#) || line.contains("ResponseStarted"))
+            .filter_map(|line| Write::parse(line)?.time.parse().ok())
+            .collect();
+        times.sort();
+        times
     }
 }
 
@@ -74,6 +91,7 @@ pub(super) fn policy() -> Value {
             {"level": "None", "users": ["system:apiserver"]},
             {"level": "None", "resources": [{"group": "coordination.k8s.io"}]},
             {"level": "Metadata", "verbs": ["create", "update", "patch", "delete"]},
+            {"level": "Metadata", "verbs": READS, "users": [AGENT]},
         ],
     })
 }

@@ -32,6 +32,7 @@ struct Servers {
     programs: PathBuf,
     minor: u32,
     api_server: Mutex<Option<Child>>,
+    controllers: Mutex<Option<Child>>,
 }
 
 impl ControlPlane {
@@ -59,6 +60,7 @@ impl ControlPlane {
             programs,
             minor,
             api_server: Mutex::default(),
+            controllers: Mutex::default(),
         }));
         plane.write_configuration();
         let mut etcd = plane.command(installed("etcd").join("etcd"));
@@ -73,7 +75,7 @@ impl ControlPlane {
                 .kubectl_command()
                 .args(["proxy", "--unix-socket=api.sock"]),
         );
-        plane.start_component(
+        let controllers = plane.start_component(
             "controller-manager",
             &[
                 "--root-ca-file=certs/apiserver.crt",
@@ -82,6 +84,7 @@ impl ControlPlane {
                 "--pvclaimbinder-sync-period=2s",
             ],
         );
+        *lock(&plane.0.controllers) = Some(controllers);
         eventually("the controller manager", || {
             let account = plane.try_get("/api/v1/namespaces/default/serviceaccounts/default");
             account
@@ -178,7 +181,18 @@ impl ControlPlane {
         server.kill().and_then(|()| server.wait()).unwrap();
     }
 
-    pub(crate) fn start_component(&self, name: &str, flags: &[&str]) {
+    /// Kills the controller manager.
+    pub fn stop_controllers(&self) {
+        let mut controllers = lock(&self.0.controllers)
+            .take()
+            .expect("running controllers");
+        controllers
+            .kill()
+            .and_then(|()| controllers.wait())
+            .unwrap();
+    }
+
+    pub(crate) fn start_component(&self, name: &str, flags: &[&str]) -> Child {
         let mut command = self.command(self.program(&format!("kube-{name}")));
         command.arg("--kubeconfig").arg(self.kubeconfig(name));
         command.args([
@@ -186,7 +200,7 @@ impl ControlPlane {
             "--secure-port=0",
             "--kube-api-qps=200",
         ]);
-        self.start_daemon(name, command.args(self.feature_gates()).args(flags));
+        self.spawn(name, command.args(self.feature_gates()).args(flags))
     }
 
     fn start_daemon(&self, name: &str, command: &mut Command) {

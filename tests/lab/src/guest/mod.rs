@@ -141,6 +141,16 @@ impl Guest {
         .or_panic(path);
     }
 
+    /// Returns within milliseconds of the filesystem at `path` reaching this size.
+    #[track_caller]
+    pub fn wait_for_space(&self, path: &str, bytes: u64) {
+        let action = Action::WaitForSpace {
+            path: path.into(),
+            bytes,
+        };
+        self.call(path, PATIENCE, action).or_panic(path);
+    }
+
     /// Copies a file from the host.
     pub fn upload(&self, from: &Path, to: &str) {
         let name = unique("upload");

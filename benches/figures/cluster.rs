@@ -1,0 +1,120 @@
+//! The same claims expanded by stock kubelet, and then with volgrow installed.
+
+use std::thread::{scope, sleep};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use volgrow_lab::{Claim, Cluster, CsiVolume, Disk, GIB, MIB, Mode, Namespace, Pod, eventually};
+
+use crate::row::{Row, Runs, Target};
+
+const RUNS: usize = 12;
+/// Kubelet syncs a pod every 60 to 90 s.
+const MEAN_SYNC_PERIOD: Duration = Duration::from_secs(75);
+
+struct Subject {
+    pod: Pod,
+    claim: Claim,
+    _volume: CsiVolume,
+    disk: Disk,
+}
+
+pub fn beside_kubelet() -> Vec<Row> {
+    let cluster = Cluster::start_stock();
+    let ns = cluster.exclusive_namespace();
+    let subjects: Vec<_> = (0..RUNS)
+        .map(|n| {
+            let disk = cluster
+                .guest()
+                .disk(320 * MIB)
+                .formatted(["ext4", "xfs"][n % 2]);
+            let volume = cluster.csi_volume(disk.path());
+            let claim = ns.claim(&volume, 320 * MIB).create();
+            let pod = claim.pod().script("sleep 3600").create();
+            Subject {
+                pod,
+                claim,
+                _volume: volume,
+                disk,
+            }
+        })
+        .collect();
+    for Subject { pod, .. } in &subjects {
+        eventually("the pod", || pod.get()["status"]["phase"] == "Running");
+    }
+    sleep(Duration::from_secs(5));
+
+    let expand = |subject, size, within: Duration| {
+        sleep(within.mul_f64(fastrand::f64()));
+        expand(&cluster, &ns, subject, size)
+    };
+    // Each pod has a period of its own, so these can wait side by side.
+    let (stock_space, stock_status): (Vec<_>, Vec<_>) = scope(|scope| {
+        let runs: Vec<_> = (subjects.iter())
+            .map(|subject| scope.spawn(move || expand(subject, 640 * MIB, MEAN_SYNC_PERIOD)))
+            .collect();
+        runs.into_iter().map(|run| run.join().unwrap()).unzip()
+    });
+
+    cluster.helm(&[]);
+    subjects
+        .iter()
+        .for_each(|subject| subject.claim.wait_for_state("Ok"));
+    let (space, status): (Vec<_>, Vec<_>) = (subjects.iter())
+        .map(|subject| expand(subject, GIB, Duration::from_secs(3)))
+        .unzip();
+
+    let sooner = |times, stock| Target::Less(times, "stock kubelet", Runs::timed(stock));
+    vec![
+        Row(
+            "Pending to space usable in the pod",
+            Runs::timed(space),
+            sooner(100.0, stock_space),
+        ),
+        Row(
+            "Pending to status complete",
+            Runs::timed(status),
+            sooner(50.0, stock_status),
+        ),
+    ]
+}
+
+/// From the controller's last write: how long until the space was there, and until kubelet's last.
+fn expand(cluster: &Cluster, ns: &Namespace, subject: &Subject, size: u64) -> (Duration, Duration) {
+    let Subject {
+        pod, claim, disk, ..
+    } = subject;
+    let (mount, controller) = (pod.volume_on_node(), claim.controller(Mode::Recovery));
+    claim.request(size);
+    controller.start();
+    disk.resize(size);
+    controller.raise_volume();
+    let usable = scope(|scope| {
+        let usable = scope.spawn(|| {
+            cluster.guest().wait_for_space(&mount, size / 5 * 4);
+            Timestamp::now()
+        });
+        controller.mark_pending();
+        usable.join().unwrap()
+    });
+    // Polling for the status now would take the CPU from those who work on it.
+    sleep(Duration::from_secs(2));
+    claim.wait_for_capacity(size);
+
+    let mut writes = ns.audit();
+    writes.retain(|write| {
+        write.name == claim.name() && write.resource.ends_with("/status") && write.code == 200
+    });
+    let last = |by_kubelet| {
+        let write = writes
+            .iter()
+            .rfind(|write| write.by_kubelet() == by_kubelet);
+        write.unwrap().time.parse::<Timestamp>().unwrap()
+    };
+    let since_pending = |time: Timestamp| {
+        time.duration_since(last(false))
+            .try_into()
+            .unwrap_or_default()
+    };
+    (since_pending(usable), since_pending(last(true)))
+}

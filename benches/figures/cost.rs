@@ -1,0 +1,196 @@
+//! What the native agent costs its node and the API server.
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use nix::mount::{MntFlags, MsFlags, mount, umount, umount2};
+use serde_json::json;
+
+use crate::fleet::Fleet;
+use crate::process::Agent;
+use crate::row::{Row, Runs, Target};
+use crate::speed::{run, timed};
+
+fn count(value: usize) -> Runs {
+    Runs::of([value as f64], "")
+}
+
+fn mebibytes(value: f64) -> Runs {
+    Runs::of([value], " MiB")
+}
+
+pub fn scale(fleet: &Fleet) -> Vec<Row> {
+    let restart = |volumes| {
+        fleet.volumes(volumes);
+        let first = Agent::start(fleet, &[]).requests();
+        let agent = Agent::start(fleet, &[]);
+        let cost = (
+            Runs::timed([agent.cpu()]),
+            mebibytes(agent.resident_mib()),
+            first,
+            agent.requests(),
+        );
+        agent.assert_measures(volumes);
+        (agent, cost)
+    };
+    let (_, (few_cpu, few_memory, _, few_requests)) = restart(25);
+    let (agent, (cpu, memory, _, requests)) = restart(250);
+
+    let unrelated = format!("{}/../unrelated", fleet.node.root);
+    let mount_at = |path: &str| {
+        std::fs::create_dir_all(path).unwrap();
+        mount(
+            Some("none"),
+            path,
+            Some("tmpfs"),
+            MsFlags::empty(),
+            None::<&str>,
+        )
+        .unwrap();
+    };
+    mount_at(&unrelated);
+    let change_among = |mounts: std::ops::Range<usize>| {
+        mounts.for_each(|n| mount_at(&format!("{unrelated}/{n}")));
+        sleep(Duration::from_secs(1));
+        let extra = format!("{unrelated}/extra");
+        Runs::timed((0..10).map(|_| {
+            let cpu = agent.cpu_during(|| {
+                mount_at(&extra);
+                sleep(Duration::from_millis(400));
+            });
+            umount(&*extra).unwrap();
+            sleep(Duration::from_millis(400));
+            cpu
+        }))
+    };
+    let (among_few, among_many) = (change_among(0..1000), change_among(1000..10_000));
+    umount2(&*unrelated, MntFlags::MNT_DETACH).unwrap();
+
+    vec![
+        Row(
+            "CPU to start, 250 volumes",
+            cpu,
+            Target::Within(10.0, "25 volumes", few_cpu),
+        ),
+        Row(
+            "Memory, 250 volumes",
+            memory,
+            Target::Within(10.0, "25 volumes", few_memory),
+        ),
+        Row(
+            "Requests to start, 250 volumes",
+            count(requests),
+            Target::Within(10.0, "25 volumes", count(few_requests)),
+        ),
+        Row(
+            "CPU for a change among 10,000 mounts",
+            among_many,
+            Target::Within(10.0, "1,000 mounts", among_few),
+        ),
+    ]
+}
+
+pub fn idle(fleet: &Fleet) -> Vec<Row> {
+    // Each healthy volume is measured again after 150 to 450 s, so the window holds one round.
+    const BEFORE: Duration = Duration::from_secs(150);
+    const WINDOW: Duration = Duration::from_secs(300);
+    let volumes = fleet.volumes(250);
+    let agent = Agent::start(fleet, &[]);
+    let writes = || {
+        fleet
+            .plane
+            .audit("")
+            .iter()
+            .filter(|write| write.by_agent())
+            .count()
+    };
+    let earlier_writes = writes();
+    sleep(BEFORE);
+    let cpu = Runs::share(agent.cpu_during(|| sleep(WINDOW)), WINDOW);
+    let rows = vec![
+        Row(
+            "Idle with 250 volumes: resident",
+            mebibytes(agent.resident_mib()),
+            Target::AtMost(25.0),
+        ),
+        Row("Idle: CPU", cpu, Target::AtMost(0.2)),
+        Row(
+            "Idle: API writes",
+            count(writes() - earlier_writes),
+            Target::AtMost(0.0),
+        ),
+        Row(
+            "Idle: connections",
+            count(agent.connections().len()),
+            Target::AtMost(8.0),
+        ),
+    ];
+    agent.assert_measures(volumes.len());
+    rows
+}
+
+pub fn crowd(fleet: &Fleet) -> Vec<Row> {
+    const OTHERS: usize = 10_000;
+    let volumes = fleet.volumes(250);
+    drop(Agent::start(fleet, &[]));
+    // A start, and then a change to every tenth claim and pod on the other nodes.
+    let life_among = |others: usize| {
+        let agent = Agent::start(fleet, &[]);
+        fleet
+            .api
+            .run_all((0..others).step_by(10).map(|n| async move {
+                for collection in [fleet.claims(), fleet.pods()] {
+                    let change = json!({"metadata": {"labels": {"changed": "yes"}}});
+                    fleet
+                        .api
+                        .patch(&collection, &format!("other-{n}"), change)
+                        .await;
+                }
+            }));
+        agent.settle();
+        let cost = (
+            mebibytes(agent.resident_mib()),
+            Runs::of([agent.traffic() as f64 / 1024.0], " KiB"),
+        );
+        agent.assert_measures(volumes.len());
+        cost
+    };
+    let (empty_memory, empty_traffic) = life_among(0);
+    fleet.crowd(0..OTHERS);
+    let (memory, traffic) = life_among(OTHERS);
+
+    let plugin = volgrow_lab::volgrow_binary().with_file_name("kubectl-volgrow");
+    let config = fleet.plane.kubeconfig("admin");
+    let status = [
+        plugin.to_str().unwrap(),
+        "status",
+        "-A",
+        "--kubeconfig",
+        config.to_str().unwrap(),
+    ];
+    let (ours, kubectl): (Vec<_>, Vec<_>) = (0..5)
+        .map(|_| {
+            (
+                timed(|| drop(run(&status))),
+                timed(|| drop(fleet.plane.kubectl(&["get", "pvc", "-A"]))),
+            )
+        })
+        .unzip();
+    vec![
+        Row(
+            "Memory among 10,000 other claims and pods",
+            memory,
+            Target::Within(1.1, "empty cluster", empty_memory),
+        ),
+        Row(
+            "API traffic among them",
+            traffic,
+            Target::Within(1.1, "empty cluster", empty_traffic),
+        ),
+        Row(
+            "kubectl volgrow status -A, 10,250 claims",
+            Runs::timed(ours),
+            Target::Less(1.0, "kubectl get pvc -A", Runs::timed(kubectl)),
+        ),
+    ]
+}

@@ -1,0 +1,84 @@
+//! Measures volgrow beside what it replaces. `scripts/bench` runs it; docs/performance.md gives the method.
+#![allow(
+    missing_docs,
+    clippy::arithmetic_side_effects,
+    clippy::cast_possible_truncation,
+    clippy::expect_used,
+    clippy::indexing_slicing,
+    clippy::unwrap_used
+)]
+
+mod api;
+mod chart;
+mod cluster;
+mod cost;
+mod fleet;
+mod process;
+mod row;
+mod speed;
+
+use std::cell::LazyCell;
+use std::path::PathBuf;
+
+use clap::Parser;
+
+use fleet::Fleet;
+
+/// In the order in which they run: a fleet only grows, and a crowd stays.
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Group {
+    /// Beside stock kubelet, in the guest
+    Cluster,
+    /// One growth, and one check
+    Single,
+    /// 25 and 250 volumes; 1,000 and 10,000 mounts
+    Scale,
+    /// 250 volumes pending at once
+    Burst,
+    /// Automatic growth
+    Auto,
+    /// 250 volumes with nothing to do
+    Idle,
+    /// 10,000 claims on other nodes
+    Crowd,
+}
+
+#[derive(Parser)]
+#[command(bin_name = "scripts/bench")]
+struct Arguments {
+    /// What to measure [default: everything]
+    #[arg(ignore_case = true)]
+    groups: Vec<Group>,
+    /// Also draw the timed rows into this SVG file
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
+    /// Cargo passes this.
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+fn main() {
+    let arguments = Arguments::parse();
+    let fleet = LazyCell::new(Fleet::start);
+    let mut rows = Vec::new();
+    println!("{}", row::HEADER);
+    for group in <Group as clap::ValueEnum>::value_variants() {
+        if !arguments.groups.is_empty() && !arguments.groups.contains(group) {
+            continue;
+        }
+        let measured = match group {
+            Group::Cluster => cluster::beside_kubelet(),
+            Group::Single => speed::single(&fleet),
+            Group::Scale => cost::scale(&fleet),
+            Group::Burst => speed::burst(&fleet),
+            Group::Auto => speed::auto_grow(&fleet),
+            Group::Idle => cost::idle(&fleet),
+            Group::Crowd => cost::crowd(&fleet),
+        };
+        measured.iter().for_each(|row| println!("{row}"));
+        rows.extend(measured);
+    }
+    if let Some(path) = arguments.chart {
+        std::fs::write(path, chart::draw(&rows)).unwrap();
+    }
+}
