@@ -7,6 +7,8 @@
 pub mod agent;
 #[cfg(all(feature = "node", target_os = "linux"))]
 mod claim;
+#[cfg(all(any(test, fuzzing), feature = "node", target_os = "linux"))]
+pub mod fuzz;
 pub mod model;
 #[cfg(all(feature = "node", target_os = "linux"))]
 pub mod stack;

@@ -1,10 +1,12 @@
 # shellcheck shell=bash
-# Gets Kubernetes, etcd and helm at pinned versions: from PATH, else by micromamba,
-# else from the official releases. Each get_* function fills the directory it is given.
+# Gets the lab's programs at pinned versions: from PATH, else by micromamba, else from the official
+# releases or crates. Each get_* function fills the directory it is given.
 kubernetes_version=${VOLGROW_LAB_KUBERNETES:-1.34.3}
 kubernetes_version=${kubernetes_version#[vV]}
 etcd_version=3.4.16
 helm_version=4.2.0
+cargo_deny_version=0.19.0
+cargo_fuzz_version=0.13.2
 
 kubernetes_url=${VOLGROW_LAB_KUBERNETES_URL:-https://dl.k8s.io/release}
 etcd_url=${VOLGROW_LAB_ETCD_URL:-https://github.com/etcd-io/etcd/releases/download}
@@ -79,4 +81,23 @@ get_helm() {
     download "$1/archive" "$url" "$url.sha256sum"
     tar -xzf "$1/archive" -C "$1" --strip-components=1 linux-amd64/helm
     rm "$1/archive"
+}
+
+# from_crate DIR NAME VERSION: unoptimised, since these tools take far longer to build than to run.
+from_crate() {
+    say "Building with cargo install (a few minutes): $2 $3"
+    CARGO_PROFILE_DEV_DEBUG=false cargo install --quiet --locked --debug --root "$1/crate" "$2@$3" >&2
+    mv "$1/crate/bin/$2" "$1/"
+    rm -r "$1/crate"
+}
+
+get_cargo-deny() {
+    from_path "$1" "$cargo_deny_version" cargo-deny && return
+    from_conda "$1" "cargo-deny=$cargo_deny_version" && return
+    from_crate "$1" cargo-deny "$cargo_deny_version"
+}
+
+get_cargo-fuzz() {
+    from_path "$1" "$cargo_fuzz_version" cargo-fuzz && return
+    from_crate "$1" cargo-fuzz "$cargo_fuzz_version"
 }

@@ -5,8 +5,11 @@ pub(crate) mod auto;
 mod cause;
 mod decision;
 mod expansion;
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
+#[cfg_attr(fuzzing, allow(dead_code))]
 pub(crate) mod fixtures;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod owner;
 mod pv;
 mod pvc;

@@ -108,7 +108,7 @@ fn confirm(Step { kind, to, .. }: &Step, measured: Option<Bytes>) -> Result<(), 
     ))
 }
 
-/// This process's claim on a volume. The kernel keeps other processes' growing calls apart.
+/// This process's claim on a volume. Against other processes, each layer guards its own call.
 struct Turn(DeviceNumber);
 
 static GROWING: Mutex<BTreeSet<DeviceNumber>> = Mutex::new(BTreeSet::new());

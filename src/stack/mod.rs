@@ -15,9 +15,9 @@
 
 mod apply;
 mod assess;
-mod block;
+pub(crate) mod block;
 mod error;
-mod fs;
+pub(crate) mod fs;
 mod node;
 mod offline;
 mod plan;

@@ -156,26 +156,8 @@ fn user_of(device: &Device, table: &MountTable) -> io::Result<Option<String>> {
     if let Some(holder) = device.holders()?.first() {
         return Ok(Some(format!("{} is built on it", holder.name)));
     }
-    // A pod's block volume has no holder and can be opened exclusively. Kubelet bind-mounts its
-    // node, though, and attaches a loop device to it.
-    let maps_it = |mount: &&Mount| Volume::mapped_at(mount) == Ok(Volume::Block(device.number));
-    if let Some(mount) = table
-        .iter()
-        .filter(|mount| volume::is_node(mount))
-        .find(maps_it)
-    {
-        let place = shown(&mount.mount_point);
-        return Ok(Some(format!(
-            "it is mapped at {place}, as a pod's block volume is"
-        )));
-    }
-    for other in Device::all_in(Path::new("/sys/block"))? {
-        if other.has("loop") {
-            let status = sys::block::loop_status(&other.open()?)?;
-            if device_number(status.lo_rdevice) == device.number {
-                return Ok(Some(format!("it backs {}", other.name)));
-            }
-        }
+    if let Some(user) = raw_user_of(device, table)? {
+        return Ok(Some(user));
     }
     match device.open_with(OFlag::O_RDONLY | OFlag::O_EXCL) {
         Err(error) if error.kind() == io::ErrorKind::ResourceBusy => Ok(Some(
@@ -183,4 +165,35 @@ fn user_of(device: &Device, table: &MountTable) -> io::Result<Option<String>> {
         )),
         other => other.map(|_| None),
     }
+}
+
+/// A pod's block volume has no holder and can be opened exclusively. Kubelet bind-mounts its node,
+/// though, and attaches a loop device to it. The host also shows the partitions and logical
+/// volumes that a virtual machine keeps in such a volume, so all that lies beneath counts too.
+fn raw_user_of(device: &Device, table: &MountTable) -> io::Result<Option<String>> {
+    let name = &device.name;
+    let maps_it = |mount: &&Mount| Volume::mapped_at(mount) == Ok(Volume::Block(device.number));
+    let mut nodes = table.iter().filter(|mount| volume::is_node(mount));
+    if let Some(mount) = nodes.find(maps_it) {
+        let place = shown(&mount.mount_point);
+        return Ok(Some(format!(
+            "{name} is mapped at {place}, as a pod's block volume is"
+        )));
+    }
+    for other in Device::all_in(Path::new("/sys/block"))? {
+        let status = || sys::block::loop_status(&other.open()?);
+        if other.has("loop")
+            && let Some(status) = sys::unless_gone(status())?
+            && device_number(status.lo_rdevice) == device.number
+        {
+            return Ok(Some(format!("{name} backs {}", other.name)));
+        }
+    }
+    let beneath = if device.has("partition") {
+        vec![device.disk()?]
+    } else {
+        device.lower()?
+    };
+    let mut users = beneath.iter().map(|lower| raw_user_of(lower, table));
+    users.find_map(Result::transpose).transpose()
 }

@@ -1,5 +1,8 @@
 //! The planner: a pure function from measured layers to the size that each will reach.
 
+#[cfg(test)]
+mod tests;
+
 use super::node::{Ceiling, Node, Stack};
 use crate::model::{Bytes, Finding, Reason};
 

@@ -8,6 +8,7 @@ use std::str::FromStr;
 use std::time::{Duration, Instant};
 
 use nix::fcntl::{OFlag, open};
+use nix::libc::{ENODEV, ENOENT, ENXIO};
 use nix::sys::stat::{Mode, major, minor};
 
 use super::{SECTOR, malformed};
@@ -18,6 +19,29 @@ pub(crate) fn device_number(raw: u64) -> DeviceNumber {
     DeviceNumber {
         major: major(raw).try_into().unwrap_or(u32::MAX),
         minor: minor(raw).try_into().unwrap_or(u32::MAX),
+    }
+}
+
+/// `None` in place of the errors that mean that a device has just been removed.
+pub(crate) fn unless_gone<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+    match outcome {
+        Err(error) if matches!(error.raw_os_error(), Some(ENOENT | ENODEV | ENXIO)) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// Takes the lock that udev and partitioning tools honour. Closing the device releases it.
+pub(crate) fn lock(device: &File) -> io::Result<()> {
+    /// How long udev or another editor may keep it.
+    const PATIENCE: Duration = Duration::from_secs(5);
+    let start = Instant::now();
+    loop {
+        match device.try_lock() {
+            Err(fs::TryLockError::WouldBlock) if start.elapsed() < PATIENCE => {
+                std::thread::sleep(Duration::from_millis(10));
+            }
+            outcome => return Ok(outcome?),
+        }
     }
 }
 
@@ -48,13 +72,14 @@ impl Device {
         })
     }
 
-    /// The devices in a sysfs directory, in the order of their numbers.
+    /// The devices in a sysfs directory, in the order of their numbers. One that is removed
+    /// meanwhile is left out.
     pub(crate) fn all_in(directory: &Path) -> io::Result<Vec<Self>> {
         let mut devices = Vec::new();
         for entry in fs::read_dir(directory)? {
             let path = entry?.path();
             if path.join("dev").is_file() && path.join("size").is_file() {
-                devices.push(Self::at(&path)?);
+                devices.extend(unless_gone(Self::at(&path))?);
             }
         }
         devices.sort_by_key(|device| device.number);

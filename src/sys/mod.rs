@@ -18,7 +18,7 @@ pub(crate) mod multipathd;
 mod sectors;
 pub(crate) mod signature;
 
-pub(crate) use device::{Device, device_number};
+pub(crate) use device::{Device, device_number, lock, unless_gone};
 pub(crate) use handle::Handle;
 pub use mounts::{Mount, MountTable};
 pub(crate) use sectors::{DirectDisk, Sectors};

@@ -138,6 +138,21 @@ fn a_loop_device_follows_its_file_from_an_offset_up_to_its_limit() {
 
 #[test]
 #[ignore = "needs the lab: scripts/test kernel"]
+fn a_loop_device_follows_a_stale_disk_beneath_it() {
+    let disk = guest().new_disk(64 * MIB).bus(Bus::Scsi).plug();
+    let device = sh(format!("losetup --find --show {}", disk.path()));
+    let fs = Mounted::new(&device, "ext4");
+    disk.resize(128 * MIB);
+    fs.grow("")
+        .at_max()
+        .grew(&["scsi", "loop", "ext4"])
+        .size(128 * MIB);
+    fs.finish();
+    sh(format!("losetup -d {device}"));
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test kernel"]
 fn a_loop_file_counts_only_when_it_is_the_very_same_file() {
     let device = guest().loop_device(64 * MIB, "");
     let fs = Mounted::new(device.path(), "ext4");

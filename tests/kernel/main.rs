@@ -26,6 +26,7 @@ mod ext4;
 mod multipath;
 mod offline;
 mod partition;
+mod races;
 mod refusals;
 mod support;
 mod xfs;

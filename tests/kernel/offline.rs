@@ -61,7 +61,7 @@ fn a_device_in_use_is_not_mounted() {
     let looped = sh(format!(
         "dmsetup remove --retry {holder}; losetup --find --show {device}"
     ));
-    refused("it backs loop");
+    refused("backs loop");
     sh(format!(
         "losetup -d {looped}; : >{dir}/map; mount --bind {device} {dir}/map"
     ));
@@ -74,6 +74,36 @@ fn a_device_in_use_is_not_mounted() {
     refused("mounted elsewhere");
     sh(format!("kill {elsewhere}"));
     assert_eq!(disk.hash(), before);
+}
+
+/// A virtual machine's root filesystem, as its host sees it.
+#[test]
+#[ignore = "needs the lab: scripts/test kernel"]
+fn what_lies_within_a_pods_block_volume_is_not_mounted() {
+    let (disk, dir) = (guest().disk(64 * MIB), guest().temp_dir());
+    let partition = guest().partition(disk.path(), "label: gpt\n,").remove(0);
+    let name = unique("linear");
+    let mapping = format!("/dev/mapper/{name}");
+    let refused = |device: &str| {
+        volgrow(format!("grow --offline {device}"))
+            .blocked("DeviceInUse")
+            .says("a pod's block volume");
+    };
+    sh(format!(
+        "mkfs.ext4 -q {partition} 32M; : >{dir}/map; mount --bind {} {dir}/map",
+        disk.path()
+    ));
+    refused(&partition);
+    sh(format!(
+        "dmsetup create {name} --table '0 98304 linear {partition} 0'"
+    ));
+    refused(&mapping);
+
+    sh(format!("umount {dir}/map"));
+    volgrow(format!("grow --offline {mapping}"))
+        .at_max()
+        .size(48 * MIB);
+    sh(format!("e2fsck -fn {mapping}"));
 }
 
 #[test]

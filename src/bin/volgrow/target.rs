@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use clap::builder::BoolishValueParser;
+use clap::builder::{BoolishValueParser, PathBufValueParser, TypedValueParser};
 use volgrow::model::{Assessment, Bytes, Finding, Growth, Reason};
 use volgrow::stack::{self, Error, Options, Volume};
 
@@ -14,7 +14,7 @@ pub struct Target {
     path: PathBuf,
     /// The size that the disk, partition or logical volume should have, such as 20Gi. A partition
     /// grows only this far; a filesystem always fills its device, even past SIZE
-    #[arg(long, value_name = "SIZE")]
+    #[arg(long, value_name = "SIZE", allow_hyphen_values = true)]
     to: Option<Bytes>,
     /// Let a partition grow into the free space directly after it
     #[arg(long, env = "VOLGROW_GROW_PARTITION", value_parser = BoolishValueParser::new())]
@@ -27,6 +27,7 @@ pub struct Target {
     assume_backports: bool,
     /// Where the host's / is visible, when running in a container
     #[arg(long, env = "VOLGROW_HOST_ROOT", value_name = "DIR")]
+    #[arg(value_parser = PathBufValueParser::new().try_map(directory))]
     host_root: Option<PathBuf>,
     /// How to print the answer
     #[arg(short, long, env = "VOLGROW_OUTPUT", value_name = "FORMAT")]
@@ -75,4 +76,8 @@ impl Target {
 
 fn finding(error: Error) -> Finding {
     error.finding().clone()
+}
+
+fn directory(path: PathBuf) -> Result<PathBuf, &'static str> {
+    path.is_dir().then_some(path).ok_or("no such directory")
 }

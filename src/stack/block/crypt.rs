@@ -13,7 +13,7 @@ use crate::stack::node::{Driver, Fixed, Node, round_down, shell_word};
 use crate::stack::{Error, Options};
 use crate::sys::dm::Table;
 use crate::sys::fields::{array, c_text};
-use crate::sys::{Device, SECTOR};
+use crate::sys::{self, Device, SECTOR};
 
 /// The formats whose data runs to the end of the device. Others keep a header there.
 const FORMATS: [&str; 3] = ["CRYPT-LUKS1-", LUKS2, "CRYPT-PLAIN-"];
@@ -49,19 +49,20 @@ impl Mapping {
             has_integrity: option("integrity:").is_some(),
         })
     }
+
+    fn fit(&self, room: Bytes) -> Bytes {
+        round_down(room.saturating_sub(self.offset), self.sector_size)
+    }
 }
 
 struct Crypt {
-    device: DeviceNumber,
+    device: Device,
     mapping: Mapping,
 }
 
 impl Driver for Crypt {
     fn fit(&self, room: Bytes) -> Bytes {
-        round_down(
-            room.saturating_sub(self.mapping.offset),
-            self.mapping.sector_size,
-        )
+        self.mapping.fit(room)
     }
 
     fn footprint(&self, size: Bytes) -> Bytes {
@@ -69,7 +70,11 @@ impl Driver for Crypt {
     }
 
     fn grow(&self, to: Bytes) -> io::Result<()> {
-        let table = Table::read(self.device)?
+        // The kernel takes any length, so a slower volgrow with an older plan could shrink it.
+        let turn = self.device.open()?;
+        sys::lock(&turn)?;
+        let table = Table::read(self.device.number)?
+            .filter(|_| suspension(&self.device).is_none())
             .filter(|table| Mapping::of(table).as_ref() == Some(&self.mapping))
             .ok_or(io::ErrorKind::ResourceBusy)?;
         if table.size() >= to {
@@ -104,7 +109,7 @@ pub(super) fn recognise(
                 None
             };
             let blocker = blocker.or_else(|| mapping.key_in_keyring.then(|| passphrase(name)));
-            let device = device.number;
+            let device = device.clone();
             let mut node = Node::new(LayerKind::Crypt, name, size, Crypt { device, mapping });
             node.blockers.extend(blocker);
             node.over(super::discover(&lower, options)?)
@@ -204,6 +209,17 @@ fn passphrase(name: &str) -> Finding {
         shell_word(name)
     );
     Finding::new(Reason::PassphraseNeeded, message)
+}
+
+/// Reads the bytes as a table's parameters, and as each part of a LUKS2 header.
+#[cfg(any(test, fuzzing))]
+pub(crate) fn fuzz(data: &[u8]) {
+    if let Some(mapping) = Mapping::parse(&String::from_utf8_lossy(data)) {
+        let room = mapping.offset.saturating_add(Bytes::gib(1));
+        assert!(mapping.fit(room) <= Bytes::gib(1));
+    }
+    assert!(metadata_length(data).is_none_or(|length| length < 4 << 20));
+    header_refusal(serde_json::from_slice(data).ok().as_ref(), "name");
 }
 
 #[cfg(test)]

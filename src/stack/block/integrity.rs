@@ -82,3 +82,12 @@ pub(super) fn refusal(name: &str) -> Finding {
     );
     Finding::new(Reason::IntegrityProtected, message)
 }
+
+/// Reads the bytes as a table's parameters.
+#[cfg(any(test, fuzzing))]
+pub(crate) fn fuzz(data: &[u8]) {
+    let size = Bytes::gib(1);
+    if let Some(layer) = Integrity::parse(&String::from_utf8_lossy(data), size) {
+        assert_eq!(layer.fit(layer.footprint(size)), size);
+    }
+}

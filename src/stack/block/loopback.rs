@@ -56,10 +56,7 @@ impl Driver for Loop {
     }
 
     fn grow(&self, to: Bytes) -> io::Result<()> {
-        // The call takes no size and follows the file down too, so look again at the last moment.
-        if self.fit(self.room()?) < to {
-            return Err(io::Error::other("its file has shrunk"));
-        }
+        super::still_reaches(self.fit(self.room()?), to)?;
         sys::block::loop_refresh(&self.device)
     }
 }

@@ -1,13 +1,15 @@
 //! Block layers. To add one, write its file and list it in [`LAYERS`].
 
-mod crypt;
-mod integrity;
+pub(crate) mod crypt;
+pub(crate) mod integrity;
 mod loopback;
 mod lvm;
 mod multipath;
 mod nvme;
-mod partition;
+pub(crate) mod partition;
 mod scsi;
+
+use std::io;
 
 use super::error::Measuring;
 use super::node::{Fixed, Node};
@@ -46,6 +48,14 @@ pub(super) fn read_only(device: &Device) -> Finding {
         device.name
     );
     Finding::new(Reason::ReadOnlyDevice, message)
+}
+
+/// The last look before a refresh, which takes no size and would follow the storage down.
+fn still_reaches(room: Bytes, planned: Bytes) -> io::Result<()> {
+    if room < planned {
+        return Err(io::Error::other(format!("its storage now has only {room}")));
+    }
+    Ok(())
 }
 
 /// The one device beneath a mapping, unless something else is built on it too.

@@ -19,11 +19,8 @@ struct Multipath {
 
 impl Driver for Multipath {
     fn grow(&self, to: Bytes) -> io::Result<()> {
-        // multipathd takes the size from the paths, and would follow them down.
         for path in self.device.lower()? {
-            if path.size()? < to {
-                return Err(io::Error::other(format!("{} is smaller", path.name)));
-            }
+            super::still_reaches(path.size()?, to)?;
         }
         let socket = multipathd::connect(self.host_root.as_deref())?;
         let command = format!("resize map dm-{}", self.device.number.minor);

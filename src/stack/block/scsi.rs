@@ -1,7 +1,6 @@
 //! SCSI disks: virtual ones, iSCSI and Fibre Channel.
 
 use std::io;
-use std::path::PathBuf;
 
 use nix::fcntl::OFlag;
 
@@ -11,15 +10,20 @@ use crate::stack::node::{Driver, Node};
 use crate::stack::{Error, Options};
 use crate::sys::{Device, capacity};
 
-struct Scsi {
-    /// The attribute of this one disk, never that of its host adapter.
-    rescan: PathBuf,
-}
+/// The attribute of this one disk, never that of its host adapter.
+const RESCAN: &str = "device/rescan";
+
+struct Scsi(Device);
 
 impl Driver for Scsi {
-    fn grow(&self, _: Bytes) -> io::Result<()> {
-        std::fs::write(&self.rescan, "1")
+    fn grow(&self, to: Bytes) -> io::Result<()> {
+        super::still_reaches(ask(&self.0)?, to)?;
+        std::fs::write(self.0.path(RESCAN), "1")
     }
+}
+
+fn ask(disk: &Device) -> io::Result<Bytes> {
+    capacity::of_scsi(&disk.open_with(OFlag::O_RDONLY | OFlag::O_NONBLOCK)?)
 }
 
 pub(super) fn recognise(device: &Device, size: Bytes, _: &Options) -> Result<Option<Node>, Error> {
@@ -35,14 +39,9 @@ pub(super) fn recognise(device: &Device, size: Bytes, _: &Options) -> Result<Opt
         let message = format!("{name} is {}. Restore its connection.", printable(&state));
         return Err(Error::new(Reason::MeasurementFailed, message));
     }
-    let actual = (device.open_with(OFlag::O_RDONLY | OFlag::O_NONBLOCK))
-        .and_then(|disk| capacity::of_scsi(&disk))
-        .or_fail_to("ask for the size of", name)?;
-
-    let rescan = device.path("device/rescan");
-    let driver = Scsi {
-        rescan: rescan.clone(),
-    };
-    let node = Node::new(LayerKind::Scsi, name, size, driver).needing_to_write(&rescan);
-    Ok(Some(Node { actual, ..node }))
+    let actual = ask(device).or_fail_to("ask for the size of", name)?;
+    let node = Node::new(LayerKind::Scsi, name, size, Scsi(device.clone()));
+    Ok(Some(
+        Node { actual, ..node }.needing_to_write(&device.path(RESCAN)),
+    ))
 }

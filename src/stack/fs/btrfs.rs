@@ -30,7 +30,6 @@ const SYSFS: &str = "/sys/fs/btrfs";
 struct BtrfsMember {
     file: File,
     id: u64,
-    size: Bytes,
     sector_size: NonZeroU64,
 }
 
@@ -40,7 +39,16 @@ impl Driver for BtrfsMember {
     }
 
     fn grow(&self, to: Bytes) -> io::Result<()> {
-        sys::fs::btrfs_extend(&self.file, self.id, to.saturating_sub(self.size))
+        let size = || sys::fs::btrfs_member_size(&self.file, self.id);
+        let gain = to.saturating_sub(size()?);
+        if gain == Bytes::ZERO {
+            return Ok(());
+        }
+        match sys::fs::btrfs_extend(&self.file, self.id, gain) {
+            // Someone else took the same space first.
+            Err(error) if error.kind() == io::ErrorKind::FileTooLarge && size()? >= to => Ok(()),
+            outcome => outcome,
+        }
     }
 }
 
@@ -73,7 +81,6 @@ fn members(file: &File, mount: &Mount) -> io::Result<Vec<Member>> {
         let driver = BtrfsMember {
             file: file.try_clone()?,
             id,
-            size,
             sector_size,
         };
         let mut node = Node::new(BTRFS.kind, &name, size, driver);

@@ -1,7 +1,7 @@
 //! Filesystems. To add one, write its file and list it in [`FILESYSTEMS`].
 
 mod btrfs;
-mod ext4;
+pub(crate) mod ext4;
 mod xfs;
 
 use std::fs::File;

@@ -1,11 +1,14 @@
 //! Partitions. One grows only when asked to, and only into the free space directly after it.
 
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod gpt;
 mod mbr;
 mod table;
+#[cfg(test)]
+mod tests;
 
 use std::io;
-use std::time::{Duration, Instant};
 
 use nix::fcntl::OFlag;
 
@@ -19,8 +22,6 @@ use crate::sys::{self, Device, DirectDisk};
 
 /// A partition's new end is a multiple of this, as partitioning tools have it.
 const ALIGNMENT: u64 = 1 << 20;
-/// How long udev or another editor may keep the disk locked.
-const PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 struct Partition {
@@ -130,7 +131,7 @@ impl Driver for Partition {
 
     fn grow(&self, to: Bytes) -> io::Result<()> {
         let disk = DirectDisk::open(&self.disk, OFlag::O_RDWR)?;
-        lock(&disk)?;
+        sys::lock(&disk.file)?;
         // Under the lock, decide again from what is there now.
         let mut present = Self::measure(&self.device, self.device.size()?)?;
         let table = present.read_table(&disk)?;
@@ -153,19 +154,6 @@ impl Driver for Partition {
         }
         // The kernel learns last, so nothing is ever stored past the end in the table.
         sys::block::resize_partition(&disk.file, number, start, to)
-    }
-}
-
-/// Takes the lock that udev and partitioning tools honour. Closing the disk releases it.
-fn lock(disk: &DirectDisk) -> io::Result<()> {
-    let start = Instant::now();
-    loop {
-        match disk.file.try_lock() {
-            Err(std::fs::TryLockError::WouldBlock) if start.elapsed() < PATIENCE => {
-                std::thread::sleep(Duration::from_millis(10));
-            }
-            outcome => return Ok(outcome?),
-        }
     }
 }
 

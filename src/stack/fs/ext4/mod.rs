@@ -1,6 +1,6 @@
 //! ext3 and ext4.
 
-mod superblock;
+pub(crate) mod superblock;
 
 use std::fs::File;
 use std::io;
@@ -37,8 +37,15 @@ pub(super) const EXT3: Filesystem = Filesystem {
 
 struct Ext4 {
     file: File,
+    device: Device,
     superblock: Superblock,
     page_size: NonZeroU64,
+}
+
+impl Ext4 {
+    fn exceeds(&self, size: Bytes) -> bool {
+        read_superblock(&self.device).is_ok_and(|present| present.size() > size)
+    }
 }
 
 impl Driver for Ext4 {
@@ -48,7 +55,11 @@ impl Driver for Ext4 {
     }
 
     fn grow(&self, to: Bytes) -> io::Result<()> {
-        sys::fs::ext4_resize(&self.file, to.0 / self.superblock.block_size)
+        match sys::fs::ext4_resize(&self.file, to.0 / self.superblock.block_size) {
+            // Someone else has grown it further.
+            Err(error) if error.kind() == io::ErrorKind::InvalidInput && self.exceeds(to) => Ok(()),
+            outcome => outcome,
+        }
     }
 }
 
@@ -57,6 +68,7 @@ fn discover(file: File, mount: &Mount, options: &Options) -> Result<Vec<Member>,
     let superblock = read_superblock(&device)?;
     let driver = Ext4 {
         file,
+        device: device.clone(),
         superblock,
         page_size: NonZeroU64::new(procfs::page_size()).unwrap_or(NonZeroU64::MIN),
     };

@@ -1,5 +1,10 @@
 //! The ext4 superblock, and the sizes that follow from it. Pure.
 
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
+#[cfg(test)]
+mod tests;
+
 use std::num::NonZeroU64;
 
 use crate::model::{Bytes, Finding, Reason};

@@ -1,0 +1,84 @@
+use fastrand::Rng;
+
+use super::fuzz::{check_geometry, image};
+use super::*;
+
+fn superblock(changes: &[(usize, u64)]) -> Superblock {
+    Superblock::parse(&image(changes)).unwrap()
+}
+
+const NO_RESIZE_INODE: [(usize, u64); 2] = [(0x5c, 0), (0xcc, 0)];
+
+#[test]
+fn a_last_group_must_hold_its_metadata_and_fifty_blocks() {
+    let fit = |groups: u64, tail: u64| {
+        let whole = groups * 32768;
+        superblock(&[]).fit(Bytes((whole + tail) * 4096)).0 / 4096 - whole
+    };
+    assert_eq!([fit(8, 563), fit(8, 564)], [0, 564]);
+    // Group 9 also holds a superblock and 128 blocks of descriptors.
+    assert_eq!([fit(9, 692), fit(9, 693)], [0, 693]);
+}
+
+#[test]
+fn the_lowest_limit_is_the_ceiling() {
+    let ceiling = |changes: &[(usize, u64)]| {
+        let ceiling = superblock(changes).ceiling().unwrap();
+        (ceiling.finding.reason, ceiling.size.0 / 4096)
+    };
+    assert_eq!(ceiling(&[]), (Reason::InodeCountLimit, 524_287 * 32768));
+    assert_eq!(
+        ceiling(&[(0x60, 0)]),
+        (Reason::BlockCountLimit, (1 << 32) - 1)
+    );
+    assert_eq!(ceiling(&[(0x28, 32)]), (Reason::DescriptorLimit, 1 << 36));
+}
+
+#[test]
+fn only_groups_in_the_contiguous_table_are_exposed_to_the_meta_bg_bug() {
+    let exposed = |changes: &[(usize, u64)]| {
+        superblock(&[&NO_RESIZE_INODE, changes].concat()).adds_plain_groups_under_meta_bg()
+    };
+    let meta_bg = (0x60, WIDE_BLOCK_NUMBERS | META_BG);
+    assert!(!superblock(&[]).adds_plain_groups_under_meta_bg());
+    assert!(exposed(&[]));
+    assert!(exposed(&[meta_bg, (0x104, 1)]));
+    assert!(!exposed(&[meta_bg]));
+    assert!(!exposed(&[meta_bg, (0x104, 1), (0x4, 64 * 32768)]));
+}
+
+#[test]
+fn contradictory_features_are_recognised() {
+    assert!(!superblock(&[]).is_inconsistent());
+    assert!(!superblock(&NO_RESIZE_INODE).is_inconsistent());
+    assert!(superblock(&[(0x5c, 0)]).is_inconsistent());
+    assert!(superblock(&[(0x60, META_BG)]).is_inconsistent());
+}
+
+#[test]
+fn arbitrary_bytes_never_panic_and_never_pass_the_device() {
+    const FIELDS: [usize; 15] = [
+        0x4, 0x14, 0x18, 0x1c, 0x20, 0x28, 0x4c, 0x58, 0x5c, 0x60, 0x64, 0xcc, 0xfc, 0x104, 0x150,
+    ];
+    let mut random = Rng::with_seed(3);
+    let mut parsed = 0;
+    for _ in 0..50_000 {
+        let mut noise = vec![0; random.usize(..1100)];
+        random.fill(&mut noise);
+        assert_eq!(Superblock::parse(&noise), None);
+
+        let changes: Vec<_> = (0..random.usize(..5))
+            .map(|_| {
+                (
+                    random.choice(FIELDS).unwrap(),
+                    random.u64(..) >> random.u32(31..64),
+                )
+            })
+            .collect();
+        if let Some(superblock) = Superblock::parse(&image(&changes)) {
+            parsed += 1;
+            check_geometry(&superblock, Bytes(random.u64(..) >> random.u32(..40)));
+        }
+    }
+    assert!(parsed > 10_000);
+}
