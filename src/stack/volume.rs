@@ -119,10 +119,12 @@ pub(super) fn is_node(mount: &Mount) -> bool {
 /// Opens the mount, and proves that it is still the one in the table.
 pub(super) fn open(mount: &Mount) -> Result<Handle, Error> {
     let handle = Handle::open(mount).or_fail_to("open", "the mount point")?;
-    handle.ok_or_else(|| {
-        let message = "The volume was unmounted, or another mount now covers it. Check its mounts.";
-        Error::new(Reason::MountChanged, message)
-    })
+    handle.ok_or_else(mount_changed)
+}
+
+pub(super) fn mount_changed() -> Error {
+    let message = "The volume was unmounted, or another mount now covers it. Check its mounts.";
+    Error::new(Reason::MountChanged, message)
 }
 
 /// How full the filesystem of a block-backed mount is.

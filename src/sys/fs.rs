@@ -60,6 +60,13 @@ pub(crate) fn ext4_resize(file: &File, blocks: u64) -> io::Result<()> {
     Ok(())
 }
 
+/// Returns once the filesystem is not frozen. No call asks that, so this one waits for write access
+/// and then fails: no filesystem has attributes in this namespace.
+pub(crate) fn wait_for_thaw(file: &File) {
+    // SAFETY: the name is a C string that outlives the call.
+    unsafe { nix::libc::fremovexattr(file.as_raw_fd(), c"volgrow.none".as_ptr()) };
+}
+
 pub(crate) fn xfs_geometry(file: &File) -> io::Result<XfsGeometry> {
     let mut geometry = XfsGeometry::default();
     // SAFETY: the kernel fills a structure of the size in the request; any bytes are valid in it.

@@ -2,16 +2,22 @@
 
 use std::fs::{File, Metadata};
 use std::io;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
 use nix::errno::Errno;
-use nix::fcntl::{OFlag, open, openat};
+use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, open, openat, openat2};
+use nix::libc;
 use nix::sys::stat::Mode;
 use nix::sys::statfs::{BTRFS_SUPER_MAGIC, fstatfs};
 use nix::sys::statvfs::{Statvfs, fstatvfs};
 
 use super::{Mount, device_number, malformed};
+
+const PATH_ONLY: OFlag = OFlag::O_PATH
+    .union(OFlag::O_NOFOLLOW)
+    .union(OFlag::O_CLOEXEC);
 
 /// An `O_PATH` descriptor for the root of a mount. Holding it makes an unmount fail.
 pub(crate) struct Handle(File);
@@ -19,22 +25,33 @@ pub(crate) struct Handle(File);
 impl Handle {
     /// Opens the mount point without following a symlink. `None` when something else is there.
     pub(crate) fn open(mount: &Mount) -> io::Result<Option<Self>> {
-        let flags = OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
-        // One component at a time, because openat2 is younger than some kernels in use.
-        let mut here = open("/", flags, Mode::empty())?;
-        for name in mount.mount_point.iter().skip(1) {
-            here = match openat(&here, name, flags, Mode::empty()) {
-                Err(Errno::ENOENT | Errno::ENOTDIR) => return Ok(None),
-                next => next?,
-            };
-        }
-        let handle = Self(here.into());
+        let handle = match resolve(&mount.mount_point) {
+            Err(Errno::ENOENT | Errno::ENOTDIR | Errno::ELOOP) => return Ok(None),
+            found => Self(found?.into()),
+        };
         // The id comes first: it asks nothing of a filesystem that might hang.
         let same = handle.mount_id()? == mount.id && handle.is_on_device_of(mount)?;
         Ok(same.then_some(handle))
     }
 
     fn mount_id(&self) -> io::Result<u64> {
+        // SAFETY: the structure holds only integers, so zeroes are valid.
+        let mut found: libc::statx = unsafe { std::mem::zeroed() };
+        let (file, flags) = (
+            self.0.as_raw_fd(),
+            libc::AT_EMPTY_PATH | libc::AT_STATX_DONT_SYNC,
+        );
+        // SAFETY: the path is a C string, and the kernel fills at most this structure.
+        let status =
+            unsafe { libc::statx(file, c"".as_ptr(), flags, libc::STATX_MNT_ID, &mut found) };
+        if status == 0 && found.stx_mask & libc::STATX_MNT_ID != 0 {
+            return Ok(found.stx_mnt_id);
+        }
+        self.mount_id_from_proc()
+    }
+
+    /// Before Linux 5.8.
+    fn mount_id_from_proc(&self) -> io::Result<u64> {
         std::fs::read_to_string(format!("/proc/thread-self/fdinfo/{}", self.0.as_raw_fd()))?
             .lines()
             .find_map(|line| line.strip_prefix("mnt_id:")?.trim().parse().ok())
@@ -66,5 +83,44 @@ impl Handle {
         let path = format!("/proc/thread-self/fd/{}", self.0.as_raw_fd());
         let flags = OFlag::O_RDONLY | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC;
         Ok(open(path.as_str(), flags, Mode::empty())?.into())
+    }
+}
+
+fn resolve(path: &Path) -> nix::Result<OwnedFd> {
+    let how = OpenHow::new()
+        .flags(PATH_ONLY)
+        .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
+    match openat2(AT_FDCWD, path, how) {
+        // Before Linux 5.6, or under a seccomp profile as old.
+        Err(Errno::ENOSYS | Errno::EPERM) => resolve_in_steps(path),
+        outcome => outcome,
+    }
+}
+
+fn resolve_in_steps(path: &Path) -> nix::Result<OwnedFd> {
+    let root = open("/", PATH_ONLY, Mode::empty())?;
+    let mut names = path.iter().skip(1);
+    names.try_fold(root, |here, name| {
+        openat(&here, name, PATH_ONLY, Mode::empty())
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_old_kernel_gets_the_same_answers() {
+        let [new, old] =
+            [resolve, resolve_in_steps].map(|way| Handle(way("/proc".as_ref()).unwrap().into()));
+        assert_eq!(new.mount_id().unwrap(), old.mount_id_from_proc().unwrap());
+
+        let directory = tempfile::tempdir().unwrap();
+        let link = directory.path().canonicalize().unwrap().join("link");
+        std::os::unix::fs::symlink("/", &link).unwrap();
+        assert_eq!(
+            resolve_in_steps(&link.join("proc")).err(),
+            Some(Errno::ENOTDIR)
+        );
     }
 }

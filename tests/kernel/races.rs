@@ -7,6 +7,8 @@ use crate::support::*;
 kernel_tests! {
     ext4_grown_further_by_its_tool_is_left_so => yields_to_the_tool("ext4", "resize2fs $device");
     xfs_grown_further_by_its_tool_is_left_so => yields_to_the_tool("xfs", "xfs_growfs $dir");
+    ext4_mounted_in_anothers_place_is_left_alone => ignores_a_replacement("ext4");
+    btrfs_mounted_in_anothers_place_is_left_alone => ignores_a_replacement("btrfs");
     btrfs_grown_further_by_its_tool_is_left_so =>
         yields_to_the_tool("btrfs", "btrfs filesystem resize max $dir");
 }
@@ -14,8 +16,14 @@ kernel_tests! {
 /// Runs `volgrow grow`, and holds it for `meanwhile` when it has planned its first step.
 fn overtaken(arguments: &str, meanwhile: impl FnOnce()) -> Answer {
     // Its first write is the log record that announces the step.
+    held_at("write", "", arguments, meanwhile)
+}
+
+/// Holds `volgrow grow` after the first such system call that strace's `filter` lets through.
+fn held_at(call: &str, filter: &str, arguments: &str, meanwhile: impl FnOnce()) -> Answer {
     let log = unique("/run/trace");
-    let strace = format!("strace -f -o {log} -e trace=write -e inject=write:signal=STOP:when=1");
+    let strace =
+        format!("strace -f -o {log} {filter} -e trace={call} -e inject={call}:signal=STOP:when=1");
     std::thread::scope(|scope| {
         let grow = scope.spawn(|| volgrow_under(&strace, format!("grow {arguments}")));
         let process = eventually("volgrow to stop", || {
@@ -98,4 +106,40 @@ fn a_partition_does_not_grow_over_one_added_meanwhile() {
     answer.is("grow", Some("ResizeBusy"), 4).size(32 * MIB);
     fs.grow("--grow-partition").at_max().size(64 * MIB);
     fs.finish_with("--grow-partition");
+}
+
+/// The new mount usually gets the id of the old.
+fn ignores_a_replacement(kind: &str) {
+    let [meant, other] = [(); 2].map(|()| guest().disk(256 * MIB).formatted(kind));
+    let (dir, (first, second)) = (guest().temp_dir(), (meant.path(), other.path()));
+    sh(format!("mount {first} {dir}"));
+    other.resize(512 * MIB);
+    let replace = || drop(sh(format!("umount {dir}; mount {second} {dir}")));
+    // It looks the path up when it has read the mount table.
+    held_at("readlink", &format!("-P {dir}"), &dir, replace).unknown("MountChanged");
+    volgrow(format!("check {dir}")).can_grow().size(256 * MIB);
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test kernel"]
+fn no_size_for_xfs_waits_in_the_kernel_for_a_thaw() {
+    let disk = guest().disk(320 * MIB);
+    let fs = Mounted::new(disk.path(), "xfs");
+    let (dir, log) = (&fs.dir, unique("/run/trace"));
+    disk.resize(336 * MIB);
+    sh(format!("fsfreeze --freeze {dir}"));
+    let strace = format!("strace -f -o {log} -e trace=ioctl,fremovexattr -e raw=ioctl");
+    let frozen = std::thread::scope(|scope| {
+        let grow = scope.spawn(|| volgrow_under(&strace, format!("grow {dir}")));
+        let waiting =
+            |trace: &String| trace.contains("fremovexattr") || trace.contains("0x4010586e");
+        eventually("the wait", || guest().read(&log).filter(waiting));
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        let trace = guest().read(&log).unwrap();
+        sh(format!("fsfreeze --unfreeze {dir}"));
+        grow.join().unwrap().at_max().size(336 * MIB);
+        trace
+    });
+    assert!(!frozen.contains("0x4010586e"), "{frozen}");
+    fs.finish();
 }

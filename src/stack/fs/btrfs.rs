@@ -10,7 +10,7 @@ use super::{Filesystem, Member};
 use crate::model::{Bytes, Finding, LayerKind, Reason, printable};
 use crate::stack::error::Measuring;
 use crate::stack::node::{Driver, Node, round_down, shown};
-use crate::stack::{Error, Mount, Options};
+use crate::stack::{Error, Mount, MountTable, Options, volume};
 use crate::sys::fields::{array, le64};
 use crate::sys::host::Capability;
 use crate::sys::signature::Signature;
@@ -53,6 +53,13 @@ impl Driver for BtrfsMember {
 }
 
 fn discover(file: File, mount: &Mount, _: &Options) -> Result<Vec<Member>, Error> {
+    // A Btrfs descriptor does not tell its mount's device, and mount ids are reused at once.
+    // While the file is open its id is not, so the table can tell.
+    let is_same =
+        |now: &Mount| (now.id, now.device, &now.source) == (mount.id, mount.device, &mount.source);
+    if !MountTable::read()?.iter().any(is_same) {
+        return Err(volume::mount_changed());
+    }
     members(&file, mount).or_fail_to("measure", "the Btrfs filesystem")
 }
 

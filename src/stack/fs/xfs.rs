@@ -81,6 +81,8 @@ impl Driver for Xfs {
     fn grow(&self, to: Bytes) -> io::Result<()> {
         let blocks = to.0 / self.block_size;
         // The call shrinks if asked, and someone else may have grown it since it was measured.
+        // A frozen filesystem would hold the call, and its outdated size, for any length of time.
+        sys::fs::wait_for_thaw(&self.file);
         let present = sys::fs::xfs_geometry(&self.file)?;
         if blocks <= present.data_blocks {
             return Ok(());
