@@ -5,11 +5,17 @@
 
 #[cfg(all(feature = "node", target_os = "linux"))]
 pub mod agent;
-#[cfg(all(feature = "node", target_os = "linux"))]
+// The plugin alone needs only a part of it.
+#[cfg_attr(
+    not(all(feature = "node", target_os = "linux")),
+    allow(dead_code, unused_imports)
+)]
 mod claim;
 #[cfg(all(any(test, fuzzing), feature = "node", target_os = "linux"))]
 pub mod fuzz;
+mod kubernetes;
 pub mod model;
+pub mod plugin;
 #[cfg(all(feature = "node", target_os = "linux"))]
 pub mod stack;
 #[cfg(all(feature = "node", target_os = "linux"))]

@@ -55,4 +55,4 @@ cargo_static() {
 build_static() { cargo_static "$1" build --release "${@:2}"; }
 
 # Builds the programs that run in the guest: volgrow and the lab's own.
-build_lab() { build_static x86_64 --workspace --bin volgrow --examples; }
+build_lab() { build_static x86_64 --workspace --bins --examples; }

@@ -101,3 +101,16 @@ get_cargo-fuzz() {
     from_path "$1" "$cargo_fuzz_version" cargo-fuzz && return
     from_crate "$1" cargo-fuzz "$cargo_fuzz_version"
 }
+
+# The distribution's build, unpacked rather than installed, which would start a service.
+get_prometheus() (
+    cd "$1" || exit
+    say "Unpacking with apt-get download: prometheus"
+    as_root apt-get update -qq >&2 || true
+    apt-get download -qq prometheus >&2
+    # Newer releases have promtool in a package of its own.
+    [[ $(dpkg-deb --contents prometheus_*.deb) == *bin/promtool* ]] || apt-get download -qq promtool >&2
+    for package in *.deb; do dpkg-deb --extract "$package" tree; done
+    mv tree/usr/bin/{prometheus,promtool} .
+    rm -r tree ./*.deb
+)

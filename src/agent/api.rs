@@ -15,9 +15,10 @@ use leaky_bucket::RateLimiter;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::client::{Clients, explain};
-use super::pods::User;
+use super::client::Clients;
+use crate::claim::pod::User;
 use crate::claim::{Annotations, BoundVolume, Claim, LastRequest, Note, annotation};
+use crate::kubernetes::explain;
 use crate::model::Bytes;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::pods::ClaimKey;
+use crate::claim::pod::ClaimKey;
 use crate::claim::{Published, Threshold};
 use crate::model::Usage;
 use crate::stack::{self, Mount};

@@ -3,7 +3,6 @@
 //! kube's default client speaks HTTP/1.1, which costs a connection for each watch. Over HTTP/2 an
 //! API server may allow as few as 100 streams on one, so watches are spread over a few.
 
-use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -117,13 +116,4 @@ fn connector(config: &Config) -> Result<HttpsConnector<HttpConnector>, kube::Err
         tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name));
     }
     Ok(tls.enable_http2().wrap_connector(tcp))
-}
-
-/// The words that say what went wrong: the server's own, or the innermost cause.
-pub(super) fn explain(error: &(dyn Error + 'static)) -> String {
-    match (error.downcast_ref::<kube::Error>(), error.source()) {
-        (Some(kube::Error::Api(status)), _) => status.message.clone(),
-        (_, Some(source)) => explain(source),
-        (_, None) => error.to_string(),
-    }
 }

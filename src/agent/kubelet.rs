@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
-use super::pods::User;
+use crate::claim::pod::User;
 use crate::claim::{BoundVolume, Restriction, Source};
 use crate::model::DeviceNumber;
 use crate::stack::{Mount, MountTable};

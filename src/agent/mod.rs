@@ -13,7 +13,6 @@ mod kubelet;
 mod load;
 mod metrics;
 mod mounts;
-mod pods;
 mod preflight;
 mod supervisor;
 mod watch;

@@ -4,18 +4,16 @@ use std::io;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
-use k8s_openapi::api::authorization::v1::{
-    ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
-};
+use k8s_openapi::api::authorization::v1::{SelfSubjectAccessReview, SelfSubjectAccessReviewSpec};
 use k8s_openapi::api::core::v1::Node;
 use kube::api::{Api, PostParams};
 use kube::core::PartialObjectMeta;
 
 use super::Args;
 use super::api::{self, RequestError};
-use super::client::{Clients, explain};
+use super::client::Clients;
 use super::load::insist;
-use crate::claim::Policy;
+use crate::kubernetes::{Right, explain};
 
 /// Why the agent cannot run. Each message is whole: cause and remedy.
 #[derive(Debug, thiserror::Error)]
@@ -88,15 +86,22 @@ pub(super) async fn api_access(clients: &Clients, args: &Args) -> Result<(), Err
     let unreachable = |error| Error::unreachable(clients, &error);
     let reviews = Api::<SelfSubjectAccessReview>::all(clients.for_requests());
     let mut missing = Vec::new();
-    for (verb, resource) in permissions(args) {
-        let (params, review) = (PostParams::default(), review(verb, resource));
+    for right in Right::of_agent(args.policy, !args.no_nudge, args.expand_local) {
+        let review = SelfSubjectAccessReview {
+            spec: SelfSubjectAccessReviewSpec {
+                resource_attributes: Some(right.attributes()),
+                ..Default::default()
+            },
+            ..Default::default()
+        };
+        let params = PostParams::default();
         let answer = insist(|| api::timed(reviews.create(&params, &review))).await;
         if !answer
             .map_err(unreachable)?
             .status
             .is_some_and(|status| status.allowed)
         {
-            missing.push(format!("{verb} {resource}"));
+            missing.push(right.to_string());
         }
     }
     if !missing.is_empty() {
@@ -108,49 +113,4 @@ pub(super) async fn api_access(clients: &Clients, args: &Args) -> Result<(), Err
         .map_err(unreachable)?;
     node.map(drop)
         .ok_or_else(|| Error::NoSuchNode(args.node_name.clone()))
-}
-
-fn permissions(args: &Args) -> Vec<(&'static str, &'static str)> {
-    let watched = [
-        "pods",
-        "nodes",
-        "persistentvolumeclaims",
-        "persistentvolumes",
-        "storageclasses.storage.k8s.io",
-    ];
-    let (reports, grows) = (args.policy >= Policy::Observe, args.policy == Policy::Grow);
-    let writes = [
-        (reports, ("patch", "persistentvolumeclaims")),
-        (reports, ("create", "events.events.k8s.io")),
-        (grows && !args.no_nudge, ("patch", "pods")),
-        (grows && args.expand_local, ("patch", "persistentvolumes")),
-    ];
-    let reads = watched
-        .into_iter()
-        .flat_map(|resource| [("list", resource), ("watch", resource)]);
-    reads
-        .chain(
-            writes
-                .into_iter()
-                .filter_map(|(needed, write)| needed.then_some(write)),
-        )
-        .collect()
-}
-
-fn review(verb: &str, qualified: &str) -> SelfSubjectAccessReview {
-    let (resource, group) = qualified.split_once('.').unwrap_or((qualified, ""));
-    let resource_attributes = Some(ResourceAttributes {
-        verb: Some(verb.into()),
-        resource: Some(resource.into()),
-        group: Some(group.into()),
-        ..Default::default()
-    });
-    let spec = SelfSubjectAccessReviewSpec {
-        resource_attributes,
-        ..Default::default()
-    };
-    SelfSubjectAccessReview {
-        spec,
-        ..Default::default()
-    }
 }

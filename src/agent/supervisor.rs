@@ -11,10 +11,10 @@ use tokio::sync::watch as channel;
 use tracing::Instrument;
 
 use super::client::Lanes;
-use super::pods::{self, ClaimKey, Holdings, User};
 use super::watch::{self, Objects, View};
 use super::worker::{self, NodeViews};
 use super::{Context, Error, mounts, preflight};
+use crate::claim::pod::{self, ClaimKey, Holdings, User};
 
 pub(super) async fn run(context: Arc<Context>) -> Result<(), Error> {
     let Context { args, clients, .. } = &*context;
@@ -24,7 +24,7 @@ pub(super) async fn run(context: Arc<Context>) -> Result<(), Error> {
         .fields(&format!("spec.nodeName={}", args.node_name))
         .any_semantic();
     let pod_api = Api::all_with(client.clone(), &ApiResource::erase::<Pod>(&()));
-    let pods = watch::follow(pod_api, on_this_node, &context, "pods", pods::digest);
+    let pods = watch::follow(pod_api, on_this_node, &context, "pods", pod::digest);
     let node =
         watch::annotations::<Node>(client.clone(), watch::by_name(&args.node_name), &context);
     let classes = watch::annotations::<StorageClass>(client, watcher::Config::default(), &context);
@@ -87,7 +87,7 @@ impl Supervisor {
     }
 
     fn assign(&mut self, pods: &Objects<Holdings>) -> Result<(), Error> {
-        let in_use = pods::users_by_claim(pods);
+        let in_use = pod::users_by_claim(pods.values());
         self.users.retain(|claim, _| in_use.contains_key(claim));
         for (claim, users) in in_use {
             match self.users.get(&claim) {

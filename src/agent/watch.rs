@@ -13,9 +13,9 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::Context;
-use super::client::explain;
 use super::load::{FIRST_RETRY, LAST_RETRY, jittered};
 use super::metrics::WatchHealth;
+use crate::kubernetes::explain;
 
 /// Digests by namespace and name.
 pub(super) type Objects<T> = BTreeMap<(String, String), T>;

@@ -231,7 +231,11 @@ impl Situation {
                     State::Short,
                     Note::new(
                         Cause::Observing,
-                        format!("{sizes}; volgrow would grow it, but its policy is observe."),
+                        format!(
+                            "{sizes}; volgrow would grow it, but its policy is observe. To allow \
+                             that, set volgrow.io/policy=grow on its StorageClass, and remove any \
+                             narrower one from the claim and the Node."
+                        ),
                     ),
                 )
             };

@@ -1,5 +1,6 @@
 //! What Kubernetes objects mean, and what to do about them. Pure and portable.
 
+pub(crate) mod amount;
 pub(crate) mod annotation;
 pub(crate) mod auto;
 mod cause;
@@ -11,6 +12,7 @@ pub(crate) mod fixtures;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
 mod owner;
+pub(crate) mod pod;
 mod pv;
 mod pvc;
 mod report;
@@ -22,7 +24,7 @@ pub(crate) use cause::Cause;
 pub(crate) use decision::{Action, Conclusion, Restriction, Situation};
 pub(crate) use expansion::{Expansion, NodeStep, Phase};
 pub(crate) use pv::{BoundVolume, Source};
-pub(crate) use pvc::{Claim, Malformed};
-pub(crate) use report::{AutoSummary, LastGrowth, Note, Published, Report, State};
+pub(crate) use pvc::{Claim, Malformed, ResizeStatus, required_storage};
+pub(crate) use report::{AutoSummary, LastGrowth, Note, Published, Report, State, Unreadable};
 pub(crate) use settings::{Annotations, Defaults, Policy, Settings};
 pub(crate) use turns::Turns;

@@ -1,4 +1,4 @@
-//! Which claims the pods on this node use. Only the fields that matter are read, so nothing else
+//! Which claims a pod uses. Only the fields that matter are read, so nothing else
 //! in a pod can make it unreadable.
 
 use std::collections::BTreeMap;
@@ -6,15 +6,15 @@ use std::collections::BTreeMap;
 use kube::core::Object;
 use serde::Deserialize;
 
-use super::watch::Objects;
-
-pub(super) type Pod = Object<Spec, Status>;
+pub(crate) type Pod = Object<Spec, Status>;
 
 /// A claim's namespace and name.
-pub(super) type ClaimKey = (String, String);
+pub(crate) type ClaimKey = (String, String);
 
 #[derive(Clone, Debug, Deserialize)]
-pub(super) struct Spec {
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Spec {
+    node_name: Option<String>,
     #[serde(default)]
     volumes: Vec<Volume>,
 }
@@ -36,15 +36,17 @@ struct ClaimSource {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-pub(super) struct Status {
+pub(crate) struct Status {
     phase: Option<String>,
 }
 
 /// One pod's use of one claim.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(super) struct User {
+pub(crate) struct User {
     pub pod_name: String,
     pub pod_uid: String,
+    /// `None` until the pod is scheduled.
+    pub node: Option<String>,
     pub running: bool,
     pub read_only: bool,
     /// Kubelet uses such a claim only if the pod owns it.
@@ -55,15 +57,16 @@ pub(super) struct User {
 
 /// What a live pod holds.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Holdings {
+pub(crate) struct Holdings {
     pub uid: String,
     /// Whether kubelet surely has a directory by this UID.
     pub has_directory: bool,
+    namespace: String,
     claims: Vec<(String, User)>,
 }
 
 /// `None` for a pod that is going or gone: nothing starts for it.
-pub(super) fn digest(pod: Pod) -> Option<Holdings> {
+pub(crate) fn digest(pod: Pod) -> Option<Holdings> {
     let phase = pod
         .status
         .and_then(|status| status.phase)
@@ -76,6 +79,7 @@ pub(super) fn digest(pod: Pod) -> Option<Holdings> {
     let user = User {
         pod_name: pod.metadata.name?,
         pod_uid: pod.metadata.uid?,
+        node: pod.spec.node_name,
         running: phase == "Running",
         inline_volumes: inline.into_iter().map(|volume| volume.name).collect(),
         ..User::default()
@@ -106,21 +110,24 @@ pub(super) fn digest(pod: Pod) -> Option<Holdings> {
         claims: claims.filter(|(name, _)| is_object_name(name)).collect(),
         has_directory: user.running && !is_mirror,
         uid: user.pod_uid,
+        namespace: pod.metadata.namespace.unwrap_or_default(),
     })
 }
 
 /// The API server accepts any text as a `claimName`, and it goes into a field selector.
-fn is_object_name(name: &str) -> bool {
+pub(crate) fn is_object_name(name: &str) -> bool {
     let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || matches!(c, '-' | '.');
     (1..=253).contains(&name.len()) && name.chars().all(allowed)
 }
 
-pub(super) fn users_by_claim(pods: &Objects<Holdings>) -> BTreeMap<ClaimKey, Vec<User>> {
+pub(crate) fn users_by_claim<'a>(
+    pods: impl IntoIterator<Item = &'a Holdings>,
+) -> BTreeMap<ClaimKey, Vec<User>> {
     let mut users = BTreeMap::<_, Vec<_>>::new();
-    for ((namespace, _), pod) in pods {
+    for pod in pods {
         for (claim, user) in &pod.claims {
             users
-                .entry((namespace.clone(), claim.clone()))
+                .entry((pod.namespace.clone(), claim.clone()))
                 .or_default()
                 .push(user.clone());
         }

@@ -110,7 +110,7 @@ impl Claim {
 
 type Resources = Option<BTreeMap<String, Quantity>>;
 
-pub(super) fn required_storage(field: &'static str, list: Resources) -> Result<Bytes, Malformed> {
+pub(crate) fn required_storage(field: &'static str, list: Resources) -> Result<Bytes, Malformed> {
     storage(field, list)?.ok_or(Malformed::Missing(field))
 }
 

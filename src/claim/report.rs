@@ -14,6 +14,7 @@ const MAX_REPORT_BYTES: usize = 64 * 1024;
 const MAX_LAYERS: usize = 40;
 const MAX_WARNINGS: usize = 8;
 const MAX_NAME_BYTES: usize = 256;
+const MAX_REASON_BYTES: usize = 64;
 /// Also under the 1 KiB that an Event's note may have.
 const MAX_MESSAGE_BYTES: usize = 1000;
 
@@ -26,6 +27,7 @@ const MAX_MESSAGE_BYTES: usize = 1000;
     Eq,
     PartialOrd,
     Ord,
+    Serialize,
     strum::Display,
     strum::EnumString,
     strum::EnumIter,
@@ -49,7 +51,7 @@ pub(crate) struct Note {
 impl Note {
     pub(crate) fn new(reason: impl Display, message: impl AsRef<str>) -> Self {
         Self {
-            reason: reason.to_string(),
+            reason: clip(&reason.to_string(), MAX_REASON_BYTES),
             message: clip(message.as_ref(), MAX_MESSAGE_BYTES),
         }
     }
@@ -183,10 +185,7 @@ impl Published {
             state: text(annotation::STATE)?
                 .parse()
                 .map_err(|_| Unreadable::Malformed)?,
-            headline: Note::new(
-                clip(text(annotation::REASON)?, MAX_NAME_BYTES),
-                text(annotation::MESSAGE)?,
-            ),
+            headline: Note::new(text(annotation::REASON)?, text(annotation::MESSAGE)?),
             report,
         })
     }
@@ -216,14 +215,28 @@ impl Published {
             .collect())
     }
 
-    /// What to write in place of `standing`, if anything: bounded, and with its history kept.
-    pub(crate) fn succeed(mut self, standing: Option<&Self>, multi_node: bool) -> Option<Self> {
-        self.report.layers.truncate(MAX_LAYERS);
-        for layer in &mut self.report.layers {
+    /// Within the format's limits, and with no text that could steer a terminal.
+    pub(crate) fn bounded(mut self) -> Self {
+        let report = &mut self.report;
+        report.node = clip(&report.node, MAX_NAME_BYTES);
+        report.layers.truncate(MAX_LAYERS);
+        for layer in &mut report.layers {
             layer.name = clip(&layer.name, MAX_NAME_BYTES);
         }
-        self.report.blockers.truncate(MAX_WARNINGS);
-        self.report.warnings.truncate(MAX_WARNINGS);
+        report.blockers.truncate(MAX_WARNINGS);
+        report.warnings.truncate(MAX_WARNINGS);
+        for note in report.blockers.iter_mut().chain(&mut report.warnings) {
+            *note = Note::new(&note.reason, &note.message);
+        }
+        if let Some(auto) = &mut report.auto {
+            auto.rule = clip(&auto.rule, MAX_MESSAGE_BYTES);
+        }
+        self
+    }
+
+    /// What to write in place of `standing`, if anything: bounded, and with its history kept.
+    pub(crate) fn succeed(mut self, standing: Option<&Self>, multi_node: bool) -> Option<Self> {
+        self = self.bounded();
         let Some(standing) = standing else {
             return Some(self);
         };

@@ -8,9 +8,9 @@ use tokio::sync::watch::Receiver;
 
 use crate::agent::disks::Job;
 use crate::agent::kubelet::KubeletMounts;
-use crate::agent::pods::{ClaimKey, User};
 use crate::agent::watch::{self, View, Watch};
 use crate::agent::{Args, Context};
+use crate::claim::pod::{ClaimKey, User};
 use crate::claim::{
     Annotations, BoundVolume, Claim, Expansion, Malformed, Policy, Settings, Situation,
 };

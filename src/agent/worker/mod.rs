@@ -18,7 +18,7 @@ use super::Context;
 use super::board::Entry;
 use super::disks::Measured;
 use super::load::jittered;
-use super::pods::{ClaimKey, User};
+use crate::claim::pod::{ClaimKey, User};
 use crate::claim::{Cause, Conclusion, LastGrowth, Note, Phase, State, Turns};
 use crate::model::Bytes;
 use ask::Asked;

@@ -3,68 +3,18 @@
 use std::fmt;
 use std::time::Duration;
 
-use jiff::{SignedDuration, Span, SpanRelativeTo};
+use jiff::SignedDuration;
 
+use crate::claim::amount::{Amount, Percent, duration, size};
 use crate::claim::settings::{Reader, switch};
 use crate::claim::{Annotations, annotation};
-use crate::model::{Bytes, SizeError, Usage};
+use crate::model::{Bytes, Usage};
 
 const GIB: u64 = Bytes::gib(1).0;
 const DEFAULT_MIN_FREE: Percent = Percent(10);
 const DEFAULT_STEP: Percent = Percent(20);
 /// docs/auto-grow.md weighs this against cloud disks' limits.
 const DEFAULT_COOLDOWN: Duration = Duration::from_secs(5 * 60);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Percent(pub u16);
-
-impl Percent {
-    fn of(self, whole: u64) -> u64 {
-        let part = u128::from(whole).saturating_mul(self.0.into()) / 100;
-        part.try_into().unwrap_or(u64::MAX)
-    }
-
-    fn parse(text: &str, most: u16) -> Result<Self, String> {
-        let number = text
-            .strip_suffix('%')
-            .and_then(|number| number.trim_end().parse().ok());
-        let percent = number.filter(|&number| number <= most).map(Self);
-        percent.ok_or_else(|| format!("write a whole percentage from 0% to {most}%"))
-    }
-}
-
-/// A share of something, or a size.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Amount {
-    Share(Percent),
-    Size(Bytes),
-}
-
-impl Amount {
-    fn of(self, whole: Bytes) -> Bytes {
-        match self {
-            Self::Share(percent) => Bytes(percent.of(whole.0)),
-            Self::Size(size) => size,
-        }
-    }
-
-    fn parse(text: &str, most_percent: u16) -> Result<Self, String> {
-        if text.ends_with('%') {
-            Percent::parse(text, most_percent).map(Self::Share)
-        } else {
-            size(text).map(Self::Size)
-        }
-    }
-}
-
-impl fmt::Display for Amount {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Share(Percent(percent)) => write!(f, "{percent}%"),
-            Self::Size(size) => write!(f, "{size}"),
-        }
-    }
-}
 
 /// When a filesystem counts as nearly full.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -177,10 +127,6 @@ impl Either<'_> {
     }
 }
 
-fn size(text: &str) -> Result<Bytes, String> {
-    text.parse().map_err(|error: SizeError| error.to_string())
-}
-
 /// `None` for "off".
 fn limit(text: &str) -> Result<Option<Bytes>, String> {
     if switch(text) == Ok(false) {
@@ -193,20 +139,6 @@ fn max_step(text: &str) -> Result<Bytes, String> {
     Some(size(text)?)
         .filter(|most| most.0 >= GIB)
         .ok_or_else(|| "a step is at least 1Gi".into())
-}
-
-fn duration(text: &str) -> Result<Duration, String> {
-    if text == "0" {
-        return Ok(Duration::ZERO);
-    }
-    let span = text.to_ascii_lowercase().parse::<Span>().ok();
-    span.and_then(|span| {
-        span.to_duration(SpanRelativeTo::days_are_24_hours())
-            .ok()?
-            .try_into()
-            .ok()
-    })
-    .ok_or_else(|| "write a duration with its unit, such as 90s, 10m or 6h".into())
 }
 
 #[cfg(test)]

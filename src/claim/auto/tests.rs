@@ -5,8 +5,8 @@
 
 use fastrand::Rng;
 
-use super::policy::{Amount, Percent};
 use super::*;
+use crate::claim::amount::{Amount, Percent};
 use crate::claim::fixtures::*;
 use crate::claim::pvc::ResizeStatus;
 use crate::claim::{Expansion, Restriction};

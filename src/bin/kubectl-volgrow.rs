@@ -1,0 +1,5 @@
+//! The `kubectl volgrow` command.
+
+fn main() -> std::process::ExitCode {
+    volgrow::plugin::main()
+}

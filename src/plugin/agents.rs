@@ -1,0 +1,61 @@
+//! Finds the agents' pods, in whichever namespaces they were installed.
+
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::ListParams;
+
+use super::cluster::list;
+use super::{Cluster, Error};
+
+/// On every object of the chart's.
+pub(super) fn labelled() -> ListParams {
+    ListParams::default().labels("app.kubernetes.io/name=volgrow")
+}
+
+pub(super) struct Agent {
+    pub namespace: String,
+    pub name: String,
+    pub node: String,
+    pub ready: bool,
+    pub version: Option<String>,
+    /// Why its container is not running, or last ended.
+    pub trouble: Option<String>,
+}
+
+pub(super) async fn find(cluster: &Cluster) -> Result<Vec<Agent>, Error> {
+    list(cluster.all(), labelled(), read).await
+}
+
+fn read(pod: Pod) -> Option<Agent> {
+    let (spec, status) = (pod.spec?, pod.status.unwrap_or_default());
+    // Any tenant can use the label, but not this.
+    let mut contexts = spec
+        .containers
+        .iter()
+        .filter_map(|it| it.security_context.as_ref());
+    contexts.find(|context| context.privileged == Some(true))?;
+
+    let mut conditions = status.conditions.iter().flatten();
+    let ready = conditions.any(|it| it.type_ == "Ready" && it.status == "True");
+    let container = status.container_statuses.into_iter().flatten().next();
+    let trouble = container.and_then(|container| {
+        let (now, before) = (container.state?, container.last_state.unwrap_or_default());
+        // The termination message is the end of the log, and its last line names the cause.
+        let log = now
+            .terminated
+            .or(before.terminated)
+            .and_then(|end| end.message);
+        let last_words = log.and_then(|log| log.lines().last().map(String::from));
+        last_words.or_else(|| {
+            now.waiting
+                .and_then(|waiting| waiting.message.or(waiting.reason))
+        })
+    });
+    Some(Agent {
+        namespace: pod.metadata.namespace?,
+        name: pod.metadata.name?,
+        node: spec.node_name?,
+        ready: ready && pod.metadata.deletion_timestamp.is_none(),
+        version: pod.metadata.labels?.remove("app.kubernetes.io/version"),
+        trouble,
+    })
+}

@@ -1,0 +1,103 @@
+//! `kubectl volgrow cleanup`
+
+use std::fmt::Debug;
+
+use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
+use kube::Resource;
+use kube::api::ListParams;
+use kube::core::PartialObjectMeta;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::cluster::{if_allowed, list, patch};
+use super::screen::remark;
+use super::{Cluster, Error, Exit, Screen, agents};
+use crate::claim::annotation::{AUTO_LAST_REQUEST, NUDGE, REPORT_KEYS};
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// Clean every namespace
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
+    /// List what would be cleaned, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+pub(super) async fn run(
+    arguments: Arguments,
+    cluster: &Cluster,
+    screen: &mut Screen,
+) -> Result<Exit, Error> {
+    let agents = if_allowed(agents::find(cluster).await)?.unwrap_or_default();
+    if !arguments.dry_run && agents.iter().any(|agent| agent.ready) {
+        return Err(Error::StillInstalled);
+    }
+    let mut sweep = Sweep {
+        cluster,
+        screen,
+        namespace: (!arguments.all_namespaces).then_some(&cluster.namespace),
+        dry_run: arguments.dry_run,
+        found: false,
+        exit: Exit::Done,
+    };
+    let on_claims = [&REPORT_KEYS[..], &[AUTO_LAST_REQUEST]].concat();
+    sweep
+        .remove::<PersistentVolumeClaim>("pvc", &on_claims)
+        .await?;
+    sweep.remove::<Pod>("pod", &[NUDGE]).await?;
+    match (sweep.namespace, sweep.found) {
+        (Some(name), _) => remark(
+            "note",
+            &format!("only the namespace {name} was searched; -A searches all"),
+        ),
+        (None, false) => remark("note", "there was nothing to clean"),
+        (None, true) => {}
+    }
+    Ok(sweep.exit)
+}
+
+struct Sweep<'a> {
+    cluster: &'a Cluster,
+    screen: &'a mut Screen,
+    namespace: Option<&'a String>,
+    dry_run: bool,
+    found: bool,
+    exit: Exit,
+}
+
+impl Sweep<'_> {
+    /// Removes these annotations from every object of a kind. One refusal does not stop the rest.
+    async fn remove<K>(&mut self, kind: &str, keys: &[&str]) -> Result<(), Error>
+    where
+        K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+        PartialObjectMeta<K>: Clone + Debug + DeserializeOwned,
+    {
+        let marked = |object: PartialObjectMeta<K>| {
+            let (metadata, present) = (&object.metadata, object.metadata.annotations.as_ref()?);
+            keys.iter().find(|&&key| present.contains_key(key))?;
+            metadata.namespace.clone().zip(metadata.name.clone())
+        };
+        let api = self.cluster.api(self.namespace.map(String::as_str));
+        let nulls: Value = keys.iter().map(|&key| (key, Value::Null)).collect();
+        let change = json!({"metadata": {"annotations": nulls}});
+        for (namespace, name) in list(api, ListParams::default(), marked).await? {
+            self.found = true;
+            let api = self.cluster.api::<PartialObjectMeta<K>>(Some(&namespace));
+            let suffix = if self.dry_run { " (dry run)" } else { "" };
+            match patch(&api, &name, change.clone(), self.dry_run).await {
+                Ok(()) => self
+                    .screen
+                    .print(&format!("{kind}/{name} in {namespace} cleaned{suffix}"))?,
+                Err(error) if error.has_code(Error::NOT_FOUND) => {}
+                Err(refusal @ Error::Refused { .. }) => {
+                    remark("error", &format!("{kind}/{name} in {namespace}: {refusal}"));
+                    self.exit = Exit::Failed;
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,160 @@
+//! The connection, and the few kinds of request that the commands make.
+
+use std::fmt::Debug;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use k8s_openapi::NamespaceResourceScope;
+use kube::api::{Api, ListParams, Patch, PatchParams};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Client, Config, Resource};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::Error;
+use super::selection::object_name;
+use crate::kubernetes::explain;
+
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
+const PAGE: u32 = 2500;
+/// How many requests about single objects are under way at a time.
+pub(super) const AT_ONCE: usize = 8;
+
+#[derive(Default, clap::Args)]
+#[command(next_help_heading = "Cluster")]
+pub(super) struct Connection {
+    /// The namespace [default: the context's]
+    #[arg(short, long, global = true, value_parser = object_name)]
+    pub namespace: Option<String>,
+    /// The kubeconfig context to use
+    #[arg(long, global = true, value_name = "NAME")]
+    pub context: Option<String>,
+    /// The kubeconfig file to use
+    #[arg(long, global = true, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+}
+
+pub(super) struct Cluster {
+    pub client: Client,
+    pub namespace: String,
+    config: Config,
+}
+
+impl Cluster {
+    pub(super) async fn connect(connection: &Connection) -> Result<Self, Error> {
+        let options = KubeConfigOptions {
+            context: connection.context.clone(),
+            ..Default::default()
+        };
+        let config = match (&connection.kubeconfig, &connection.context) {
+            (Some(path), _) => {
+                let file = Kubeconfig::read_from(path).map_err(unusable)?;
+                let config = Config::from_custom_kubeconfig(file, &options).await;
+                config.map_err(unusable)?
+            }
+            (None, Some(_)) => Config::from_kubeconfig(&options).await.map_err(unusable)?,
+            (None, None) => Config::infer().await.map_err(unusable)?,
+        };
+        Ok(Self {
+            client: config.clone().try_into().map_err(unusable)?,
+            namespace: (connection
+                .namespace
+                .as_ref()
+                .unwrap_or(&config.default_namespace))
+            .clone(),
+            config,
+        })
+    }
+
+    /// The objects in a namespace, or with `None` in all.
+    pub(super) fn api<K>(&self, namespace: Option<&str>) -> Api<K>
+    where
+        K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+    {
+        match namespace {
+            Some(namespace) => Api::namespaced(self.client.clone(), namespace),
+            None => self.all(),
+        }
+    }
+
+    pub(super) fn all<K: Resource<DynamicType = ()>>(&self) -> Api<K> {
+        Api::all(self.client.clone())
+    }
+
+    /// A client that the API server takes for the agent on `node`.
+    pub(super) fn as_agent(&self, account: &str, node: &str) -> Result<Client, Error> {
+        const NODE_NAME: &str = "impersonate-extra-authentication.kubernetes.io%2fnode-name";
+        let mut config = self.config.clone();
+        config.auth_info.impersonate = Some(account.into());
+        config.auth_info.impersonate_groups = None;
+        let header = (
+            NODE_NAME.parse().map_err(unusable)?,
+            node.parse().map_err(unusable)?,
+        );
+        config.headers.push(header);
+        config.try_into().map_err(unusable)
+    }
+}
+
+/// The outer words name the file or the step; the innermost, the cause.
+fn unusable(error: impl std::error::Error + 'static) -> Error {
+    let (outer, cause) = (error.to_string(), explain(&error));
+    Error::Config(if outer.contains(&cause) {
+        outer
+    } else {
+        format!("{outer}: {cause}")
+    })
+}
+
+pub(super) async fn timed<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
+    let silent = |_| Error::Unreachable(format!("no answer within {REQUEST_TIMEOUT:?}"));
+    let answer = tokio::time::timeout(REQUEST_TIMEOUT, request).await;
+    Ok(answer.map_err(silent)??)
+}
+
+/// Lists in pages, and keeps only what `digest` makes of each object.
+pub(super) async fn list<K, T>(
+    api: Api<K>,
+    params: ListParams,
+    digest: impl Fn(K) -> Option<T>,
+) -> Result<Vec<T>, Error>
+where
+    K: Clone + Debug + DeserializeOwned,
+{
+    let (mut params, mut digests) = (params.limit(PAGE), Vec::new());
+    loop {
+        let page = timed(api.list(&params)).await?;
+        digests.extend(page.items.into_iter().filter_map(&digest));
+        match page.metadata.continue_.filter(|token| !token.is_empty()) {
+            Some(token) => params = params.continue_token(&token),
+            None => return Ok(digests),
+        }
+    }
+}
+
+pub(super) async fn patch<K>(
+    api: &Api<K>,
+    name: &str,
+    change: Value,
+    dry_run: bool,
+) -> Result<(), Error>
+where
+    K: Clone + Debug + DeserializeOwned,
+{
+    let params = PatchParams {
+        dry_run,
+        field_manager: Some("kubectl-volgrow".into()),
+        ..Default::default()
+    };
+    timed(api.patch(name, &params, &Patch::Merge(change)))
+        .await
+        .map(drop)
+}
+
+/// `None` when the user may not read this. A command then does with less.
+pub(super) fn if_allowed<T>(outcome: Result<T, Error>) -> Result<Option<T>, Error> {
+    match outcome {
+        Err(error) if error.has_code(Error::FORBIDDEN) => Ok(None),
+        other => other.map(Some),
+    }
+}

@@ -1,0 +1,187 @@
+//! Checks that the agent may write what it must, and no more.
+
+use jiff::Timestamp;
+use k8s_openapi::api::admissionregistration::v1::{
+    ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding,
+};
+use k8s_openapi::api::apps::v1::DaemonSet;
+use k8s_openapi::api::authorization::v1::{SubjectAccessReview, SubjectAccessReviewSpec};
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::{Api, PostParams};
+use kube::core::PartialObjectMeta;
+use serde_json::json;
+
+use super::{Diagnosis, Outcome, some_of};
+use crate::claim::{Policy, annotation};
+use crate::kubernetes::Right;
+use crate::plugin::agents::Agent;
+use crate::plugin::cluster::{patch, timed};
+use crate::plugin::survey::Subject;
+use crate::plugin::{Cluster, Error};
+
+const NEVER_NEEDED: [Right; 3] = [
+    Right("get", "secrets"),
+    Right("get", "nodes/proxy"),
+    Right("patch", "persistentvolumeclaims/status"),
+];
+
+/// One installation of the chart.
+pub(super) struct Release<'a> {
+    namespace: &'a str,
+    name: &'a str,
+    account: String,
+    flags: &'a [String],
+}
+
+impl<'a> Release<'a> {
+    pub(super) fn of(set: &'a DaemonSet) -> Option<Self> {
+        let (namespace, pod) = (
+            set.metadata.namespace.as_deref()?,
+            set.spec.as_ref()?.template.spec.as_ref()?,
+        );
+        let account = pod.service_account_name.as_deref().unwrap_or("default");
+        Some(Self {
+            namespace,
+            name: set.metadata.name.as_deref()?,
+            account: format!("system:serviceaccount:{namespace}:{account}"),
+            flags: pod.containers.first()?.args.as_deref().unwrap_or_default(),
+        })
+    }
+
+    fn has(&self, flag: &str) -> bool {
+        self.flags.iter().any(|given| given == flag)
+    }
+
+    fn policy(&self) -> Policy {
+        let given = self
+            .flags
+            .iter()
+            .find_map(|flag| Policy::parse(flag.strip_prefix("--policy=")?).ok());
+        given.unwrap_or(Policy::Grow)
+    }
+
+    pub(super) async fn rbac(&self, cluster: &Cluster) -> Result<Diagnosis, Error> {
+        let needed = Right::of_agent(
+            self.policy(),
+            !self.has("--no-nudge"),
+            self.has("--expand-local"),
+        );
+        let missing = self.rights_where(cluster, &needed, false).await?;
+        let excess = self.rights_where(cluster, &NEVER_NEEDED, true).await?;
+        Ok(match (missing, excess) {
+            (Some(missing), _) => Outcome::Failed
+                .because(format!("The agent may not {missing}."))
+                .remedy(
+                    "Apply the chart's ClusterRole and its binding again, with the same values.",
+                ),
+            (None, Some(excess)) => Outcome::Warning
+                .because(format!("The agent may {excess}, and never needs to."))
+                .remedy("Remove its service account from every binding but the chart's."),
+            (None, None) => Outcome::Ok.because("The agent has the rights that it needs."),
+        })
+    }
+
+    async fn rights_where(
+        &self,
+        cluster: &Cluster,
+        rights: &[Right],
+        allowed: bool,
+    ) -> Result<Option<String>, Error> {
+        let groups = [
+            "system:authenticated".into(),
+            "system:serviceaccounts".into(),
+            format!("system:serviceaccounts:{}", self.namespace),
+        ];
+        let mut found = Vec::new();
+        for right in rights {
+            let spec = SubjectAccessReviewSpec {
+                user: Some(self.account.clone()),
+                groups: Some(groups.to_vec()),
+                resource_attributes: Some(right.attributes()),
+                ..Default::default()
+            };
+            let review = SubjectAccessReview {
+                spec,
+                ..Default::default()
+            };
+            let answer = timed(cluster.all().create(&PostParams::default(), &review)).await?;
+            if answer.status.is_some_and(|status| status.allowed) == allowed {
+                found.push(right.to_string());
+            }
+        }
+        Ok(some_of(found.iter().map(String::as_str)))
+    }
+
+    pub(super) async fn admission(&self, cluster: &Cluster) -> Result<Diagnosis, Error> {
+        let mut open = Vec::new();
+        for resource in ["pods", "persistentvolumeclaims", "persistentvolumes"] {
+            let name = format!("{}-{resource}", self.name);
+            let policy = timed(cluster.all::<ValidatingAdmissionPolicy>().get_opt(&name)).await?;
+            let binding = timed(
+                cluster
+                    .all::<ValidatingAdmissionPolicyBinding>()
+                    .get_opt(&name),
+            )
+            .await?;
+            let actions = policy
+                .and(binding)
+                .and_then(|binding| binding.spec?.validation_actions);
+            if !actions.is_some_and(|actions| actions.iter().any(|action| action == "Deny")) {
+                open.push(resource);
+            }
+        }
+        Ok(match some_of(open) {
+            Some(open) => Outcome::Failed
+                .because(format!("No policy confines the agent's writes to {open}."))
+                .remedy("Upgrade the release with admissionPolicies.enabled=true."),
+            None => Outcome::Ok.because("Policies confine the agent's writes."),
+        })
+    }
+
+    /// Sends the agent's very patch, as the agent, to a pod that has a volume. Nothing is stored.
+    pub(super) async fn nudge(
+        &self,
+        cluster: &Cluster,
+        agents: &[Agent],
+        subjects: &[Subject],
+    ) -> Result<Diagnosis, Error> {
+        if self.policy() != Policy::Grow || self.has("--no-nudge") {
+            return Ok(Outcome::Ok.because("Turned off."));
+        }
+        let is_served = |node: &&str| {
+            agents
+                .iter()
+                .any(|agent| agent.namespace == self.namespace && agent.node == *node)
+        };
+        let candidate = subjects.iter().find_map(|subject| {
+            let user = subject.users.as_ref()?.first()?;
+            Some((
+                &subject.listed.claim.namespace,
+                &user.pod_name,
+                user.node.as_deref().filter(is_served)?,
+            ))
+        });
+        let Some((namespace, pod, node)) = candidate else {
+            return Ok(Outcome::Unknown.because("No pod with a volume runs beside an agent yet."));
+        };
+        let pods = Api::<PartialObjectMeta<Pod>>::namespaced(
+            cluster.as_agent(&self.account, node)?,
+            namespace,
+        );
+        let change = json!({"metadata": {"annotations": {annotation::NUDGE: Timestamp::now()}}});
+        match patch(&pods, pod, change, true).await {
+            Ok(()) => {
+                Ok(Outcome::Ok.because(format!("A dry run on {namespace}/{pod} was accepted.")))
+            }
+            Err(Error::Refused { message, .. }) if !message.contains("cannot impersonate") => {
+                let remedy = "Exempt the agent's service account from that rule, or install with nudge=false.";
+                Ok(Outcome::Failed
+                    .because(format!(
+                        "A dry run on {namespace}/{pod} was refused: {message}"
+                    ))
+                    .remedy(remedy))
+            }
+            Err(error) => Err(error),
+        }
+    }
+}

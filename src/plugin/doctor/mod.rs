@@ -1,0 +1,179 @@
+//! `kubectl volgrow doctor`
+
+mod access;
+mod nodes;
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::api::apps::v1::DaemonSet;
+use serde::Serialize;
+
+use super::cluster::list;
+use super::record::Items;
+use super::screen::{BAD, DOUBTFUL, FAINT, GOOD, Output, paint, paragraph};
+use super::selection::Scope;
+use super::survey::Survey;
+use super::{Cluster, Error, Exit, Screen, agents};
+use crate::model::printable;
+
+/// More names than this are counted, not listed.
+const NAMES_SHOWN: usize = 5;
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+enum Outcome {
+    Ok,
+    Warning,
+    Failed,
+    /// Not checked, which is not passed.
+    Unknown,
+}
+
+#[derive(Debug, Serialize)]
+struct Diagnosis {
+    outcome: Outcome,
+    message: String,
+    remedy: Option<&'static str>,
+}
+
+impl Outcome {
+    fn because(self, message: impl AsRef<str>) -> Diagnosis {
+        Diagnosis {
+            outcome: self,
+            message: printable(message.as_ref()),
+            remedy: None,
+        }
+    }
+}
+
+impl Diagnosis {
+    fn remedy(self, remedy: &'static str) -> Self {
+        Self {
+            remedy: Some(remedy),
+            ..self
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct Check {
+    check: &'static str,
+    #[serde(flatten)]
+    diagnosis: Diagnosis,
+}
+
+pub(super) async fn run(
+    arguments: Arguments,
+    cluster: &Cluster,
+    screen: &mut Screen,
+) -> Result<Exit, Error> {
+    let checks = examine(cluster).await?.into_iter();
+    let items: Vec<_> = checks
+        .map(|(check, diagnosis)| Check { check, diagnosis })
+        .collect();
+    let failed = items
+        .iter()
+        .any(|item| item.diagnosis.outcome == Outcome::Failed);
+    let format = arguments.output.format;
+    if format.is_for_people() {
+        items
+            .iter()
+            .try_for_each(|item| screen.print(&describe(item)))?;
+    } else {
+        screen.data(format, &Items { items })?;
+    }
+    Ok(if failed { Exit::Failed } else { Exit::Done })
+}
+
+async fn examine(cluster: &Cluster) -> Result<Vec<(&'static str, Diagnosis)>, Error> {
+    let sets: Vec<DaemonSet> = match list(cluster.all(), agents::labelled(), Some).await {
+        Err(error) if error.has_code(Error::FORBIDDEN) => {
+            let blind = Outcome::Failed.because("You may not look at the installation.");
+            let remedy =
+                "Ask a cluster admin to run this; `kubectl volgrow status` works with less.";
+            return Ok(vec![("agents", blind.remedy(remedy))]);
+        }
+        sets => sets?,
+    };
+    if sets.is_empty() {
+        let absent = Outcome::Failed.because("volgrow is not installed.");
+        return Ok(vec![(
+            "agents",
+            absent.remedy("Install its chart: helm install volgrow deploy/chart"),
+        )]);
+    }
+    let agents = agents::find(cluster).await?;
+    let subjects = Survey::of(cluster, Scope::default().claims(cluster).await?)
+        .await?
+        .subjects;
+    let mut checks = vec![
+        ("agents", nodes::coverage(&agents, &subjects)),
+        (
+            "kubelet root",
+            or_unknown(nodes::kubelet_root(cluster, &agents).await)?,
+        ),
+        ("capabilities", nodes::capabilities(&sets, &subjects)),
+    ];
+    for release in sets.iter().filter_map(access::Release::of) {
+        checks.extend([
+            ("RBAC", or_unknown(release.rbac(cluster).await)?),
+            ("admission", or_unknown(release.admission(cluster).await)?),
+            (
+                "nudge",
+                or_unknown(release.nudge(cluster, &agents, &subjects).await)?,
+            ),
+        ]);
+    }
+    checks.push((
+        "versions",
+        or_unknown(nodes::versions(cluster, &agents).await)?,
+    ));
+    Ok(checks)
+}
+
+fn or_unknown(checked: Result<Diagnosis, Error>) -> Result<Diagnosis, Error> {
+    match checked {
+        Err(error) if error.has_code(Error::FORBIDDEN) => Ok(Outcome::Unknown
+            .because(error.to_string())
+            .remedy("Run this as a cluster admin.")),
+        other => other,
+    }
+}
+
+fn describe(Check { check, diagnosis }: &Check) -> String {
+    let style = match diagnosis.outcome {
+        Outcome::Ok => GOOD,
+        Outcome::Warning => DOUBTFUL,
+        Outcome::Failed => BAD,
+        Outcome::Unknown => FAINT,
+    };
+    let outcome = paint(style, format_args!("{:<9}", diagnosis.outcome));
+    let mut lines = vec![paragraph(
+        &format!("{outcome}{check:<14}"),
+        &diagnosis.message,
+    )];
+    lines.extend(
+        diagnosis
+            .remedy
+            .map(|remedy| paragraph(&format!("{:>23}", "remedy: "), remedy)),
+    );
+    lines.join("\n")
+}
+
+/// Some of the names, each once.
+fn some_of<'a>(names: impl IntoIterator<Item = &'a str>) -> Option<String> {
+    let names: BTreeSet<_> = names.into_iter().collect();
+    let shown: Vec<_> = names.iter().take(NAMES_SHOWN).copied().collect();
+    match names.len().saturating_sub(NAMES_SHOWN) {
+        _ if names.is_empty() => None,
+        0 => Some(shown.join(", ")),
+        more => Some(format!("{} and {more} more", shown.join(", "))),
+    }
+}

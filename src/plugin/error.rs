@@ -1,0 +1,62 @@
+//! Why a command could not do its work.
+
+use std::io;
+
+use crate::kubernetes::explain;
+
+/// Each message is whole: the cause and, where there is one, the remedy.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Error {
+    #[error("cannot use the kubeconfig: {0}; check --kubeconfig, --context and KUBECONFIG")]
+    Config(String),
+    /// The server answered, and said no.
+    #[error("{message}")]
+    Refused { code: u16, message: String },
+    #[error("cannot reach the API server: {0}; check that `kubectl version` can")]
+    Unreachable(String),
+    #[error("{kind} {name} does not exist in the namespace {namespace}; choose another with -n")]
+    Missing {
+        kind: &'static str,
+        name: String,
+        namespace: String,
+    },
+    #[error("no claim matches in {0}")]
+    NothingSelected(String),
+    #[error("{0} was changed meanwhile by someone else; run the command again")]
+    Changed(String),
+    #[error("{0} was deleted")]
+    Deleted(String),
+    #[error("{0} is not on a block device, so no agent will measure it")]
+    NeverMeasured(String),
+    #[error("timed out waiting for {0}")]
+    TimedOut(String),
+    #[error("not confirmed, so nothing was changed; --yes skips the question")]
+    Declined,
+    #[error("volgrow still runs, and would write its reports again; uninstall it first")]
+    StillInstalled,
+    #[error("cannot read or write: {0}")]
+    Terminal(#[from] io::Error),
+}
+
+impl Error {
+    pub(super) const FORBIDDEN: u16 = 403;
+    pub(super) const NOT_FOUND: u16 = 404;
+    pub(super) const CONFLICT: u16 = 409;
+
+    pub(super) fn has_code(&self, wanted: u16) -> bool {
+        matches!(self, Self::Refused { code, .. } if *code == wanted)
+    }
+}
+
+impl From<kube::Error> for Error {
+    fn from(error: kube::Error) -> Self {
+        let message = explain(&error);
+        match error {
+            kube::Error::Api(status) => Self::Refused {
+                code: status.code,
+                message,
+            },
+            _ => Self::Unreachable(message),
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! Follows claims as they change.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::stream::LocalBoxStream;
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use kube::runtime::WatchStreamExt;
+use kube::runtime::watcher::{self, Event, watcher};
+use tokio::time::{Instant, timeout_at};
+
+use super::screen::remark;
+use super::selection::Scope;
+use super::survey::{Listed, Subject, Survey};
+use super::{Cluster, Error};
+use crate::claim::pod::ClaimKey;
+
+/// Changes that come together are surveyed together.
+const GATHERING: Duration = Duration::from_millis(100);
+/// A pod or an agent can go without any change to the claim. Many claims are surveyed more rarely.
+const RESURVEY: Duration = Duration::from_secs(10);
+const RESURVEY_PER_CLAIM: Duration = Duration::from_millis(10);
+
+pub(super) struct Feed<'a> {
+    cluster: &'a Cluster,
+    scope: &'a Scope,
+    events: LocalBoxStream<'a, watcher::Result<Event<PersistentVolumeClaim>>>,
+    claims: BTreeMap<ClaimKey, Listed>,
+    /// The claims of a list that has not ended yet.
+    listing: BTreeMap<ClaimKey, Listed>,
+    surveyed: BTreeMap<ClaimKey, Listed>,
+    resurvey: Instant,
+    failing: bool,
+}
+
+impl<'a> Feed<'a> {
+    /// Starts from claims that have just been read.
+    pub(super) fn new(cluster: &'a Cluster, scope: &'a Scope, claims: Vec<Listed>) -> Self {
+        let only = scope
+            .names
+            .first()
+            .filter(|_| scope.names.len() == 1 && scope.stateful_sets.is_empty());
+        let config = watcher::Config {
+            label_selector: scope.labels.clone(),
+            field_selector: only.map(|name| format!("metadata.name={name}")),
+            ..Default::default()
+        };
+        let claims: BTreeMap<_, _> = claims
+            .into_iter()
+            .map(|listed| (listed.key(), listed))
+            .collect();
+        Self {
+            events: watcher(scope.api(cluster), config)
+                .default_backoff()
+                .boxed_local(),
+            resurvey: next_resurvey(claims.len()),
+            surveyed: claims.clone(),
+            listing: BTreeMap::new(),
+            failing: false,
+            claims,
+            cluster,
+            scope,
+        }
+    }
+
+    pub(super) fn has(&self, claim: &ClaimKey) -> bool {
+        self.claims.contains_key(claim)
+    }
+
+    /// Waits for a change, and returns the claims whose standing may differ. An outage is waited out.
+    pub(super) async fn next(&mut self) -> Result<Vec<Subject>, Error> {
+        let mut deadline = self.resurvey;
+        while let Ok(Some(event)) = timeout_at(deadline, self.events.next()).await {
+            match event {
+                Ok(event) => self.apply(event),
+                Err(error) => self.tolerate(cause(error))?,
+            }
+            deadline = deadline.min(after(GATHERING));
+        }
+        if Instant::now() >= self.resurvey {
+            self.resurvey = next_resurvey(self.claims.len());
+            self.surveyed.clear();
+        }
+        let changed = self
+            .claims
+            .iter()
+            .filter(|&(key, listed)| self.surveyed.get(key) != Some(listed));
+        let changed: Vec<_> = changed.map(|(_, listed)| listed.clone()).collect();
+        if changed.is_empty() {
+            return Ok(Vec::new());
+        }
+        match Survey::of(self.cluster, changed.clone()).await {
+            Ok(survey) => {
+                self.failing = false;
+                self.surveyed
+                    .extend(changed.into_iter().map(|listed| (listed.key(), listed)));
+                Ok(survey.subjects)
+            }
+            Err(error) => self.tolerate(error).map(|()| Vec::new()),
+        }
+    }
+
+    fn apply(&mut self, event: Event<PersistentVolumeClaim>) {
+        let entry = |pvc| {
+            let listed =
+                Some(Listed::read(pvc)).filter(|listed| self.scope.includes(&listed.claim.name));
+            listed.map(|listed| (listed.key(), listed))
+        };
+        match event {
+            Event::Init => self.listing.clear(),
+            Event::InitApply(pvc) => self.listing.extend(entry(pvc)),
+            Event::InitDone => self.claims = std::mem::take(&mut self.listing),
+            Event::Apply(pvc) => self.claims.extend(entry(pvc)),
+            Event::Delete(pvc) => drop(self.claims.remove(&Listed::read(pvc).key())),
+        }
+    }
+
+    fn tolerate(&mut self, error: Error) -> Result<(), Error> {
+        if error.has_code(Error::FORBIDDEN) {
+            return Err(error);
+        }
+        if !std::mem::replace(&mut self.failing, true) {
+            remark("retrying", &error.to_string());
+        }
+        Ok(())
+    }
+}
+
+fn cause(error: watcher::Error) -> Error {
+    match error {
+        watcher::Error::InitialListFailed(error)
+        | watcher::Error::WatchStartFailed(error)
+        | watcher::Error::WatchFailed(error) => error.into(),
+        watcher::Error::WatchError(status) => kube::Error::Api(status).into(),
+        other => Error::Unreachable(other.to_string()),
+    }
+}
+
+fn next_resurvey(claims: usize) -> Instant {
+    let extra = RESURVEY_PER_CLAIM.saturating_mul(claims.try_into().unwrap_or(u32::MAX));
+    after(RESURVEY.saturating_add(extra))
+}
+
+fn after(delay: Duration) -> Instant {
+    Instant::now()
+        .checked_add(delay)
+        .unwrap_or_else(Instant::now)
+}

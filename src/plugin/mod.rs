@@ -1,0 +1,98 @@
+//! `kubectl volgrow`: reads the agents' reports through the API, with the user's own credentials.
+//!
+//! `selection` finds the claims, `survey` gathers what bears on them, and `standing` judges each.
+//! The rest is one module for each command.
+
+mod agents;
+mod cleanup;
+mod cluster;
+mod complete;
+mod doctor;
+mod error;
+mod explain;
+mod feed;
+mod record;
+mod resize;
+mod screen;
+mod selection;
+mod standing;
+mod status;
+mod survey;
+mod wait;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use cluster::{Cluster, Connection};
+use error::Error;
+use screen::Screen;
+
+/// See, explain and drive the expansion of persistent volume claims.
+#[derive(Parser)]
+#[command(name = "kubectl-volgrow", bin_name = "kubectl volgrow", version)]
+#[command(
+    after_help = "Exit codes: 0 done, 1 error, timeout or a failed check, 2 usage, 4 blocked."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// List claims with their declared and measured sizes
+    Status(status::Arguments),
+    /// Draw one claim from request to filesystem, with the next step
+    Explain(explain::Arguments),
+    /// Check, then raise the request of claims
+    Resize(resize::Arguments),
+    /// Wait until the requested space has been measured
+    Wait(wait::Arguments),
+    /// Check volgrow's installation
+    Doctor(doctor::Arguments),
+    /// After an uninstall, remove reports and nudges; settings stay
+    Cleanup(cleanup::Arguments),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Exit {
+    Done = 0,
+    Failed = 1,
+    Blocked = 4,
+}
+
+/// Runs the plugin with this process's arguments.
+pub fn main() -> ExitCode {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build();
+    let outcome = (runtime.map_err(Error::Terminal)).and_then(|runtime| runtime.block_on(run()));
+    let exit = outcome.unwrap_or_else(|error| {
+        screen::remark("error", &error.to_string());
+        Exit::Failed
+    });
+    ExitCode::from(exit as u8)
+}
+
+async fn run() -> Result<Exit, Error> {
+    let screen = &mut Screen::new();
+    if let Some(words) = complete::request() {
+        return complete::run(&words, screen).await;
+    }
+    let Cli {
+        command,
+        connection,
+    } = Cli::parse();
+    let cluster = &Cluster::connect(&connection).await?;
+    match command {
+        Command::Status(arguments) => status::run(arguments, cluster, screen).await,
+        Command::Explain(arguments) => explain::run(arguments, cluster, screen).await,
+        Command::Resize(arguments) => resize::run(arguments, cluster, screen).await,
+        Command::Wait(arguments) => wait::run(arguments, cluster, screen).await,
+        Command::Doctor(arguments) => doctor::run(arguments, cluster, screen).await,
+        Command::Cleanup(arguments) => cleanup::run(arguments, cluster, screen).await,
+    }
+}

@@ -1,0 +1,75 @@
+//! A claim as `-o json` and `-o yaml` give it. docs/plugin.md describes the fields.
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::survey::Subject;
+use crate::claim::{LastRequest, Note, Report};
+use crate::model::Bytes;
+
+#[derive(Serialize)]
+pub(super) struct Items<T> {
+    pub items: Vec<T>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Record<'a> {
+    namespace: &'a str,
+    name: &'a str,
+    node: Option<&'a str>,
+    requested: Bytes,
+    capacity: Option<Bytes>,
+    pv: Option<Bytes>,
+    device: Option<Bytes>,
+    filesystem: Option<Bytes>,
+    state: String,
+    #[serde(flatten)]
+    note: Note,
+    since: Option<Timestamp>,
+    stale: bool,
+    problem: bool,
+    blockers: Vec<Note>,
+    warnings: Vec<Note>,
+    report: Option<&'a Report>,
+    last_auto_request: Option<LastRequest>,
+}
+
+impl Subject {
+    pub(super) fn record(&self) -> Record<'_> {
+        let (claim, standing) = (&self.listed.claim, self.standing());
+        Record {
+            namespace: &claim.namespace,
+            name: &claim.name,
+            node: self.node.as_deref(),
+            requested: claim.request,
+            capacity: self.listed.bound.then_some(claim.capacity),
+            pv: self.volume_size(),
+            device: self.device_size(),
+            filesystem: self.filesystem_size(),
+            state: standing.state_name(),
+            problem: standing.is_problem(),
+            note: standing.note,
+            since: standing.since,
+            stale: standing.stale,
+            blockers: standing.blockers,
+            warnings: standing.warnings,
+            report: self.published().map(|published| &published.report),
+            last_auto_request: LastRequest::read(claim).ok().flatten(),
+        }
+    }
+
+    pub(super) fn volume_size(&self) -> Option<Bytes> {
+        Some(self.volume.as_ref()?.capacity)
+    }
+
+    /// The true size of the volume's base.
+    pub(super) fn device_size(&self) -> Option<Bytes> {
+        self.published()?.report.base
+    }
+
+    pub(super) fn filesystem_size(&self) -> Option<Bytes> {
+        let top = self.published()?.report.layers.first()?;
+        top.bytes.filter(|_| top.kind.is_filesystem())
+    }
+}

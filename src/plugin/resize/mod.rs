@@ -1,0 +1,267 @@
+//! `kubectl volgrow resize`
+
+mod plan;
+mod quota;
+
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use kube::api::ListParams;
+use serde_json::json;
+
+use super::cluster::{AT_ONCE, if_allowed, list, patch, timed};
+use super::record::Items;
+use super::screen::{self, BAD, DOUBTFUL, GOOD, Output, paint, paragraph, remark};
+use super::selection::{Scope, Selection};
+use super::survey::{Listed, Survey};
+use super::wait::{Patience, until_measured};
+use super::{Cluster, Error, Exit, Screen};
+use crate::claim::amount::Amount;
+use crate::model::Bytes;
+use plan::{Change, Item, Outcome};
+
+/// The agent's reports change a claim too, so a write may have to be repeated.
+const ATTEMPTS: usize = 5;
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("claims").args(["targets", "selector"]).required(true))]
+#[command(group = clap::ArgGroup::new("change").args(["to", "by"]).required(true))]
+pub(super) struct Arguments {
+    #[command(flatten)]
+    selection: Selection,
+    /// The new size, such as 20Gi
+    #[arg(long, value_name = "SIZE", allow_hyphen_values = true)]
+    to: Option<Bytes>,
+    /// What to add, such as 20% or 5Gi
+    #[arg(long, value_name = "AMOUNT", allow_hyphen_values = true)]
+    #[arg(value_parser = |text: &str| Amount::parse(text.trim(), 1000))]
+    by: Option<Amount>,
+    /// Show the plan, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Do not ask
+    #[arg(short, long)]
+    yes: bool,
+    /// Resize the claims that pass the checks, even if others fail
+    #[arg(long)]
+    skip_failed: bool,
+    /// Also resize claims whose size an operator sets
+    #[arg(long)]
+    force: bool,
+    /// Show each claim's progress until its space has been measured
+    #[arg(short, long)]
+    wait: bool,
+    #[command(flatten)]
+    patience: Patience,
+    #[command(flatten)]
+    output: Output,
+}
+
+pub(super) async fn run(
+    arguments: Arguments,
+    cluster: &Cluster,
+    screen: &mut Screen,
+) -> Result<Exit, Error> {
+    let format = arguments.output.format;
+    let change = arguments
+        .by
+        .map_or(Change::To(arguments.to.unwrap_or_default()), Change::By);
+    let scope = &arguments.selection.resolve(cluster).await?;
+    let mut items = check(cluster, scope, change, arguments.force).await?;
+
+    // With JSON or YAML, standard output is the result and nothing else.
+    let mut tell = |text: &str| match format.is_for_people() {
+        true => screen.print(text),
+        false => Ok(writeln!(anstream::stderr(), "{text}")?),
+    };
+    tell(&describe(scope, &items)?)?;
+    let count = |outcome| items.iter().filter(|item| item.outcome == outcome).count();
+    let (failed, planned) = (count(Outcome::Failed), count(Outcome::Planned));
+    let mut exit = Exit::Done;
+    if failed == items.len() {
+        remark("error", "nothing was changed");
+        exit = Exit::Blocked;
+    } else if failed > 0 && !arguments.skip_failed {
+        remark(
+            "error",
+            "nothing was changed; --skip-failed resizes the claims that passed",
+        );
+        exit = Exit::Blocked;
+    } else if arguments.dry_run {
+        remark("note", "this was a dry run; nothing was changed");
+    } else {
+        if planned > 0 && !arguments.yes {
+            confirm(planned)?;
+        }
+        exit = apply(cluster, scope, &mut items, &mut tell).await?;
+        let passed = items.iter().filter(|item| item.outcome != Outcome::Failed);
+        let passed: BTreeSet<_> = passed
+            .map(|item| (item.namespace.clone(), item.name.clone()))
+            .collect();
+        if arguments.wait && exit == Exit::Done {
+            let waited = until_measured(
+                cluster,
+                scope,
+                |key| passed.contains(key),
+                arguments.patience,
+                &mut tell,
+            )
+            .await;
+            // The requests stand however the wait ends, so the result is still printed.
+            exit = waited.unwrap_or_else(|error| {
+                remark("error", &error.to_string());
+                Exit::Failed
+            });
+        }
+    }
+    if !format.is_for_people() {
+        screen.data(format, &Items { items })?;
+    }
+    Ok(exit)
+}
+
+async fn check(
+    cluster: &Cluster,
+    scope: &Scope,
+    change: Change,
+    force: bool,
+) -> Result<Vec<Item>, Error> {
+    let survey = Survey::of(cluster, scope.some_claims(cluster).await?).await?;
+    let items = survey
+        .subjects
+        .iter()
+        .map(|subject| Item::plan(subject, change, force));
+    // The server knows the user's rights, the LimitRanges and the webhooks.
+    let tried = stream::iter(items).map(|mut item| async move {
+        if item.outcome == Outcome::Planned {
+            match request(cluster, &item, true).await {
+                Err(refusal @ Error::Refused { .. }) => {
+                    item.fail(format!("The API server refuses it: {refusal}"))
+                }
+                other => other?,
+            }
+        }
+        Ok::<_, Error>(item)
+    });
+    let mut items: Vec<_> = tried.buffered(AT_ONCE).try_collect().await?;
+    let quotas = list(
+        cluster.api(scope.namespace.as_deref()),
+        ListParams::default(),
+        Some,
+    )
+    .await;
+    match if_allowed(quotas)? {
+        Some(quotas) => quota::check(&quotas, &mut items),
+        None if items.len() > 1 => remark(
+            "note",
+            "you may not read ResourceQuotas, so the claims were checked one by one",
+        ),
+        None => {}
+    }
+    Ok(items)
+}
+
+fn describe(scope: &Scope, items: &[Item]) -> Result<String, Error> {
+    let header = ["CLAIM", "FROM", "TO", "CHECK"].map(String::from).to_vec();
+    let rows = items.iter().map(|item| {
+        let check = match item.outcome {
+            Outcome::Failed => paint(BAD, "failed"),
+            Outcome::Unchanged => "has it already".into(),
+            _ if item.warnings.is_empty() => paint(GOOD, "ok"),
+            _ => paint(DOUBTFUL, "ok, with a warning"),
+        };
+        vec![
+            scope.label(&item.namespace, &item.name),
+            item.from.to_string(),
+            item.to.to_string(),
+            check,
+        ]
+    });
+    let mut table = screen::columns([header].into_iter().chain(rows))?.into_iter();
+    let mut lines = Vec::from_iter(table.next());
+    for (row, item) in table.zip(items) {
+        lines.push(row);
+        lines.extend(
+            item.failures
+                .iter()
+                .map(|text| paragraph("  failed: ", text)),
+        );
+        lines.extend(
+            item.warnings
+                .iter()
+                .map(|text| paragraph("  warning: ", text)),
+        );
+    }
+    lines.extend(scope.stateful_sets.iter().map(|set| {
+        let note = format!("The template of the StatefulSet {set} keeps its old size, so a new replica starts with that.");
+        paragraph("", &note)
+    }));
+    Ok(lines.join("\n"))
+}
+
+fn confirm(count: usize) -> Result<(), Error> {
+    let claims = if count == 1 {
+        "this claim".into()
+    } else {
+        format!("{count} claims")
+    };
+    write!(
+        io::stderr(),
+        "Resize {claims}? Growth cannot be undone. [y/N] "
+    )?;
+    let mut answer = String::new();
+    if io::stdin().read_line(&mut answer)? == 0 {
+        writeln!(io::stderr())?;
+    }
+    match answer.trim().to_ascii_lowercase().as_str() {
+        "y" | "yes" => Ok(()),
+        _ => Err(Error::Declined),
+    }
+}
+
+async fn apply(
+    cluster: &Cluster,
+    scope: &Scope,
+    items: &mut [Item],
+    tell: &mut impl FnMut(&str) -> Result<(), Error>,
+) -> Result<Exit, Error> {
+    for item in items
+        .iter_mut()
+        .filter(|item| item.outcome == Outcome::Planned)
+    {
+        let label = scope.label(&item.namespace, &item.name);
+        if let Err(error) = request(cluster, item, false).await {
+            remark(
+                "error",
+                &format!("stopped at {label}, and left the claims after it unchanged: {error}"),
+            );
+            item.fail(error.to_string());
+            return Ok(Exit::Failed);
+        }
+        item.outcome = Outcome::Requested;
+        tell(&format!("{label}: requested {}", item.to))?;
+    }
+    Ok(Exit::Done)
+}
+
+/// Raises the request, provided that it is still the one that the plan started from.
+async fn request(cluster: &Cluster, item: &Item, dry_run: bool) -> Result<(), Error> {
+    let api = cluster.api::<PersistentVolumeClaim>(Some(&item.namespace));
+    for _ in 0..ATTEMPTS {
+        let Listed { claim, .. } = Listed::read(timed(api.get(&item.name)).await?);
+        if (&claim.uid, claim.request) != (&item.uid, item.request) {
+            break;
+        }
+        let change = json!({
+            "metadata": {"resourceVersion": claim.resource_version},
+            "spec": {"resources": {"requests": {"storage": item.to.to_quantity()}}},
+        });
+        match patch(&api, &item.name, change, dry_run).await {
+            Err(error) if error.has_code(Error::CONFLICT) => {}
+            outcome => return outcome,
+        }
+    }
+    Err(Error::Changed(item.name.clone()))
+}

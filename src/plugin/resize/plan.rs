@@ -1,0 +1,250 @@
+//! The new size for one claim, and what speaks against it. Pure.
+
+use serde::Serialize;
+
+use crate::claim::amount::Amount;
+use crate::claim::{Cause, Note, ResizeStatus, State};
+use crate::model::{Bytes, Reason, printable};
+use crate::plugin::survey::Subject;
+
+#[derive(Clone, Copy)]
+pub(super) enum Change {
+    To(Bytes),
+    By(Amount),
+}
+
+impl Change {
+    fn applied_to(self, current: Bytes) -> Bytes {
+        match self {
+            Self::To(size) => size,
+            Self::By(Amount::Size(step)) => current.saturating_add(step),
+            Self::By(share) => {
+                let step = share
+                    .of(current)
+                    .0
+                    .checked_next_multiple_of(Bytes::mib(1).0);
+                current.saturating_add(Bytes(step.unwrap_or(u64::MAX)))
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Outcome {
+    Planned,
+    Unchanged,
+    Failed,
+    Requested,
+}
+
+#[derive(Debug, Serialize)]
+pub(super) struct Item {
+    pub namespace: String,
+    pub name: String,
+    pub from: Bytes,
+    pub to: Bytes,
+    pub outcome: Outcome,
+    pub failures: Vec<String>,
+    pub warnings: Vec<String>,
+    #[serde(skip)]
+    pub uid: String,
+    #[serde(skip)]
+    pub class: Option<String>,
+    /// As it was when the plan was made.
+    #[serde(skip)]
+    pub request: Bytes,
+    /// What a quota counts for the claim now.
+    #[serde(skip)]
+    pub charged: Bytes,
+}
+
+impl Item {
+    pub(super) fn plan(subject: &Subject, change: Change, force: bool) -> Self {
+        let (claim, from) = (&subject.listed.claim, subject.wanted());
+        let to = change.applied_to(from);
+        let mut item = Self {
+            namespace: claim.namespace.clone(),
+            name: claim.name.clone(),
+            from,
+            to,
+            outcome: Outcome::Planned,
+            failures: Vec::new(),
+            warnings: Vec::new(),
+            uid: claim.uid.clone(),
+            class: subject.listed.class.clone(),
+            request: claim.request,
+            charged: claim.request.max(claim.allocated.unwrap_or_default()),
+        };
+        // Kubernetes lets a request that the storage refused be taken back in part.
+        let refused = claim.resize_status == Some(ResizeStatus::ControllerResizeInfeasible);
+        let recovers = refused && subject.declared() < to && to < claim.request;
+        if !subject.listed.bound {
+            item.fail("The claim is not bound to a volume yet.");
+        } else if to < claim.request && !recovers {
+            item.fail(format!(
+                "{to} is less than the {} requested, and a volume cannot shrink.",
+                claim.request
+            ));
+        } else if to <= from && !recovers {
+            item.outcome = Outcome::Unchanged;
+        } else {
+            item.check_owners(subject, force);
+            item.check_report(subject);
+        }
+        item
+    }
+
+    pub(super) fn fail(&mut self, why: impl AsRef<str>) {
+        self.outcome = Outcome::Failed;
+        self.failures.push(printable(why.as_ref()));
+    }
+
+    fn check_owners(&mut self, subject: &Subject, force: bool) {
+        if let Some(forbidden) = subject.forbidden() {
+            self.fail(forbidden.message);
+        }
+        match subject.listed.claim.operator.as_deref().map(printable) {
+            Some(owner) if force => self
+                .warnings
+                .push(format!("Its size is set by {owner}; edit that too.")),
+            Some(owner) => self.fail(format!(
+                "Its size is set by {owner}; edit that instead, or pass --force."
+            )),
+            None => {}
+        }
+    }
+
+    fn check_report(&mut self, subject: &Subject) {
+        let standing = subject.standing();
+        let Some(published) = subject.published() else {
+            let why = &standing.note.message;
+            return self
+                .warnings
+                .push(format!("Its ceiling and blockers are unknown. {why}"));
+        };
+        let report = &published.report;
+        let past_ceiling = report.ceiling.filter(|&ceiling| ceiling < self.to);
+        let past_ceiling =
+            past_ceiling.map(|ceiling| format!("The volume cannot grow past {ceiling} online."));
+        let blocked = (published.state == State::Blocked).then_some(&published.headline);
+        let blockers = blocked
+            .into_iter()
+            .chain(report.blockers.iter().filter(|note| Some(*note) != blocked));
+
+        let has_driver = subject
+            .volume
+            .as_ref()
+            .is_none_or(|volume| volume.source.has_driver());
+        let passes = |note: &Note| {
+            note.is(Reason::ResizeBusy) || (note.is(Reason::PassphraseNeeded) && has_driver)
+        };
+        let restricts = |note: &&Note| {
+            [
+                Cause::SharedFilesystem,
+                Cause::MultiNodeFilesystem,
+                Cause::ReadOnlyClaim,
+            ]
+            .into_iter()
+            .any(|cause| note.is(cause))
+        };
+        let (passing, lasting): (Vec<_>, Vec<_>) = blockers.partition(|note| passes(note));
+        let doubts = passing
+            .into_iter()
+            .chain(report.warnings.iter().filter(restricts));
+        self.warnings
+            .extend(doubts.map(|note| note.message.clone()));
+
+        let obstacles = past_ceiling
+            .into_iter()
+            .chain(lasting.into_iter().map(|note| note.message.clone()));
+        if standing.stale {
+            // It may have been repaired offline, and only a mount would tell.
+            self.warnings.push(
+                "No agent measures the volume now, so the checks rest on an old report.".into(),
+            );
+            self.warnings.extend(obstacles);
+        } else {
+            obstacles.for_each(|why| self.fail(why));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::claim::amount::Percent;
+    use crate::claim::fixtures::local_volume;
+    use crate::plugin::survey::fixtures::healthy;
+
+    fn outcome(gib: u32, edit: impl FnOnce(&mut Subject)) -> (Outcome, usize) {
+        let mut subject = healthy(10);
+        edit(&mut subject);
+        let item = Item::plan(&subject, Change::To(Bytes::gib(gib)), false);
+        (item.outcome, item.warnings.len())
+    }
+
+    fn block(subject: &mut Subject, reason: Reason) {
+        subject
+            .report
+            .as_mut()
+            .unwrap()
+            .report
+            .blockers
+            .push(Note::new(reason, ""));
+    }
+
+    #[test]
+    fn a_share_is_rounded_up_to_mebibytes() {
+        let by = Change::By(Amount::Share(Percent(20)));
+        assert_eq!(by.applied_to(Bytes::gib(10)), Bytes::gib(12));
+        assert_eq!(by.applied_to(Bytes::gib(1)), Bytes::mib(1229));
+        assert_eq!(by.applied_to(Bytes(u64::MAX)), Bytes(u64::MAX));
+    }
+
+    #[test]
+    fn only_a_refused_request_may_be_lowered_and_never_below_the_volume() {
+        let refused = |subject: &mut Subject| {
+            subject.listed.claim.request = Bytes::gib(1000);
+            subject.listed.claim.resize_status = Some(ResizeStatus::ControllerResizeInfeasible);
+        };
+        assert_eq!(outcome(9, |_| ()).0, Outcome::Failed);
+        assert_eq!(outcome(10, |_| ()).0, Outcome::Unchanged);
+        assert_eq!(
+            outcome(20, |it| it.listed.claim.request = Bytes::gib(30)).0,
+            Outcome::Failed
+        );
+        assert_eq!(outcome(20, refused).0, Outcome::Planned);
+        assert_eq!(outcome(10, refused).0, Outcome::Failed);
+    }
+
+    #[test]
+    fn a_ceiling_or_blocker_fails_unless_the_report_is_stale() {
+        let capped =
+            |it: &mut Subject| it.report.as_mut().unwrap().report.ceiling = Some(Bytes::gib(16));
+        assert_eq!(outcome(16, capped), (Outcome::Planned, 0));
+        assert_eq!(outcome(17, capped), (Outcome::Failed, 0));
+        assert_eq!(
+            outcome(11, |it| block(it, Reason::FilesystemErrors)),
+            (Outcome::Failed, 0)
+        );
+        let unused = |it: &mut Subject| {
+            block(it, Reason::FilesystemErrors);
+            it.users = Some(Vec::new());
+        };
+        assert_eq!(outcome(11, unused), (Outcome::Planned, 2));
+    }
+
+    #[test]
+    fn a_passphrase_is_no_obstacle_where_a_driver_has_it() {
+        assert_eq!(
+            outcome(11, |it| block(it, Reason::PassphraseNeeded)),
+            (Outcome::Planned, 1)
+        );
+        let local = |it: &mut Subject| {
+            block(it, Reason::PassphraseNeeded);
+            it.volume = Some(local_volume(10));
+        };
+        assert_eq!(outcome(11, local).0, Outcome::Failed);
+    }
+}

@@ -1,0 +1,143 @@
+//! Output for people and for programs. Colour is dropped unless it goes to a terminal that wants it.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use anstyle::{AnsiColor, Style};
+use jiff::Timestamp;
+use serde::Serialize;
+use tabwriter::TabWriter;
+
+use super::Error;
+use crate::claim::State;
+use crate::model::{Bytes, printable};
+
+pub(super) const GOOD: Style = AnsiColor::Green.on_default();
+pub(super) const DOUBTFUL: Style = AnsiColor::Yellow.on_default();
+pub(super) const BAD: Style = AnsiColor::Red.on_default().bold();
+pub(super) const FAINT: Style = Style::new().dimmed();
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub(super) enum Format {
+    Text,
+    Wide,
+    Json,
+    Yaml,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Output {
+    /// How to print the answer
+    #[arg(
+        short = 'o',
+        long = "output",
+        default_value = "text",
+        ignore_case = true
+    )]
+    pub format: Format,
+}
+
+impl Format {
+    pub(super) fn is_for_people(self) -> bool {
+        matches!(self, Self::Text | Self::Wide)
+    }
+}
+
+pub(super) struct Screen {
+    out: anstream::Stdout,
+    closed: bool,
+}
+
+impl Screen {
+    pub(super) fn new() -> Self {
+        Self {
+            out: anstream::stdout(),
+            closed: false,
+        }
+    }
+
+    /// A reader that has gone is no error, and must not stop a resize halfway.
+    pub(super) fn print(&mut self, text: &str) -> Result<(), Error> {
+        match writeln!(self.out, "{}", text.trim_end_matches('\n')) {
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => self.closed = true,
+            written => written?,
+        }
+        Ok(())
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.closed
+    }
+
+    /// Prints one JSON or YAML document.
+    pub(super) fn data(&mut self, format: Format, data: &impl Serialize) -> Result<(), Error> {
+        let text = match format {
+            Format::Yaml => format!(
+                "---\n{}",
+                serde_saphyr::to_string(data).map_err(io::Error::other)?
+            ),
+            _ => serde_json::to_string_pretty(data).map_err(io::Error::other)?,
+        };
+        self.print(&text)
+    }
+}
+
+/// A line on standard error, which is for people even beside JSON.
+pub(super) fn remark(label: &str, text: &str) {
+    let _ = writeln!(io::stderr(), "{label}: {}", printable(text));
+}
+
+pub(super) fn paint(style: Style, text: impl Display) -> String {
+    format!("{style}{text}{style:#}")
+}
+
+pub(super) fn style_of(state: Option<State>) -> Style {
+    match state {
+        None => FAINT,
+        Some(State::Ok) => GOOD,
+        Some(State::Growing | State::Waiting) => DOUBTFUL,
+        Some(State::Short | State::Unknown | State::Blocked) => BAD,
+    }
+}
+
+/// Aligns cells in columns. Returns one line for each row.
+pub(super) fn columns(rows: impl IntoIterator<Item = Vec<String>>) -> Result<Vec<String>, Error> {
+    let mut text = Vec::new();
+    let mut table = TabWriter::new(&mut text).padding(2).ansi(true);
+    for row in rows {
+        writeln!(table, "{}", row.join("\t"))?;
+    }
+    table.flush()?;
+    Ok(String::from_utf8_lossy(&text)
+        .lines()
+        .map(|line| line.trim_end().into())
+        .collect())
+}
+
+/// Wraps text to the terminal. `lead` starts the first line, and sets the indent of the others.
+pub(super) fn paragraph(lead: &str, text: &str) -> String {
+    let terminal = terminal_size::terminal_size_of(io::stdout());
+    let width = terminal.map_or(80, |(width, _)| width.0).clamp(40, 100);
+    let indent = " ".repeat(textwrap::core::display_width(lead));
+    let options = textwrap::Options::new(width.into())
+        .initial_indent(lead)
+        .subsequent_indent(&indent)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation)
+        .break_words(false);
+    textwrap::fill(&printable(text), options)
+}
+
+/// Unknown is a dash, never a zero.
+pub(super) fn size(size: Option<Bytes>) -> String {
+    size.map_or_else(|| "-".into(), |size| size.to_string())
+}
+
+/// In the largest unit that there are two of, as kubectl has it.
+pub(super) fn age(since: Timestamp) -> String {
+    match Timestamp::now().duration_since(since).as_secs().max(0) {
+        seconds @ ..120 => format!("{seconds}s"),
+        seconds @ ..7200 => format!("{}m", seconds / 60),
+        seconds @ ..172_800 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
+}

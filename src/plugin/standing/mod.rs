@@ -1,0 +1,307 @@
+//! Where a claim stands: its agent's report, and what no agent can see. Pure.
+
+#[cfg(test)]
+mod tests;
+
+use jiff::Timestamp;
+
+use super::survey::Subject;
+use crate::claim::{Cause, Note, Published, ResizeStatus, Source, State, Unreadable};
+use crate::model::Bytes;
+
+/// The reason codes that only the plugin gives. Each has an entry in docs/plugin.md.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumIter)]
+pub(super) enum Gap {
+    NotBound,
+    NotBlockBacked,
+    NotMounted,
+    NoReport,
+    AwaitingMeasurement,
+    WaitingForController,
+    ControllerFailed,
+    ExpansionForbidden,
+    KubeletFailed,
+    AgentDown,
+    ReportMalformed,
+    ReportOversized,
+    ReportCopied,
+    ReportNewer,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Standing {
+    /// `None` when nothing is measured and nothing is due.
+    pub state: Option<State>,
+    pub note: Note,
+    pub since: Option<Timestamp>,
+    /// Whether there is a report that no agent keeps up.
+    pub stale: bool,
+    pub blockers: Vec<Note>,
+    pub warnings: Vec<Note>,
+}
+
+impl Standing {
+    pub(super) fn state_name(&self) -> String {
+        self.state
+            .map_or_else(|| "Unmeasured".into(), |state| state.to_string())
+    }
+
+    /// The code to show in one column: for a healthy claim, the first trouble ahead.
+    pub(super) fn code(&self) -> Option<&str> {
+        let ahead = self.blockers.iter().chain(&self.warnings).next();
+        let note = if self.note.is(Cause::CoversCapacity) {
+            ahead?
+        } else {
+            &self.note
+        };
+        Some(&note.reason)
+    }
+
+    pub(super) fn is_problem(&self) -> bool {
+        let needs_a_person = |note: &Note| {
+            note.is(Gap::KubeletFailed) || Cause::ANNOUNCED.into_iter().any(|cause| note.is(cause))
+        };
+        self.state.is_some_and(|state| state != State::Ok)
+            || !self.blockers.is_empty()
+            || self.warnings.iter().any(needs_a_person)
+    }
+}
+
+type Verdict = (Option<State>, Note);
+
+fn verdict(state: impl Into<Option<State>>, gap: Gap, message: impl AsRef<str>) -> Verdict {
+    (state.into(), Note::new(gap, message))
+}
+
+impl Subject {
+    pub(super) fn published(&self) -> Option<&Published> {
+        self.report.as_ref().ok()
+    }
+
+    /// The largest size that Kubernetes says the volume has.
+    pub(super) fn declared(&self) -> Bytes {
+        let of_volume = self.volume.as_ref().map(|volume| volume.capacity);
+        self.listed
+            .claim
+            .capacity
+            .max(of_volume.unwrap_or_default())
+    }
+
+    pub(super) fn wanted(&self) -> Bytes {
+        self.declared().max(self.listed.claim.request)
+    }
+
+    /// Whether an agent has measured all that is wanted. Volumes do not shrink, so this never goes stale.
+    pub(super) fn is_measured(&self) -> bool {
+        self.current_report()
+            .is_some_and(|report| report.state == State::Ok)
+    }
+
+    /// An `Ok` for an earlier size says nothing about this one.
+    fn current_report(&self) -> Option<&Published> {
+        self.published()
+            .filter(|published| published.report.target >= self.wanted())
+    }
+
+    fn is_unused(&self) -> bool {
+        self.users.as_ref().is_some_and(Vec::is_empty)
+    }
+
+    pub(super) fn standing(&self) -> Standing {
+        let (state, note) = self.first_matching_row();
+        let published = self.published();
+        let others = |notes: &[Note]| -> Vec<Note> {
+            notes
+                .iter()
+                .filter(|other| other.reason != note.reason)
+                .cloned()
+                .collect()
+        };
+        let mut warnings = published
+            .map(|it| it.report.warnings.clone())
+            .unwrap_or_default();
+        warnings.extend(self.listed.node_error.as_ref().map(|error| {
+            Note::new(
+                Gap::KubeletFailed,
+                format!("Kubelet's last attempt to expand it failed: {error}"),
+            )
+        }));
+        warnings.extend(self.forbidden());
+        let reported = self.current_report().filter(|it| Some(it.state) == state);
+        Standing {
+            since: reported
+                .map(|it| it.report.since)
+                .or(self.listed.condition_since),
+            stale: published.is_some() && (self.is_unused() || self.agent_ready == Some(false)),
+            blockers: others(published.map_or(&[], |it| &it.report.blockers)),
+            warnings: others(&warnings),
+            state,
+            note,
+        }
+    }
+
+    pub(super) fn forbidden(&self) -> Option<Note> {
+        let message = match &self.listed.class {
+            Some(class) => format!(
+                "The StorageClass {class} does not allow expansion; set its allowVolumeExpansion to true."
+            ),
+            None => "The claim has no StorageClass, so Kubernetes refuses a larger request.".into(),
+        };
+        (self.expandable == Some(false)).then(|| Note::new(Gap::ExpansionForbidden, message))
+    }
+
+    fn first_matching_row(&self) -> Verdict {
+        if !self.listed.bound {
+            return verdict(
+                None,
+                Gap::NotBound,
+                "The claim has no volume yet; its events say why.",
+            );
+        }
+        if self.current_report().is_none() && self.is_controllers_turn() {
+            return self.controller();
+        }
+        if self
+            .volume
+            .as_ref()
+            .is_some_and(|volume| volume.source == Source::Other)
+        {
+            return verdict(
+                None,
+                Gap::NotBlockBacked,
+                "The volume is not a block device of its own, so volgrow leaves it alone.",
+            );
+        }
+        if let Some(unreadable) = self.report.as_ref().err().and_then(unreadable) {
+            return unreadable;
+        }
+        let is_due = self.listed.claim.capacity < self.wanted() || self.published().is_some();
+        let node = self.node.as_deref().unwrap_or("its node");
+        match self.current_report() {
+            current if self.is_unused() => self.unused(current, is_due),
+            _ if self.agent_ready == Some(false) => {
+                let message = format!(
+                    "No agent is ready on {node}, so nothing measures or grows the volume; run `kubectl volgrow doctor`."
+                );
+                verdict(State::Unknown, Gap::AgentDown, message)
+            }
+            Some(current) => (Some(current.state), current.headline.clone()),
+            None if is_due => {
+                let message = format!(
+                    "No agent has measured {} yet; if this lasts, read the pod's events and the agent's log on {node}.",
+                    self.wanted()
+                );
+                verdict(State::Waiting, Gap::AwaitingMeasurement, message)
+            }
+            None => verdict(
+                None,
+                Gap::NoReport,
+                "No agent has reported: the volume is not mounted yet, is not on a block device, or has the policy ignore.",
+            ),
+        }
+    }
+
+    fn unused(&self, current: Option<&Published>, is_due: bool) -> Verdict {
+        let (state, message) = match current {
+            Some(last) if last.state == State::Blocked => {
+                return (Some(last.state), last.headline.clone());
+            }
+            Some(last) if last.state == State::Ok => (
+                Some(State::Ok),
+                "No pod uses the claim; it had its size when it was last measured.",
+            ),
+            _ if is_due => (
+                Some(State::Waiting),
+                "No pod uses the claim; it is grown and measured once a pod mounts it.",
+            ),
+            _ => (
+                None,
+                "No pod uses the claim; it is measured once a pod mounts it.",
+            ),
+        };
+        verdict(state, Gap::NotMounted, message)
+    }
+
+    fn is_controllers_turn(&self) -> bool {
+        let claim = &self.listed.claim;
+        match claim.resize_status {
+            Some(status) => !matches!(
+                status,
+                ResizeStatus::NodeResizePending
+                    | ResizeStatus::NodeResizeInProgress
+                    | ResizeStatus::NodeResizeInfeasible
+            ),
+            None if claim.file_system_resize_pending => false,
+            None => {
+                claim.resizing || (claim.request > self.declared() && !self.has_no_controller())
+            }
+        }
+    }
+
+    /// Whether the agent is the only one who could answer a request.
+    fn has_no_controller(&self) -> bool {
+        let source = self.volume.as_ref().map(|volume| &volume.source);
+        let is_agents = source.is_some_and(|source| {
+            source.is_unexpandable() || matches!(source, Source::Local { .. })
+        });
+        is_agents && self.local_expansion_off().is_none()
+    }
+
+    fn local_expansion_off(&self) -> Option<&Note> {
+        self.published()?
+            .report
+            .warnings
+            .iter()
+            .find(|note| note.is(Cause::ExpandLocalOff))
+    }
+
+    fn controller(&self) -> Verdict {
+        let (claim, error) = (&self.listed.claim, self.listed.controller_error.as_deref());
+        let request = claim.request;
+        // A refusal of another size is about to be replaced by an attempt at this one.
+        let refused = claim.resize_status == Some(ResizeStatus::ControllerResizeInfeasible);
+        if refused && claim.allocated.is_none_or(|size| size == request) {
+            let why = error.unwrap_or("see the claim's events");
+            let message = format!(
+                "The storage system refuses {request}; ask for less, or mend the cause: {why}"
+            );
+            return verdict(State::Blocked, Gap::ControllerFailed, message);
+        }
+        if let Some(error) = error.filter(|_| !refused) {
+            let message = format!(
+                "The controller failed to grow the disk to {request}, and keeps trying: {error}"
+            );
+            return verdict(State::Waiting, Gap::ControllerFailed, message);
+        }
+        let obstacle = self
+            .local_expansion_off()
+            .cloned()
+            .or_else(|| self.forbidden());
+        let message = match obstacle {
+            _ if claim.resizing => format!(
+                "The controller is growing the disk to {request}; if this lasts, read the log of the driver's resizer."
+            ),
+            Some(obstacle) => return (Some(State::Blocked), obstacle),
+            None => format!(
+                "No controller has taken up the request for {request}; if this lasts, check that the driver runs a resizer."
+            ),
+        };
+        verdict(State::Waiting, Gap::WaitingForController, message)
+    }
+}
+
+fn unreadable(why: &Unreadable) -> Option<Verdict> {
+    const REWRITTEN: &str = "an agent replaces it while a pod uses the claim";
+    let (gap, remedy) = match why {
+        Unreadable::Absent => return None,
+        Unreadable::Malformed => (Gap::ReportMalformed, REWRITTEN),
+        Unreadable::Oversized => (Gap::ReportOversized, REWRITTEN),
+        Unreadable::Copied => (Gap::ReportCopied, REWRITTEN),
+        Unreadable::Newer(_) => (Gap::ReportNewer, "upgrade this plugin"),
+    };
+    Some(verdict(
+        State::Unknown,
+        gap,
+        format!("Nothing is known, as {why}; {remedy}."),
+    ))
+}

@@ -1,0 +1,317 @@
+//! Gathers what bears on some claims, as far as the user may read it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{Event, PersistentVolume, PersistentVolumeClaim, Pod};
+use k8s_openapi::api::storage::v1::StorageClass;
+use kube::api::{Api, ApiResource, ListParams};
+
+use super::cluster::{AT_ONCE, if_allowed, list, timed};
+use super::{Cluster, Error, agents};
+use crate::claim::pod::{self, ClaimKey, User};
+use crate::claim::{BoundVolume, Claim, Published, Unreadable, required_storage};
+
+/// For more claims than this, one list of all PVs is cheaper than a request for each.
+const FETCHED_SINGLY: usize = 32;
+
+/// A claim in any phase, with the fields that only people need.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Listed {
+    /// Until it is bound, only its names and request are known.
+    pub claim: Claim,
+    pub bound: bool,
+    pub class: Option<String>,
+    /// When the newest condition appeared.
+    pub condition_since: Option<Timestamp>,
+    pub controller_error: Option<String>,
+    pub node_error: Option<String>,
+}
+
+impl Listed {
+    pub(super) fn read(pvc: PersistentVolumeClaim) -> Self {
+        let (metadata, spec) = (&pvc.metadata, pvc.spec.as_ref());
+        let conditions = pvc
+            .status
+            .as_ref()
+            .and_then(|status| status.conditions.as_deref());
+        let conditions = || {
+            conditions
+                .into_iter()
+                .flatten()
+                .filter(|it| it.status == "True")
+        };
+        let message = |kind: &str| conditions().find(|it| it.type_ == kind)?.message.clone();
+        let old_class = metadata
+            .annotations
+            .as_ref()
+            .and_then(|all| all.get("volume.beta.kubernetes.io/storage-class"));
+        let class = old_class.or_else(|| spec?.storage_class_name.as_ref());
+        let requests = spec.and_then(|spec| spec.resources.as_ref()?.requests.clone());
+        let unbound = Self {
+            claim: Claim {
+                namespace: metadata.namespace.clone().unwrap_or_default(),
+                name: metadata.name.clone().unwrap_or_default(),
+                uid: metadata.uid.clone().unwrap_or_default(),
+                request: required_storage("request", requests).unwrap_or_default(),
+                ..Claim::default()
+            },
+            bound: false,
+            class: class.filter(|name| !name.is_empty()).cloned(),
+            condition_since: conditions()
+                .filter_map(|it| Some(it.last_transition_time.as_ref()?.0))
+                .max(),
+            controller_error: message("ControllerResizeError"),
+            node_error: message("NodeResizeError"),
+        };
+        match Claim::read(pvc) {
+            Ok(Some(claim)) => Self {
+                claim,
+                bound: true,
+                ..unbound
+            },
+            Ok(None) | Err(_) => unbound,
+        }
+    }
+
+    pub(super) fn key(&self) -> ClaimKey {
+        (self.claim.namespace.clone(), self.claim.name.clone())
+    }
+}
+
+/// One claim in its surroundings. `None` is what the user may not read.
+#[derive(Clone, Debug)]
+pub(super) struct Subject {
+    pub listed: Listed,
+    pub report: Result<Published, Unreadable>,
+    pub volume: Option<BoundVolume>,
+    pub expandable: Option<bool>,
+    /// The scheduled pods that use it.
+    pub users: Option<Vec<User>>,
+    /// Where it is in use, or else where it was measured.
+    pub node: Option<String>,
+    pub agent_ready: Option<bool>,
+}
+
+pub(super) struct Survey {
+    pub subjects: Vec<Subject>,
+    /// The kinds of object that the user may not read.
+    pub hidden: Vec<&'static str>,
+}
+
+impl Survey {
+    pub(super) async fn of(cluster: &Cluster, claims: Vec<Listed>) -> Result<Self, Error> {
+        let namespaces: BTreeSet<_> = claims
+            .iter()
+            .map(|listed| &*listed.claim.namespace)
+            .collect();
+        let namespace = namespaces
+            .first()
+            .copied()
+            .filter(|_| namespaces.len() == 1);
+        let (volumes, users, classes, agents, mut failures) = tokio::try_join!(
+            async { if_allowed(volumes(cluster, &claims).await) },
+            async { if_allowed(users(cluster, namespace).await) },
+            async { if_allowed(expandable_classes(cluster).await) },
+            async { if_allowed(agents::find(cluster).await) },
+            async { if_allowed(controller_failures(cluster, namespace, &claims).await) },
+        )?;
+        let hidden = [
+            volumes.is_none().then_some("PVs"),
+            users.is_none().then_some("pods"),
+            classes.is_none().then_some("StorageClasses"),
+            agents.is_none().then_some("the agents' pods"),
+            failures.is_none().then_some("Events"),
+        ];
+        let served: Option<BTreeSet<_>> = agents.map(|all| {
+            all.into_iter()
+                .filter(|agent| agent.ready)
+                .map(|agent| agent.node)
+                .collect()
+        });
+
+        let subjects = claims.into_iter().map(|mut listed| {
+            let failure = failures
+                .as_mut()
+                .and_then(|all| all.remove(&listed.claim.uid));
+            listed.controller_error = listed.controller_error.take().or(failure);
+            let claim = &listed.claim;
+            let report = Published::read(&claim.annotations, &claim.uid).map(Published::bounded);
+            let users = users
+                .as_ref()
+                .map(|all| all.get(&listed.key()).cloned().unwrap_or_default());
+            let node = node_of(users.as_deref().unwrap_or_default(), report.as_ref().ok());
+            Subject {
+                volume: volumes
+                    .as_ref()
+                    .and_then(|all| all.get(&claim.volume_name).cloned()),
+                expandable: classes.as_ref().map(|all| {
+                    listed
+                        .class
+                        .as_ref()
+                        .is_some_and(|class| all.contains(class))
+                }),
+                agent_ready: served
+                    .as_ref()
+                    .zip(node.as_ref())
+                    .map(|(all, node)| all.contains(node)),
+                listed,
+                report,
+                users,
+                node,
+            }
+        });
+        Ok(Self {
+            subjects: subjects.collect(),
+            hidden: hidden.into_iter().flatten().collect(),
+        })
+    }
+
+    pub(super) fn remark_on_hidden(&self) {
+        if !self.hidden.is_empty() {
+            let hidden = self.hidden.join(", ");
+            super::screen::remark(
+                "note",
+                &format!("you may not read {hidden}, so this leaves out what only they would show"),
+            );
+        }
+    }
+}
+
+/// Of several nodes, the one that wrote the report.
+fn node_of(users: &[User], report: Option<&Published>) -> Option<String> {
+    let reporter = report.map(|published| &published.report.node);
+    let nodes = users.iter().filter_map(|user| user.node.as_ref());
+    nodes
+        .max_by_key(|&node| Some(node) == reporter)
+        .or(reporter)
+        .cloned()
+}
+
+async fn volumes(
+    cluster: &Cluster,
+    claims: &[Listed],
+) -> Result<BTreeMap<String, BoundVolume>, Error> {
+    let (api, read) = (cluster.all::<PersistentVolume>(), |pv| {
+        BoundVolume::read(pv).ok()
+    });
+    let volumes = if claims.len() > FETCHED_SINGLY {
+        list(api, ListParams::default(), read).await?
+    } else {
+        let bound = stream::iter(claims.iter().filter(|listed| listed.bound));
+        let gets = bound.map(|listed| timed(api.get_opt(&listed.claim.volume_name)));
+        let found: Vec<_> = gets.buffered(AT_ONCE).try_collect().await?;
+        found.into_iter().flatten().filter_map(read).collect()
+    };
+    Ok(volumes
+        .into_iter()
+        .map(|volume| (volume.name.clone(), volume))
+        .collect())
+}
+
+async fn users(
+    cluster: &Cluster,
+    namespace: Option<&str>,
+) -> Result<BTreeMap<ClaimKey, Vec<User>>, Error> {
+    let (client, kind) = (cluster.client.clone(), ApiResource::erase::<Pod>(&()));
+    let api = match namespace {
+        Some(namespace) => Api::namespaced_with(client, namespace, &kind),
+        None => Api::all_with(client, &kind),
+    };
+    let scheduled = ListParams::default().fields("spec.nodeName!=");
+    Ok(pod::users_by_claim(
+        &list(api, scheduled, pod::digest).await?,
+    ))
+}
+
+async fn expandable_classes(cluster: &Cluster) -> Result<Vec<String>, Error> {
+    let name = |class: StorageClass| {
+        class
+            .metadata
+            .name
+            .filter(|_| class.allow_volume_expansion == Some(true))
+    };
+    list(cluster.all(), ListParams::default(), name).await
+}
+
+/// In legacy mode a controller's error is only an Event. Returns the latest, by claim UID.
+async fn controller_failures(
+    cluster: &Cluster,
+    namespace: Option<&str>,
+    claims: &[Listed],
+) -> Result<BTreeMap<String, String>, Error> {
+    let resizing = claims.iter().filter(|listed| listed.claim.resizing);
+    let began: BTreeMap<_, _> = resizing
+        .map(|listed| (&listed.claim.uid, listed.condition_since))
+        .collect();
+    if began.is_empty() {
+        return Ok(BTreeMap::new());
+    }
+    let params = ListParams::default().fields("reason=VolumeResizeFailed");
+    let of_this_attempt = |event: Event| {
+        let (at, uid) = (last_seen(&event), event.involved_object.uid?);
+        (at >= *began.get(&uid)?).then_some((at, uid, event.message?))
+    };
+    let mut failures = list(cluster.api(namespace), params, of_this_attempt).await?;
+    failures.sort();
+    Ok(failures
+        .into_iter()
+        .map(|(_, uid, message)| (uid, message))
+        .collect())
+}
+
+/// The two Event APIs keep the time in different fields.
+pub(super) fn last_seen(event: &Event) -> Option<Timestamp> {
+    let repeated = event
+        .series
+        .as_ref()
+        .and_then(|series| series.last_observed_time.as_ref());
+    let exact = repeated.or(event.event_time.as_ref()).map(|time| time.0);
+    exact.or_else(|| Some(event.last_timestamp.as_ref()?.0))
+}
+
+#[cfg(test)]
+pub(super) mod fixtures {
+    use super::*;
+    use crate::claim::fixtures::{claim, csi_volume};
+    use crate::claim::{Cause, Note, Policy, Report, State};
+    use crate::model::Bytes;
+
+    pub(crate) fn reported(state: State, gib: u32) -> Published {
+        let report = Report {
+            claim_uid: String::new(),
+            node: "node-1".into(),
+            since: Timestamp::UNIX_EPOCH,
+            policy: Policy::Grow,
+            target: Bytes::gib(gib),
+            base: Some(Bytes::gib(gib)),
+            in_use: Some(Bytes::gib(gib)),
+            ceiling: None,
+            layers: Vec::new(),
+            blockers: Vec::new(),
+            warnings: Vec::new(),
+            last_growth: None,
+            auto: None,
+        };
+        Published::new(state, Note::new(Cause::CoversCapacity, ""), report)
+    }
+
+    /// A CSI claim that is in use, and has been measured at its size.
+    pub(in crate::plugin) fn healthy(gib: u32) -> Subject {
+        Subject {
+            listed: Listed {
+                claim: claim(gib, gib),
+                bound: true,
+                class: Some("fast".into()),
+                ..Listed::default()
+            },
+            report: Ok(reported(State::Ok, gib)),
+            volume: Some(csi_volume(gib)),
+            expandable: Some(true),
+            users: Some(vec![User::default()]),
+            node: Some("node-1".into()),
+            agent_ready: Some(true),
+        }
+    }
+}
