@@ -155,10 +155,13 @@ fn layers(plan: &Plan) -> Vec<Layer> {
         base: layer.position == Position::Base,
         ..Layer::new(layer.node.kind, name, Some(size))
     };
-    let (size, attainable) = (plan.sum(|top| top.node.size), plan.sum(Planned::attainable));
+    let (size, attainable) = (
+        plan.sum(|top| top.node.size),
+        plan.sum(|top| top.attainable),
+    );
     let top = (plan.members.first()).map(|top| describe(top, plan.name, size, attainable));
     let lower = (plan.layers().filter(|layer| layer.depth > 0))
-        .map(|layer| describe(layer, &layer.node.name, layer.node.size, layer.attainable()));
+        .map(|layer| describe(layer, &layer.node.name, layer.node.size, layer.attainable));
     top.into_iter().chain(lower).collect()
 }
 

@@ -23,7 +23,9 @@ pub(super) struct Planned<'a> {
     pub(super) reach: Bytes,
     /// Its size if no blocker or ceiling stood in the way.
     pub(super) potential: Bytes,
-    /// The same, if the base also had the size wanted.
+    /// The largest size that it could take from what lies beneath it, ceilings included.
+    pub(super) attainable: Bytes,
+    /// Its size if the base had the size wanted, and only the ceilings beneath it stood in the way.
     pub(super) asked: Bytes,
     below: Vec<Planned<'a>>,
 }
@@ -53,7 +55,8 @@ impl<'a> Planned<'a> {
             depth,
             reach: capped(node, fit(|lower| lower.reach)),
             potential: fit(|lower| lower.potential),
-            asked: fit(|lower| lower.asked).max(wanted.unwrap_or_default()),
+            attainable: capped(node, fit(|lower| lower.attainable)),
+            asked: fit(|lower| capped(lower.node, lower.asked)).max(wanted.unwrap_or_default()),
             below,
         };
         if !node.blockers.is_empty() {
@@ -84,11 +87,6 @@ impl<'a> Planned<'a> {
         below.chain(own).collect()
     }
 
-    /// The largest size that the layer could take from what lies beneath it.
-    pub(super) fn attainable(&self) -> Bytes {
-        capped(self.node, self.potential)
-    }
-
     /// The next layer towards the base: the smallest, where there are several paths.
     fn lower(&self) -> Option<&Self> {
         let lower = self.below.iter().min_by_key(|lower| lower.potential);
@@ -105,7 +103,7 @@ impl<'a> Planned<'a> {
         if base.below.is_empty() {
             base.node.actual
         } else {
-            base.attainable()
+            base.attainable
         }
     }
 

@@ -22,7 +22,7 @@ fn bigalloc(cluster: u64) {
     let device = guest().loop_device(group / 4, "");
     let mkfs = format!(
         "ext4 -b 4096 -O bigalloc -C {cluster} -E resize={}k",
-        2 * group / KIB
+        65 * group / KIB
     );
     let fs = Mounted::new(device.path(), &mkfs);
     for (room, size) in [
@@ -137,11 +137,8 @@ fn sparse_super2_is_refused() {
 fn reserved_descriptors_without_a_resize_inode_are_refused() {
     let disk = guest().disk(64 * MIB);
     let device = disk.path();
-    let reserve = |count| format!("debugfs -w -R 'ssv s_reserved_gdt_blocks {count}' {device}");
-    sh(format!(
-        "mkfs.ext4 -q -O ^resize_inode {device}; {}",
-        reserve(100)
-    ));
+    let feature = |sign| format!("debugfs -w -R 'feature {sign}resize_inode' {device}");
+    sh(format!("mkfs.ext4 -q {device}; {}", feature('-')));
     let dir = guest().temp_dir();
     sh(format!("mount {device} {dir}"));
     disk.resize(128 * MIB);
@@ -151,7 +148,10 @@ fn reserved_descriptors_without_a_resize_inode_are_refused() {
         .size(64 * MIB);
     let errors = guest().read(format!("/sys/fs/ext4/{}/errors_count", &device[5..]));
     assert_eq!(errors.unwrap().trim(), "0");
-    sh(format!("umount {dir}; {}; e2fsck -fn {device}", reserve(0)));
+    sh(format!(
+        "umount {dir}; {}; e2fsck -fn {device}",
+        feature('+')
+    ));
 }
 
 #[test]

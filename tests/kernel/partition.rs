@@ -139,7 +139,7 @@ fn mbr_grows_to_2_32_sectors_and_no_further() {
 fn logical_partitions_and_hybrid_tables_are_left_alone() {
     let [mbr, hybrid] = [(); 2].map(|()| guest().disk(128 * MIB));
     let logical = guest()
-        .partition(mbr.path(), "label: dos\n,100MiB,E\n,32MiB")
+        .partition(mbr.path(), "label: dos\n1MiB,100MiB,E\n2MiB,32MiB")
         .remove(1);
     let shadowed = guest()
         .partition(hybrid.path(), "label: gpt\n,32MiB")
