@@ -103,7 +103,7 @@ async fn serve(
     tracing::info!(
         version = env!("CARGO_PKG_VERSION"),
         node = args.node_name,
-        kubelet_root = ?args.kubelet_root,
+        kubelet_root = &*args.kubelet_root.to_string_lossy(),
         policy = ?args.policy,
         after_ms = u64::try_from(slot.as_millis()).ok(),
         "starting"

@@ -102,7 +102,7 @@ impl Supervisor {
     fn start_worker(&mut self, claim: ClaimKey, users: Vec<User>) -> Result<(), Error> {
         let (sender, users) = channel::channel(users);
         let client = self.context.clients.for_claim(&mut self.lanes)?;
-        let span = tracing::info_span!("claim", namespace = claim.0, name = claim.1);
+        let span = tracing::info_span!("claim", namespace = claim.0, pvc = claim.1);
         let worker = worker::run(
             Arc::clone(&self.context),
             claim.clone(),

@@ -41,12 +41,16 @@ fn each_change_is_logged_before_and_after_and_sigterm_is_clean() {
             .collect::<Vec<_>>(),
         changes
     );
+    let nudging = records
+        .iter()
+        .find(|record| record["message"] == "nudging kubelet");
+    assert_eq!(nudging.unwrap()["to"], "1Gi");
     let grew = records
         .iter()
         .rfind(|record| record["message"] == "grew")
         .unwrap();
     assert_eq!((&grew["kind"], &grew["to"]), (&json!("xfs"), &json!(GIB)));
-    assert_eq!(grew["span"]["name"], volume.claim.name());
+    assert_eq!(grew["span"]["pvc"], volume.claim.name());
 }
 
 #[test]

@@ -101,7 +101,7 @@ impl Worker {
                 let user = writers
                     .max_by_key(|user| user.running)
                     .ok_or(RequestError::Outdated)?;
-                tracing::info!(pod = user.pod_name, %target, "nudging kubelet");
+                tracing::info!(pod = user.pod_name, to = %target, "nudging kubelet");
                 api.nudge(&claim, target, user).await?;
                 self.memory.turns.nudged(&claim, Instant::now());
                 tracing::info!(pod = user.pod_name, "nudged kubelet");

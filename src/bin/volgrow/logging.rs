@@ -36,7 +36,11 @@ impl Arguments {
         let records = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
         let records = match self.log_format {
             Format::Text => records.with_ansi(std::io::stderr().is_terminal()).boxed(),
-            Format::Json => records.json().flatten_event(true).boxed(),
+            Format::Json => records
+                .json()
+                .flatten_event(true)
+                .with_span_list(false)
+                .boxed(),
         };
         tracing_subscriber::registry()
             .with(records)
