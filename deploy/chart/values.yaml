@@ -49,6 +49,21 @@ listen:
   address: 0.0.0.0
   port: 9808
 
+# See docs/monitoring.md. The labels are for your Prometheus's or Grafana's selectors.
+monitoring:
+  podMonitor:
+    enabled: false
+    labels: {}
+  rules:
+    enabled: false
+    labels: {}
+    # Where your copy of docs/ is, for each alert's runbook_url.
+    docsUrl: docs
+  dashboard:
+    enabled: false
+    labels:
+      grafana_dashboard: "1"
+
 log:
   # text or json
   format: text

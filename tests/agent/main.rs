@@ -12,6 +12,7 @@
 mod auto_grow;
 mod bad_start;
 mod metrics;
+mod monitoring;
 mod operation;
 mod protocol;
 mod several_nodes;

@@ -1,0 +1,65 @@
+# Prometheus rules. They expect job="volgrow", a node label, and the agent's own namespace label.
+# The sums drop the pod's labels, so that an agent's restart does not reset an alert's clock.
+groups:
+  - name: volgrow
+    rules:
+      - alert: VolgrowVolumeShort
+        expr: >-
+          max by (namespace, persistentvolumeclaim) (volgrow_volume_shortfall_bytes) > 0
+          unless on (namespace, persistentvolumeclaim) volgrow_volume_state{state="Blocked"} == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.persistentvolumeclaim }} is {{ $value | humanize1024 }}B short of its declared size."
+          runbook_url: docs/monitoring.md#volgrowvolumeshort
+      - alert: VolgrowVolumeWaiting
+        expr: max by (namespace, persistentvolumeclaim, state) (volgrow_volume_state{state=~"Waiting|Growing|Unknown"}) == 1
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.persistentvolumeclaim }} has been {{ $labels.state }} for 30 minutes."
+          runbook_url: docs/monitoring.md#volgrowvolumewaiting
+      - alert: VolgrowVolumeBlocked
+        expr: max by (namespace, persistentvolumeclaim) (volgrow_volume_state{state="Blocked"}) == 1
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.persistentvolumeclaim }} cannot grow until a person acts."
+          runbook_url: docs/monitoring.md#volgrowvolumeblocked
+      - alert: VolgrowFilesystemErrors
+        expr: max by (namespace, persistentvolumeclaim) (volgrow_volume_finding{reason="FilesystemErrors"}) == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.persistentvolumeclaim }} has recorded errors; a restarted pod may be unable to mount it."
+          runbook_url: docs/monitoring.md#volgrowfilesystemerrors
+      - alert: VolgrowVolumeNearCeiling
+        expr: max by (namespace, persistentvolumeclaim) (volgrow_volume_declared_bytes / volgrow_volume_ceiling_bytes) > 0.8
+        for: 15m
+        labels:
+          severity: info
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.persistentvolumeclaim }} is at {{ $value | humanizePercentage }} of the size that it can reach online."
+          runbook_url: docs/monitoring.md#volgrowvolumenearceiling
+      - alert: VolgrowAutoLimitReached
+        expr: max by (namespace, persistentvolumeclaim) (volgrow_volume_finding{reason="AutoLimitReached"}) == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.persistentvolumeclaim }} has reached its limit for automatic growth."
+          runbook_url: docs/monitoring.md#volgrowautolimitreached
+      - alert: VolgrowAgentSilent
+        expr: >-
+          max by (node) (up{job="volgrow"}) == 0
+          or max by (node) (volgrow_watches_down) > 0
+          or absent(up{job="volgrow"})
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "No volgrow agent is at work on {{ or $labels.node \"any node\" }}."
+          runbook_url: docs/monitoring.md#volgrowagentsilent

@@ -1,0 +1,174 @@
+# For `promtool test rules`. Each alert is quiet at first, then fires for the claim `data` alone.
+rule_files: [rules.yaml]
+evaluation_interval: 1m
+tests:
+  # The clock runs on through an agent's restart, and a blocked claim has an alert of its own.
+  - interval: 1m
+    input_series:
+      - series: 'volgrow_volume_shortfall_bytes{namespace="db", persistentvolumeclaim="data", pod="old"}'
+        values: 1073741824x9 stale
+      - series: 'volgrow_volume_shortfall_bytes{namespace="db", persistentvolumeclaim="data", pod="new"}'
+        values: _x10 1073741824x20
+      - series: 'volgrow_volume_shortfall_bytes{namespace="db", persistentvolumeclaim="healthy"}'
+        values: 0x30
+      - series: 'volgrow_volume_shortfall_bytes{namespace="db", persistentvolumeclaim="blocked"}'
+        values: 5x30
+      - series: 'volgrow_volume_state{namespace="db", persistentvolumeclaim="blocked", state="Blocked"}'
+        values: 1x30
+    alert_rule_test:
+      - eval_time: 14m
+        alertname: VolgrowVolumeShort
+      - eval_time: 16m
+        alertname: VolgrowVolumeShort
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: db, persistentvolumeclaim: data}
+            exp_annotations:
+              summary: db/data is 1GiB short of its declared size.
+              runbook_url: https://wiki.example/volgrow/monitoring.md#volgrowvolumeshort
+
+  - interval: 1m
+    input_series:
+      - series: 'volgrow_volume_state{namespace="db", persistentvolumeclaim="data", state="Waiting"}'
+        values: 1x40
+      - series: 'volgrow_volume_state{namespace="db", persistentvolumeclaim="healthy", state="Waiting"}'
+        values: 0x40
+      - series: 'volgrow_volume_state{namespace="db", persistentvolumeclaim="healthy", state="Ok"}'
+        values: 1x40
+    alert_rule_test:
+      - eval_time: 29m
+        alertname: VolgrowVolumeWaiting
+      - eval_time: 31m
+        alertname: VolgrowVolumeWaiting
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: db, persistentvolumeclaim: data, state: Waiting}
+            exp_annotations:
+              summary: db/data has been Waiting for 30 minutes.
+              runbook_url: https://wiki.example/volgrow/monitoring.md#volgrowvolumewaiting
+
+  - interval: 1m
+    input_series:
+      - series: 'volgrow_volume_state{namespace="db", persistentvolumeclaim="data", state="Blocked"}'
+        values: 1x10
+      - series: 'volgrow_volume_state{namespace="db", persistentvolumeclaim="healthy", state="Blocked"}'
+        values: 0x10
+    alert_rule_test:
+      - eval_time: 4m
+        alertname: VolgrowVolumeBlocked
+      - eval_time: 6m
+        alertname: VolgrowVolumeBlocked
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: db, persistentvolumeclaim: data}
+            exp_annotations:
+              summary: db/data cannot grow until a person acts.
+              runbook_url: https://wiki.example/volgrow/monitoring.md#volgrowvolumeblocked
+
+  - interval: 1m
+    input_series:
+      - series: 'volgrow_volume_finding{namespace="db", persistentvolumeclaim="data", reason="FilesystemErrors"}'
+        values: _x3 1x5
+      - series: 'volgrow_volume_finding{namespace="db", persistentvolumeclaim="healthy", reason="CoversCapacity"}'
+        values: 1x8
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: VolgrowFilesystemErrors
+      - eval_time: 3m
+        alertname: VolgrowFilesystemErrors
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: db, persistentvolumeclaim: data}
+            exp_annotations:
+              summary: db/data has recorded errors; a restarted pod may be unable to mount it.
+              runbook_url: https://wiki.example/volgrow/monitoring.md#volgrowfilesystemerrors
+
+  - interval: 1m
+    input_series:
+      - series: 'volgrow_volume_declared_bytes{namespace="db", persistentvolumeclaim="data"}'
+        values: 90x20
+      - series: 'volgrow_volume_ceiling_bytes{namespace="db", persistentvolumeclaim="data"}'
+        values: 100x20
+      - series: 'volgrow_volume_declared_bytes{namespace="db", persistentvolumeclaim="roomy"}'
+        values: 80x20
+      - series: 'volgrow_volume_ceiling_bytes{namespace="db", persistentvolumeclaim="roomy"}'
+        values: 100x20
+      - series: 'volgrow_volume_declared_bytes{namespace="db", persistentvolumeclaim="unlimited"}'
+        values: 90x20
+    alert_rule_test:
+      - eval_time: 14m
+        alertname: VolgrowVolumeNearCeiling
+      - eval_time: 16m
+        alertname: VolgrowVolumeNearCeiling
+        exp_alerts:
+          - exp_labels: {severity: info, namespace: db, persistentvolumeclaim: data}
+            exp_annotations:
+              summary: db/data is at 90% of the size that it can reach online.
+              runbook_url: https://wiki.example/volgrow/monitoring.md#volgrowvolumenearceiling
+
+  - interval: 1m
+    input_series:
+      - series: 'volgrow_volume_finding{namespace="db", persistentvolumeclaim="data", reason="AutoLimitReached"}'
+        values: 1x10
+      - series: 'volgrow_volume_finding{namespace="db", persistentvolumeclaim="other", reason="AutoCoolingDown"}'
+        values: 1x10
+    alert_rule_test:
+      - eval_time: 4m
+        alertname: VolgrowAutoLimitReached
+      - eval_time: 6m
+        alertname: VolgrowAutoLimitReached
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: db, persistentvolumeclaim: data}
+            exp_annotations:
+              summary: db/data has reached its limit for automatic growth.
+              runbook_url: https://wiki.example/volgrow/monitoring.md#volgrowautolimitreached
+
+  # An agent that does not answer.
+  - interval: 1m
+    input_series:
+      - series: 'up{job="volgrow", node="a"}'
+        values: 0x20
+      - series: 'up{job="volgrow", node="b"}'
+        values: 1x20
+      - series: 'volgrow_watches_down{node="b"}'
+        values: 0x20
+    alert_rule_test:
+      - eval_time: 9m
+        alertname: VolgrowAgentSilent
+      - eval_time: 11m
+        alertname: VolgrowAgentSilent
+        exp_alerts:
+          - exp_labels: {severity: warning, node: a}
+            exp_annotations:
+              summary: No volgrow agent is at work on a.
+              runbook_url: https://wiki.example/volgrow/monitoring.md#volgrowagentsilent
+
+  # One that is cut off from the API server.
+  - interval: 1m
+    input_series:
+      - series: 'up{job="volgrow", node="a"}'
+        values: 1x20
+      - series: 'volgrow_watches_down{node="a"}'
+        values: 2x20
+    alert_rule_test:
+      - eval_time: 9m
+        alertname: VolgrowAgentSilent
+      - eval_time: 11m
+        alertname: VolgrowAgentSilent
+        exp_alerts:
+          - exp_labels: {severity: warning, node: a}
+            exp_annotations:
+              summary: No volgrow agent is at work on a.
+              runbook_url: https://wiki.example/volgrow/monitoring.md#volgrowagentsilent
+
+  # None at all.
+  - interval: 1m
+    input_series:
+      - series: 'up{job="other"}'
+        values: 1x20
+    alert_rule_test:
+      - eval_time: 9m
+        alertname: VolgrowAgentSilent
+      - eval_time: 11m
+        alertname: VolgrowAgentSilent
+        exp_alerts:
+          - exp_labels: {severity: warning, job: volgrow}
+            exp_annotations:
+              summary: No volgrow agent is at work on any node.
+              runbook_url: https://wiki.example/volgrow/monitoring.md#volgrowagentsilent
