@@ -112,3 +112,26 @@ impl Finding {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use strum::IntoEnumIterator;
+
+    use super::*;
+
+    #[test]
+    fn the_runbook_has_a_whole_entry_for_each_code_and_no_other() {
+        let runbook = include_str!("../../docs/runbook.md");
+        let mut documented = Vec::new();
+        for entry in runbook.split("\n### ").skip(1) {
+            for part in ["**Meaning:**", "**Confirm:**", "**Do:**"] {
+                assert!(entry.contains(part), "{part} is missing from {entry}");
+            }
+            documented.extend(entry.lines().next());
+        }
+        let mut codes: Vec<&str> = Reason::iter().map(Into::into).collect();
+        codes.sort_unstable();
+        documented.sort_unstable();
+        assert_eq!(documented, codes);
+    }
+}
