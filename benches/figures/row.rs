@@ -64,8 +64,6 @@ pub enum Target {
     /// At most this many times the named baseline.
     Within(f64, &'static str, Runs),
     AtMost(f64),
-    /// A figure that others are worked out from.
-    None,
 }
 
 pub struct Row(pub &'static str, pub Runs, pub Target);
@@ -93,7 +91,6 @@ impl fmt::Display for Row {
                 write!(f, "| | at most {limit}")?;
                 ours.values.iter().all(|value| value <= limit)
             }
-            Target::None => return write!(f, "| | | |"),
         };
         write!(f, " | {} |", if met { "yes" } else { "**no**" })
     }

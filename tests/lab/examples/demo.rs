@@ -6,6 +6,7 @@ use volgrow_lab::{Bus, Claim, Cluster, Disk, GIB, MIB, Mode, Namespace, Pod};
 
 const BEFORE: u64 = GIB;
 const AFTER: u64 = 5 * GIB;
+const HEALED: u64 = 20 * GIB;
 
 /// In the order in which they must be dropped.
 struct Volume {
@@ -58,6 +59,8 @@ fn main() {
         "\nSizes are as each pod sees them. Times count from the claim being marked pending, on an"
     );
     println!("emulated node whose pods look five times a second.");
+
+    heal(cluster, &ns, &volumes[0]);
 
     if std::env::args().any(|argument| argument == "--keep") {
         keep(cluster, &ns);
@@ -143,6 +146,50 @@ fn grow(
     }
 }
 
+/// Lets Kubernetes declare a size that the pod does not get, and then lets volgrow mend that.
+fn heal(
+    cluster: &Cluster,
+    ns: &Namespace,
+    Volume {
+        pod, claim, disk, ..
+    }: &Volume,
+) {
+    let show = |command: &str| {
+        println!("\n$ kubectl volgrow {command}");
+        let output = cluster.plugin(&format!("{command} -n {}", ns.name()));
+        assert!(output.success(), "{output}");
+        print!("{}", output.stdout);
+    };
+    println!(
+        "\n==> A false success: with volgrow only observing, the ext4 claim grows to {} GiB",
+        HEALED / GIB
+    );
+    claim.annotate("volgrow.io/policy", "observe");
+    claim.request(HEALED);
+    claim.controller(Mode::Recovery).start();
+    disk.resize(HEALED);
+    claim.controller(Mode::Recovery).finish();
+    // Spares the wait for kubelet's periodic sync.
+    pod.touch();
+    claim.wait_for_capacity(HEALED);
+    claim.wait_for_state("Short");
+    println!(
+        "    Kubernetes says that it is done, and the pod still has {}",
+        mebibytes(pod.size())
+    );
+    show(&format!("explain {}", claim.name()));
+
+    println!("\n==> Letting volgrow grow it");
+    claim.annotate("volgrow.io/policy", "grow");
+    show(&format!("wait {}", claim.name()));
+    show("status");
+    pod.assert_undisturbed();
+    println!(
+        "\nThe pod has {}, with no restart and no failed write.",
+        mebibytes(pod.wait_for_size(HEALED / 10 * 9))
+    );
+}
+
 /// scripts/demo returns when it sees the last line.
 fn keep(cluster: &Cluster, ns: &Namespace) -> ! {
     let kubectl = cluster.kubectl_wrapper();
@@ -150,6 +197,7 @@ fn keep(cluster: &Cluster, ns: &Namespace) -> ! {
         "\nThe cluster is still up, in a network namespace of its own. This kubectl enters it:"
     );
     println!("    {} -n {} describe pvc", kubectl.display(), ns.name());
+    println!("    {} volgrow status -A", kubectl.display());
     println!(
         "    {} -n volgrow logs daemonset/volgrow",
         kubectl.display()

@@ -12,7 +12,8 @@ pub struct BareNode {
     pub root: String,
     plane: &'static ControlPlane,
     kubeconfig: std::path::PathBuf,
-    port: u16,
+    /// Where its agent listens.
+    pub port: u16,
     holder: Child,
     _directory: tempfile::TempDir,
 }
@@ -43,7 +44,7 @@ impl Image {
         self.0.as_file().set_len(bytes).unwrap();
     }
 
-    fn path(&self) -> &str {
+    pub fn path(&self) -> &str {
         self.0.path().to_str().unwrap()
     }
 }

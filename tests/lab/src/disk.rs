@@ -32,6 +32,8 @@ pub struct DiskBuilder {
     bus: Bus,
     sector_size: u32,
     huge: bool,
+    pub(crate) volatile: bool,
+    pub(crate) contents: Option<tempfile::TempPath>,
 }
 
 impl DiskBuilder {
@@ -42,6 +44,8 @@ impl DiskBuilder {
             bus: Bus::Virtio,
             sector_size: 512,
             huge: bytes >= 8 * TIB,
+            volatile: false,
+            contents: None,
         }
     }
 
@@ -104,6 +108,9 @@ impl DiskBuilder {
     }
 
     fn create_image(&self, image: &Path) {
+        if let Some(contents) = &self.contents {
+            return fs::rename(contents, image).unwrap();
+        }
         let file = File::create(image).unwrap();
         if !self.huge {
             return file
@@ -123,8 +130,9 @@ impl DiskBuilder {
     fn attach(&self, disk: &mut Disk, number: u64, index: usize) -> String {
         let machine = &self.guest.0;
         let name = format!("disk{number}-{index}");
-        machine.qmp.call(
-            "blockdev-add",
+        let drive = if self.volatile {
+            crate::power::logged_drive(&name, &disk.image)
+        } else {
             json!({
                 "node-name": name,
                 "driver": if self.huge { "qcow2" } else { "raw" },
@@ -132,8 +140,9 @@ impl DiskBuilder {
                 "cache": {"no-flush": true},
                 "discard": "unmap",
                 "detect-zeroes": "unmap",
-            }),
-        );
+            })
+        };
+        machine.qmp.call("blockdev-add", drive);
         disk.drives.push(name.clone());
 
         let (mut device, link);
@@ -176,8 +185,8 @@ fn wwn(number: u64) -> u64 {
 pub struct Disk {
     pub(crate) guest: Guest,
     bus: Bus,
-    image: PathBuf,
-    drives: Vec<String>,
+    pub(crate) image: PathBuf,
+    pub(crate) drives: Vec<String>,
     slot: Option<(u8, u8)>,
     targets: Vec<u8>,
     path: String,

@@ -12,6 +12,7 @@ mod disk;
 mod guest;
 mod host;
 mod iscsi;
+mod power;
 mod scenario;
 mod stack;
 mod wait;
@@ -21,12 +22,13 @@ mod writer;
 
 pub use bare::{AgentProcess, BareNode, BareVolume, Image, driverless_csi};
 pub use cluster::{Agent, Cluster, KUBELET_ROOT, NODE};
-pub use control_plane::{ApiError, ControlPlane, Write};
+pub use control_plane::{ApiError, ControlPlane, FaultyProxy, Prometheus, Write};
 pub use csi::{CsiVolume, Expand};
 pub use disk::{Bus, Disk, DiskBuilder};
 pub use guest::Guest;
 pub use host::{Output, unique, volgrow_binary};
 pub use iscsi::IscsiTarget;
+pub use power::Remains;
 pub use scenario::{
     Claim, ClaimBuilder, Controller, Event, Failure, Mode, Namespace, Pod, PodBuilder, Resizer,
     Source, bytes_of, quantity,

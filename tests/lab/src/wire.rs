@@ -36,6 +36,31 @@ pub struct CsiScript {
     pub refuse_publish: bool,
 }
 
+/// What `lab-proxy` does to the requests that pass through it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum ApiFault {
+    /// Answers every new request with 429.
+    TooManyRequests,
+    /// Answers every patch with 409.
+    Conflicts,
+    /// Ends every watch with 410.
+    ExpiredWatches,
+    /// Never again reads from or writes to the connections that are open, nor closes them.
+    DeadConnections,
+}
+
+/// One line of `lab-proxy`'s output.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Passed {
+    Fault(ApiFault),
+    /// A patch that was sent on, whether or not the server accepted it.
+    Patch {
+        at: jiff::Timestamp,
+        path: String,
+        body: serde_json::Value,
+    },
+}
+
 /// Holds the volume's `script` and its `calls`, one method name a line.
 pub fn csi_dir(handle: &str) -> String {
     format!("/run/lab-csi/{handle}")

@@ -15,8 +15,11 @@ fn main() -> io::Result<()> {
             let pause = Duration::from_millis(pause_ms.parse().map_err(io::Error::other)?);
             write::write(Path::new(target), Path::new(status_dir), pause)
         }
+        ["verify", target, done] => {
+            write::verify(Path::new(target), done.parse().map_err(io::Error::other)?)
+        }
         _ => Err(io::Error::other(
-            "usage: lab-guest serve PORT | write TARGET STATUS_DIR PAUSE_MS",
+            "usage: lab-guest serve PORT | write TARGET STATUS_DIR PAUSE_MS | verify DIRECTORY WRITES_DONE",
         )),
     }
 }

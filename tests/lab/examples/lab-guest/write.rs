@@ -41,6 +41,13 @@ pub fn write(target: &Path, status_dir: &Path, pause: Duration) -> io::Result<()
     )
 }
 
+/// After a crash: checks the blocks that were synced when the writer last told of `done` writes.
+pub fn verify(directory: &Path, done: u64) -> io::Result<()> {
+    let ring = Ring(File::open(directory.join("writer.data"))?);
+    // The next write may have begun, over the oldest block.
+    (done + 1..done + RING).try_for_each(|sequence| ring.check(sequence))
+}
+
 fn note(writes: &mut Writes, result: io::Result<()>) {
     if let Err(error) = result {
         writes.failed += 1;

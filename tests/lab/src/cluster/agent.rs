@@ -117,6 +117,15 @@ impl<'a> Agent<'a> {
         eventually("the agent to go", || self.pod().is_none());
     }
 
+    /// Runs `helm uninstall`, and waits until the agent's namespace has gone.
+    pub fn uninstall(&self) {
+        *lock(&self.0.agent.altered) = true;
+        self.0.run_helm(&["uninstall", "volgrow"]);
+        eventually("the namespace to go", || {
+            self.0.try_get("/api/v1/namespaces/volgrow").is_err()
+        });
+    }
+
     /// Starts a new agent after [`stop`](Self::stop), configured as the last one was.
     pub fn start(&self) {
         let arguments = lock(&self.0.agent.extra_arguments).clone();

@@ -11,6 +11,7 @@ use serde_json::Value;
 use crate::host::{self, Sandbox, tail};
 use crate::{ControlPlane, Guest, Namespace, eventually};
 pub use agent::Agent;
+pub(crate) use node::API_SERVER;
 
 pub const NODE: &str = "node-1";
 /// Not the default, so that nothing can come to depend on that.

@@ -14,7 +14,7 @@ use crate::host::{self, Sandbox, check, checkout, installed};
 
 const ADDRESS: &str = "10.96.1.1";
 /// QEMU's address for the sandbox's loopback, and that of the `kubernetes` Service.
-const API_SERVER: &str = "10.96.0.1";
+pub(crate) const API_SERVER: &str = "10.96.0.1";
 
 /// Boots a guest with containerd running and the images loaded. It needs no API server yet.
 pub(super) fn boot(sandbox: std::sync::Arc<Sandbox>) -> Guest {

@@ -10,8 +10,7 @@ impl ControlPlane {
     /// Installs or upgrades deploy/chart with just these helm arguments. Waits for nothing.
     #[track_caller]
     pub fn install_chart(&self, arguments: &[&str]) {
-        let mut helm = self.command(installed("helm").join("helm"));
-        helm.env("HELM_CACHE_HOME", self.path("helm-cache"));
+        let mut helm = self.helm_command();
         helm.args([
             "upgrade",
             "--install",
@@ -20,6 +19,18 @@ impl ControlPlane {
             "volgrow",
         ]);
         check(helm.arg(checkout().join("deploy/chart")).args(arguments));
+    }
+
+    /// Runs helm with any arguments, and returns its output.
+    #[track_caller]
+    pub fn run_helm(&self, arguments: &[&str]) -> String {
+        check(self.helm_command().args(arguments))
+    }
+
+    fn helm_command(&self) -> std::process::Command {
+        let mut helm = self.command(installed("helm").join("helm"));
+        helm.env("HELM_CACHE_HOME", self.path("helm-cache"));
+        helm
     }
 
     /// A token such as kubelet gives the agent's pod on `node`. The chart and the Node must exist.

@@ -3,6 +3,8 @@
 mod api;
 mod audit;
 mod helm;
+mod prometheus;
+mod proxy;
 
 use std::ffi::OsStr;
 use std::fs;
@@ -11,12 +13,15 @@ use std::path::PathBuf;
 use std::process::{Child, Command};
 use std::sync::{Arc, Mutex, OnceLock};
 
+use rustix::process::Signal;
 use serde_json::json;
 
 use crate::host::{self, Output, Sandbox, check, installed, lock, tail};
 use crate::{Namespace, eventually, unique};
 pub use api::ApiError;
 pub use audit::Write;
+pub use prometheus::Prometheus;
+pub use proxy::FaultyProxy;
 
 /// Each has a token of its own, so that the audit log tells them apart.
 const ADMINS: [&str; 3] = ["admin", "controller-manager", "scheduler"];
@@ -181,6 +186,15 @@ impl ControlPlane {
         server.kill().and_then(|()| server.wait()).unwrap();
     }
 
+    /// Has the API server accept connections, and answer nothing, for this long.
+    pub fn stall_api_server(&self, length: std::time::Duration) {
+        let server = lock(&self.0.api_server);
+        let pid = server.as_ref().expect("a running API server").id();
+        host::signal(pid, Signal::STOP);
+        std::thread::sleep(length);
+        host::signal(pid, Signal::CONT);
+    }
+
     /// Kills the controller manager.
     pub fn stop_controllers(&self) {
         let mut controllers = lock(&self.0.controllers)
@@ -263,7 +277,21 @@ impl ControlPlane {
         host::run(self.kubectl_command().args(arguments))
     }
 
-    fn kubectl_command(&self) -> Command {
+    /// Runs `kubectl volgrow` as an admin. The arguments are split at spaces.
+    pub fn plugin(&self, arguments: &str) -> Output {
+        host::run(&mut self.plugin_command(arguments))
+    }
+
+    /// The same command, not yet run.
+    pub fn plugin_command(&self, arguments: &str) -> Command {
+        let mut kubectl = self.kubectl_command();
+        kubectl.arg("volgrow").args(arguments.split_whitespace());
+        kubectl.env("PATH", path_with_plugin());
+        kubectl
+    }
+
+    /// kubectl as an admin, not yet run.
+    pub fn kubectl_command(&self) -> Command {
         self.command(self.program("kubectl"))
     }
 
@@ -275,8 +303,9 @@ impl ControlPlane {
             self.program("kubectl"),
         );
         let (entry, cache) = (self.0.sandbox.entry().join(" "), self.path("kubectl-cache"));
+        let programs = path_with_plugin();
         let script = format!(
-            "#!/bin/sh\nKUBECONFIG={config:?} KUBECACHEDIR={cache:?} exec {entry} {kubectl:?} \"$@\"\n"
+            "#!/bin/sh\nPATH={programs:?} KUBECONFIG={config:?} KUBECACHEDIR={cache:?} exec {entry} {kubectl:?} \"$@\"\n"
         );
         fs::write(&path, script).unwrap();
         fs::set_permissions(&path, fs::Permissions::from_mode(0o700)).unwrap();
@@ -301,6 +330,12 @@ impl ControlPlane {
     pub(crate) fn program(&self, name: &str) -> PathBuf {
         self.0.programs.join(name)
     }
+}
+
+fn path_with_plugin() -> String {
+    let plugin = host::built("kubectl-volgrow");
+    let others = std::env::var("PATH").unwrap_or_default();
+    format!("{}:{others}", plugin.parent().unwrap().display())
 }
 
 pub(crate) fn kubeconfig(address: &str, authority: &str, token: &str) -> String {

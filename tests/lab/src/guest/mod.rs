@@ -31,6 +31,7 @@ pub(crate) struct Machine {
     /// Queues, so that an address rests as long as possible before its next disk.
     pub(crate) free_slots: Mutex<VecDeque<(u8, u8)>>,
     pub(crate) free_targets: Mutex<VecDeque<u8>>,
+    pub(crate) qemu_pid: u32,
     channel: Channel,
     multipathd: Once,
 }
@@ -67,6 +68,7 @@ impl Guest {
             })
         };
         let (channel, qmp) = (connect("channel.sock"), connect("qmp.sock"));
+        let qemu_pid = qemu.id();
         std::thread::spawn(move || qemu.wait());
         let Some(channel) = Channel::open(channel, PATIENCE) else {
             panic!(
@@ -80,6 +82,7 @@ impl Guest {
             qmp: Qmp::new(qmp),
             free_slots: Mutex::new(qemu::pci_slots().collect()),
             free_targets: Mutex::new((0..=u8::MAX).collect()),
+            qemu_pid,
             channel,
             multipathd: Once::new(),
         }))

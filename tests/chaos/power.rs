@@ -1,0 +1,210 @@
+//! The power goes in the middle of growth, and the next boot finds everything whole.
+
+use std::collections::BTreeMap;
+use std::fs::read_to_string;
+use std::thread::{scope, sleep};
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+use serde_json::Value;
+use volgrow_lab::{Disk, GIB, Guest, MIB, Remains, Writes};
+
+use crate::{checker, seeded, setting};
+
+const DISK: u64 = 2 * GIB;
+const FIRST_SIZE: u64 = 304 * MIB;
+const REQUESTS_A_SECOND: u32 = 25;
+
+/// A filesystem, and the kind of partition table that it lies in.
+#[derive(Clone, Copy, Debug)]
+struct Layout(&'static str, Option<&'static str>);
+
+const LAYOUTS: [Layout; 4] = [
+    Layout("ext4", Some("gpt")),
+    Layout("xfs", Some("dos")),
+    Layout("ext4", None),
+    Layout("btrfs", Some("gpt")),
+];
+
+/// A volume after a cut.
+struct Casualty {
+    layout: Layout,
+    remains: Remains,
+    known_hash: String,
+    synced_writes: u64,
+    /// The sizes that volgrow had measured and logged, by kind of layer.
+    grown: BTreeMap<String, u64>,
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test chaos"]
+fn a_cut_in_mid_growth_loses_nothing() {
+    let (random, wanted) = (&mut seeded(), setting("CHAOS_CUTS", 2));
+    let (mut cuts, mut lost_blocks, mut calls) = (0, 0, BTreeMap::<String, u64>::new());
+    let mut casualties = Vec::new();
+    for attempt in 0..=3 * wanted {
+        let guest = &Guest::boot();
+        scope(|scope| {
+            casualties
+                .drain(..)
+                .for_each(|casualty| drop(scope.spawn(|| recover(guest, casualty))))
+        });
+        if cuts == wanted {
+            return println!(
+                "{cuts} cuts in mid-growth, {lost_blocks} unflushed blocks lost, calls interrupted: {calls:?}"
+            );
+        }
+        let (interrupted, fallen) = grow_and_cut(guest, attempt, random);
+        println!("cut {attempt}: during {interrupted:?}");
+        cuts += u64::from(!interrupted.is_empty());
+        interrupted
+            .into_iter()
+            .for_each(|call| *calls.entry(call).or_default() += 1);
+        lost_blocks += fallen
+            .iter()
+            .map(|casualty| casualty.remains.lost_blocks)
+            .sum::<usize>();
+        casualties = fallen;
+    }
+    assert_eq!(cuts, wanted, "too few cuts fell in mid-growth");
+}
+
+/// Returns the calls that were running at the cut, and the volumes.
+fn grow_and_cut(guest: &Guest, attempt: u64, random: &mut Rng) -> (Vec<String>, Vec<Casualty>) {
+    let prepared = scope(|scope| {
+        let threads = [0, 1, 2, 3].map(|index| scope.spawn(move || prepare(guest, index)));
+        threads.map(|thread| thread.join().unwrap())
+    });
+    prepared
+        .iter()
+        .for_each(|(disk, _)| disk.throttle(REQUESTS_A_SECOND));
+    guest.sh("for n in 0 1 2 3; do volgrow grow /mnt/$n --grow-partition --log-level info --log-format json >/dev/null 2>/lab/$n/log & done");
+
+    let records = |index: usize| -> Vec<Value> {
+        let log = read_to_string(guest.shared_file(&format!("{index}/log"))).unwrap_or_default();
+        log.lines()
+            .filter_map(|line| serde_json::from_str(line).ok())
+            .collect()
+    };
+    // The cut follows the start of one volume's partition call, or of its filesystem's.
+    let aims = [(0, 0), (0, 2), (1, 0), (1, 2), (3, 0), (3, 2), (2, 0)];
+    let ((aim, record), start) = (
+        aims[usize::try_from(attempt).unwrap() % aims.len()],
+        Instant::now(),
+    );
+    while records(aim).len() <= record {
+        assert!(
+            start.elapsed().as_secs() < 60,
+            "no growth began: {:?}",
+            records(aim)
+        );
+        sleep(Duration::from_millis(2));
+    }
+    sleep(Duration::from_millis(random.u64(..400)));
+    guest.cut_power();
+
+    let mut interrupted = Vec::new();
+    let casualties = prepared
+        .into_iter()
+        .enumerate()
+        .map(|(index, (disk, known_hash))| {
+            let (layout, records) = (LAYOUTS[index], records(index));
+            assert!(
+                records.iter().all(|record| record["error"].is_null()),
+                "{records:?}"
+            );
+            let kind = |record: &Value| record["kind"].as_str().unwrap().to_owned();
+            let running = records
+                .last()
+                .filter(|record| record["message"] == "growing")
+                .map(kind);
+            interrupted.extend(
+                running.map(|kind| kind.replace("partition", layout.1.unwrap_or_default())),
+            );
+            let grown = records.iter().filter(|record| record["message"] == "grew");
+            let status = read_to_string(guest.shared_file(&format!("{index}/status"))).unwrap();
+            let writes: Writes = serde_json::from_str(&status).unwrap();
+            assert_eq!(writes.failed, 0, "{writes:?}");
+            Casualty {
+                layout,
+                known_hash,
+                remains: disk.after_power_cut(random),
+                synced_writes: writes.done,
+                grown: grown
+                    .map(|record| (kind(record), record["to"].as_u64().unwrap()))
+                    .collect(),
+            }
+        });
+    let casualties = casualties.collect();
+    (interrupted, casualties)
+}
+
+fn device_of(disk: &Disk, Layout(_, table): Layout) -> String {
+    format!("{}{}", disk.path(), if table.is_some() { "1" } else { "" })
+}
+
+/// A small volume on a large disk, with a writer. Returns the disk, and a file's hash.
+fn prepare(guest: &Guest, index: usize) -> (Disk, String) {
+    let (layout @ Layout(filesystem, table), disk) =
+        (LAYOUTS[index], guest.new_disk(DISK).volatile().plug());
+    let (whole, device) = (disk.path(), device_of(&disk, layout));
+    let make = match table {
+        // Made on a smaller disk, so that GPT's backup has to move.
+        Some(label) => format!(
+            "small=$(losetup --find --show --sizelimit {} {whole})
+             echo ,{}KiB | sfdisk -q --no-reread --no-tell-kernel --label {label} $small; losetup -d $small
+             flock {whole} blockdev --rereadpt {whole}; udevadm wait {device}; mkfs.{filesystem} -q {device}",
+            FIRST_SIZE + 2 * MIB,
+            FIRST_SIZE / 1024
+        ),
+        None => format!("mkfs.{filesystem} -q {device} {}k", FIRST_SIZE / 1024),
+    };
+    let hash = guest.sh(format!(
+        "{{ {make}; }} >&2; mkdir /mnt/{index} /lab/{index}; mount {device} /mnt/{index}; cd /mnt/{index}
+         head -c 1M /dev/urandom >known; sync -f .; md5sum <known
+         lab-guest write . /lab/{index} 100 >/dev/null 2>&1 &
+         until [ -e /lab/{index}/status ]; do sleep 0.1; done"
+    ));
+    (disk, hash)
+}
+
+/// Mounts the volume as a rebooted node would, checks it, and lets volgrow finish.
+fn recover(guest: &Guest, casualty: Casualty) {
+    let Casualty {
+        layout,
+        remains,
+        known_hash,
+        synced_writes,
+        grown,
+    } = casualty;
+    let disk = guest.new_disk(DISK).holding(remains).plug();
+    let (whole, device, dir) = (disk.path(), device_of(&disk, layout), guest.temp_dir());
+    let check = format!("umount {dir}; {} {device} >&2", checker(layout.0));
+    let hash = guest.sh(format!(
+        "udevadm wait --timeout=30 {device}; mount {device} {dir}
+         lab-guest verify {dir} {synced_writes}; md5sum <{dir}/known; {check}; mount {device} {dir}"
+    ));
+    assert_eq!(hash, known_hash, "{layout:?}");
+
+    let output = guest.run(format!("volgrow grow {dir} --grow-partition -o json"));
+    let answer = output.json();
+    assert!(
+        answer["verdict"] == "at-max"
+            && answer["layers"][0]["bytes"].as_u64() >= Some(DISK - 2 * MIB),
+        "{output}"
+    );
+    for layer in answer["before"].as_array().unwrap() {
+        let least = grown
+            .get(layer["kind"].as_str().unwrap())
+            .unwrap_or(&FIRST_SIZE);
+        assert!(
+            layer["bytes"].as_u64() >= Some(*least),
+            "a size that was reported is gone: {grown:?}\n{output}"
+        );
+    }
+    guest.sh(check);
+    if layout.1 == Some("gpt") {
+        let verdict = guest.sh(format!("sgdisk --verify {whole} 2>&1"));
+        assert!(verdict.starts_with("No problems found"), "{verdict}");
+    }
+}

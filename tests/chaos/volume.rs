@@ -1,0 +1,318 @@
+//! A claim on each kind of stack, with a writer, and the promises about it.
+
+use jiff::Timestamp;
+use serde_json::Value;
+use volgrow_lab::{
+    Bus, Claim, Cluster, CsiVolume, Disk, Expand, Guest, MIB, Namespace, Pod, eventually, unique,
+};
+
+pub const FIRST_SIZE: u64 = 320 * MIB;
+pub const STEP: u64 = 32 * MIB;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stack {
+    Virtio,
+    Scsi,
+    Raw,
+    Loop,
+    Nvme,
+    Gpt,
+    Mbr,
+    Lvm,
+    LuksOnMultipath,
+    /// A plain device-mapper table, in which a test can put bad sectors.
+    Mapped,
+}
+
+impl Stack {
+    pub const ALL: [Self; 10] = [
+        Self::Virtio,
+        Self::Scsi,
+        Self::Raw,
+        Self::Loop,
+        Self::Nvme,
+        Self::Gpt,
+        Self::Mbr,
+        Self::Lvm,
+        Self::LuksOnMultipath,
+        Self::Mapped,
+    ];
+
+    pub fn filesystem(self) -> Option<&'static str> {
+        match self {
+            Self::Raw => None,
+            Self::Scsi | Self::Nvme | Self::Gpt | Self::Lvm => Some("ext4"),
+            Self::Virtio | Self::LuksOnMultipath | Self::Mapped => Some("xfs"),
+            Self::Loop => Some("btrfs"),
+            Self::Mbr => Some("ext3"),
+        }
+    }
+}
+
+/// The storage system's side of a volume.
+pub struct Storage {
+    pub device: String,
+    pub paths: Vec<String>,
+    /// A partition that lies before the volume's.
+    neighbour: Option<String>,
+    resize: Box<dyn Fn(u64) + Send + Sync>,
+}
+
+impl Storage {
+    fn new(guest: &Guest, stack: Stack) -> Self {
+        let plug = |bus, bytes| guest.new_disk(bytes).bus(bus).plug();
+        let plain = |device: String, resize| Self {
+            device,
+            paths: Vec::new(),
+            neighbour: None,
+            resize,
+        };
+        let on_disk = |device: String, disk: Disk, overhead: u64| Self {
+            paths: disk.paths().into(),
+            ..plain(device, Box::new(move |bytes| disk.resize(bytes + overhead)))
+        };
+        let guest = guest.clone();
+        match stack {
+            Stack::Virtio | Stack::Scsi | Stack::Raw => {
+                let disk = plug(
+                    if stack == Stack::Virtio {
+                        Bus::Virtio
+                    } else {
+                        Bus::Scsi
+                    },
+                    FIRST_SIZE,
+                );
+                on_disk(disk.path().into(), disk, 0)
+            }
+            Stack::Loop => {
+                let device = guest.loop_device(FIRST_SIZE, "");
+                plain(
+                    device.path().into(),
+                    Box::new(move |bytes| device.resize(bytes)),
+                )
+            }
+            Stack::Nvme => {
+                let namespace = guest.nvme(FIRST_SIZE, 2);
+                plain(
+                    namespace.path().into(),
+                    Box::new(move |bytes| namespace.resize(bytes)),
+                )
+            }
+            Stack::Gpt | Stack::Mbr => {
+                let (disk, label) = (
+                    plug(Bus::Scsi, FIRST_SIZE + 4 * MIB),
+                    if stack == Stack::Gpt { "gpt" } else { "dos" },
+                );
+                let partitions = guest.partition(
+                    disk.path(),
+                    &format!("label: {label}\n1MiB,1MiB\n2MiB,320MiB"),
+                );
+                guest.sh(format!("head -c 1M /dev/urandom >{}", partitions[0]));
+                Self {
+                    neighbour: Some(partitions[0].clone()),
+                    ..on_disk(partitions[1].clone(), disk, 4 * MIB)
+                }
+            }
+            Stack::LuksOnMultipath => {
+                let disk = plug(Bus::Multipath(2), FIRST_SIZE);
+                on_disk(guest.luks(disk.path(), "--type luks1", ""), disk, 0)
+            }
+            Stack::Lvm => {
+                let disk = plug(Bus::Virtio, 1024 * FIRST_SIZE);
+                let volume = guest.logical_volume(disk.path(), FIRST_SIZE);
+                let extend = move |bytes| {
+                    drop(guest.sh(format!(
+                        "lvextend -q --devices {} -L {bytes}b {}",
+                        disk.path(),
+                        volume.name
+                    )))
+                };
+                plain(volume.path, Box::new(extend))
+            }
+            Stack::Mapped => {
+                let (disk, name) = (plug(Bus::Virtio, 1024 * FIRST_SIZE), unique("mapped"));
+                let (device, paths) = (format!("/dev/mapper/{name}"), disk.paths().into());
+                guest.sh(format!(
+                    "dmsetup create {name} --table '0 {} linear {} 0'",
+                    FIRST_SIZE / 512,
+                    disk.path()
+                ));
+                // While the file exists, the new space is unreadable.
+                let load = move |bytes: u64| {
+                    let (all, old, disk) = (bytes / 512, (bytes - STEP) / 512, disk.path());
+                    guest.sh(format!(
+                        "new='linear {disk} {old}'; [ ! -e /run/bad-sectors ] || new=error
+                         dmsetup load {name} <<<\"0 {old} linear {disk} 0\n{old} {} $new\"
+                         dmsetup resume --nolockfs {name}",
+                        all - old
+                    ));
+                };
+                Self {
+                    paths,
+                    ..plain(device, Box::new(load))
+                }
+            }
+        }
+    }
+
+    pub fn resize(&self, bytes: u64) {
+        (self.resize)(bytes);
+    }
+}
+
+/// The fields are in the order in which they must be dropped.
+pub struct Volume {
+    pub pod: Pod,
+    pub claim: Claim,
+    _source: CsiVolume,
+    pub storage: Storage,
+    pub stack: Stack,
+    /// Where the pod's volume is on the node.
+    pub mount: String,
+    /// What the pod saw after the last round.
+    seen: u64,
+    /// When the storage was first told to have each size.
+    pub arrivals: std::sync::Mutex<Vec<(Timestamp, u64)>>,
+    hashes: String,
+}
+
+impl Volume {
+    pub fn new(cluster: &Cluster, ns: &Namespace, stack: Stack) -> Self {
+        let (guest, storage) = (cluster.guest(), Storage::new(cluster.guest(), stack));
+        if let Some(filesystem) = stack.filesystem() {
+            guest.sh(format!("mkfs.{filesystem} -q {}", storage.device));
+        }
+        let source = cluster.csi_volume(&storage.device);
+        source.on_expand(Expand::Nothing);
+        let claim = ns
+            .claim(&source, FIRST_SIZE)
+            .class_annotation("volgrow.io/grow-partition", "true");
+        let claim = if stack == Stack::Raw {
+            claim.block()
+        } else {
+            claim
+        }
+        .create();
+        let pod = claim.writer();
+        let mut volume = Self {
+            mount: pod.volume_on_node(),
+            seen: pod.size(),
+            arrivals: vec![(Timestamp::MIN, FIRST_SIZE)].into(),
+            hashes: String::new(),
+            _source: source,
+            pod,
+            claim,
+            storage,
+            stack,
+        };
+        if stack != Stack::Raw {
+            guest.sh(format!(
+                "cd {}; head -c 1M /dev/urandom >known; sync known",
+                volume.mount
+            ));
+        }
+        volume.hashes = guest.sh(volume.hashing(&volume.mount));
+        volume
+    }
+
+    fn hashing(&self, dir: &str) -> String {
+        let neighbour = self
+            .storage
+            .neighbour
+            .as_ref()
+            .map(|device| format!("dd if={device} iflag=direct bs=1M | md5sum"));
+        let known = self
+            .stack
+            .filesystem()
+            .map(|_| format!("md5sum <{dir}/known"));
+        neighbour
+            .into_iter()
+            .chain(known)
+            .collect::<Vec<_>>()
+            .join("; ")
+    }
+
+    pub fn enlarge(&self, bytes: u64) {
+        self.arrivals
+            .lock()
+            .unwrap()
+            .push((Timestamp::now(), bytes));
+        self.storage.resize(bytes);
+    }
+
+    /// A filesystem keeps some of each step for itself.
+    fn least(&self) -> u64 {
+        self.seen + STEP / 4 * 3
+    }
+
+    pub fn wait_for_space(&self) {
+        eventually(&format!("the space on {:?}", self.stack), || {
+            self.pod.writes().size >= self.least()
+        });
+    }
+
+    /// Waits until the agent and kubelet both say `size`, and checks that the pod has it by then.
+    pub fn converge(&mut self, size: u64) {
+        eventually(&format!("the report on {:?}", self.stack), || {
+            let said = &self.claim.get()["metadata"]["annotations"];
+            let report: Value =
+                serde_json::from_str(said["volgrow.io/report"].as_str().unwrap()).unwrap();
+            said["volgrow.io/state"] == "Ok" && report["target"] == size
+        });
+        let seen = self.pod.size();
+        assert!(
+            seen >= self.least(),
+            "{:?} is reported Ok at {size}, and its pod has {seen}",
+            self.stack
+        );
+        self.seen = seen;
+        self.claim.wait_for_capacity(size);
+        let writes = self.pod.writes();
+        assert_eq!(writes.failed, 0, "{:?}: {writes:?}", self.stack);
+    }
+
+    /// No report that was ever sent may have told of space that had not arrived.
+    pub fn audit(&self, at: Timestamp, state: &Value, report: &Value) {
+        let arrivals = self.arrivals.lock().unwrap();
+        let &(_, there) = arrivals.iter().rfind(|(since, _)| *since <= at).unwrap();
+        // A partition may have the last mebibyte before the table's end.
+        let there = there
+            + if self.storage.neighbour.is_some() {
+                2 * MIB
+            } else {
+                0
+            };
+        let target = report["target"].as_u64().filter(|_| state == "Ok");
+        let told = [
+            &report["base"],
+            &report["inUse"],
+            &report["layers"][0]["bytes"],
+        ]
+        .map(Value::as_u64);
+        assert!(
+            told.into_iter()
+                .chain([target])
+                .flatten()
+                .all(|size| size <= there),
+            "{:?} had {there} at {at}: {state} {report}",
+            self.stack
+        );
+    }
+
+    pub fn finish(self, guest: &Guest) {
+        self.pod.assert_undisturbed();
+        self.pod.delete();
+        self.pod.wait_until_gone();
+        let Some(filesystem) = self.stack.filesystem() else {
+            return;
+        };
+        let (device, dir) = (&self.storage.device, guest.temp_dir());
+        let hashes = guest.sh(format!(
+            "while findmnt {device} >/dev/null; do sleep 1; done
+             {} {device} >&2; mount -o ro {device} {dir}; {}; umount {dir}",
+            crate::checker(filesystem),
+            self.hashing(&dir)
+        ));
+        assert_eq!(hashes, self.hashes, "{:?}", self.stack);
+    }
+}

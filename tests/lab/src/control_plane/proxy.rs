@@ -1,0 +1,48 @@
+//! A way to the API server on which things go wrong.
+
+use super::ControlPlane;
+use crate::cluster::API_SERVER;
+use crate::host::built;
+use crate::wire::{ApiFault, Passed};
+
+const PORT: u16 = 8081;
+const UPSTREAM_PORT: u16 = 8082;
+
+/// `lab-proxy`. A control plane has room for one.
+pub struct FaultyProxy(ControlPlane);
+
+impl ControlPlane {
+    /// Whoever uses it acts with this token.
+    pub fn faulty_proxy(&self, token: &str) -> FaultyProxy {
+        let mut upstream = self.kubectl_command();
+        upstream.args(["proxy", &format!("--port={UPSTREAM_PORT}"), "--kubeconfig"]);
+        self.start_daemon("upstream", upstream.arg(self.kubeconfig(token)));
+        let mut proxy = self.command(built("examples/lab-proxy"));
+        proxy.args([PORT, UPSTREAM_PORT].map(|port| format!("127.0.0.1:{port}")));
+        self.start_daemon("faulty", proxy.arg("fault"));
+        FaultyProxy(self.clone())
+    }
+}
+
+impl FaultyProxy {
+    /// A kubeconfig for a program in the guest.
+    pub fn kubeconfig(&self) -> String {
+        let config = super::kubeconfig(&format!("{API_SERVER}:{PORT}"), "", "");
+        let mut config: serde_json::Value =
+            serde_json::from_str(&config.replace("https:", "http:")).unwrap();
+        config["clusters"][0]["cluster"]["certificate-authority"].take();
+        config.to_string()
+    }
+
+    pub fn set(&self, fault: Option<ApiFault>) {
+        std::fs::write(self.0.path("fault"), serde_json::to_string(&fault).unwrap()).unwrap();
+    }
+
+    /// The faults that met a request or a connection, and the patches that got through.
+    pub fn passed(&self) -> Vec<Passed> {
+        let log = self.0.log("faulty");
+        log.lines()
+            .filter_map(|line| serde_json::from_str(line).ok())
+            .collect()
+    }
+}

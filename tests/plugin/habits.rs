@@ -1,0 +1,123 @@
+//! What a kubectl user takes for granted.
+
+use serde_json::json;
+use volgrow_lab::volgrow_binary;
+
+use crate::*;
+
+#[test]
+#[ignore = "needs the lab: scripts/test plugin"]
+fn claims_are_selected_and_printed_as_kubectl_does() {
+    let (ns, label) = (plane().namespace(), unique("team"));
+    let sibling = ns.sibling();
+    let [here, there] = [&ns, &sibling].map(unused_claim);
+    for claim in [&here, &there] {
+        plane().patch(
+            &claim.path(),
+            &json!({"metadata": {"labels": {"team": label}}}),
+        );
+    }
+    let everywhere = plane().plugin(&format!("status -A -l team={label} -o wide --context lab"));
+    let row = format!("{} {} - 1Gi", sibling.name(), there.name());
+    expect(
+        &everywhere,
+        0,
+        &["NAMESPACE CLAIM", "CEILING MESSAGE", here.name(), &row],
+    );
+    assert_eq!(everywhere.stdout.lines().count(), 3);
+
+    let parsed: serde_json::Value =
+        serde_saphyr::from_str(&run(&ns, "status -o YAML").stdout).unwrap();
+    assert_eq!(parsed, run(&ns, "status -o json").json());
+    assert_eq!(
+        run(&ns, "status -l team=none -o json").json(),
+        json!({"items": []})
+    );
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test plugin"]
+fn a_mistake_gets_one_line_that_names_it() {
+    let ns = plane().namespace();
+    for (arguments, status, cause) in [
+        (
+            "explain absent",
+            1,
+            "the claim absent does not exist in the namespace test-",
+        ),
+        (
+            "wait sts/absent",
+            1,
+            "the StatefulSet absent does not exist",
+        ),
+        ("resize -l a=b --to 1Gi", 1, "no claim matches"),
+        ("status -l =b", 1, "unable to parse"),
+        ("status --context absent", 1, "absent"),
+        ("status --kubeconfig /absent", 1, "/absent"),
+        ("resize --to 1Gi", 2, "required"),
+        ("resize --selector= --to 1Gi", 2, "every claim"),
+        ("resize a --to 1Gi --by 5%", 2, "cannot be used with"),
+        ("wait a --timeout 5", 2, "with its unit"),
+        ("explain prod/a", 2, "-n"),
+    ] {
+        let output = run(&ns, arguments);
+        expect(&output, status, &[cause]);
+        assert!(
+            status == 2 || output.stderr.lines().count() == 1,
+            "{output}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test plugin"]
+fn colour_is_only_for_a_terminal_that_wants_it() {
+    let ns = plane().namespace();
+    let _claim = unused_claim(&ns);
+    let on_a_terminal = |variables: &str| {
+        let kubectl = plane().kubectl_wrapper();
+        let line = format!(
+            "env -u NO_COLOR -u CLICOLOR TERM=xterm {variables} {} volgrow status -n {}",
+            kubectl.display(),
+            ns.name()
+        );
+        let mut script = plane().command("script");
+        let output = Output::from(script.args(["-qec", &line, "/dev/null"]).output().unwrap());
+        expect(&output, 0, &["Unmeasured"]);
+        output.stdout.contains('\u{1b}')
+    };
+    assert!(on_a_terminal(""));
+    assert!(!on_a_terminal("NO_COLOR=1"));
+    assert!(!run(&ns, "status").stdout.contains('\u{1b}'));
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test plugin"]
+fn kubectls_own_completion_reaches_commands_flags_and_claims() {
+    let ns = plane().namespace();
+    let claim = unused_claim(&ns);
+    let links = tempfile::tempdir().unwrap();
+    for name in ["kubectl-volgrow", "kubectl_complete-volgrow"] {
+        std::os::unix::fs::symlink(
+            volgrow_binary().with_file_name("kubectl-volgrow"),
+            links.path().join(name),
+        )
+        .unwrap();
+    }
+    let complete = |line: &str| {
+        let mut kubectl = plane().kubectl_command();
+        kubectl.env("PATH", format!("{}:/usr/bin:/bin", links.path().display()));
+        let output = kubectl
+            .args(["__complete", "volgrow"])
+            .args(line.split(' '))
+            .output();
+        Output::from(output.unwrap()).stdout
+    };
+    assert_eq!(complete("ex"), "explain\n:4\n");
+    assert_eq!(complete("resize --sk"), "--skip-failed\n:4\n");
+    assert_eq!(complete("status -o y"), "yaml\n:4\n");
+    assert_eq!(
+        complete(&format!("explain -n {} ", ns.name())),
+        format!("{}\n:4\n", claim.name())
+    );
+}
