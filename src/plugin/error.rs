@@ -20,6 +20,8 @@ pub(super) enum Error {
         name: String,
         namespace: String,
     },
+    #[error("{0:?} is not a label selector ({1}); write one such as app=db")]
+    Selector(String, String),
     #[error("no claim matches in {0}")]
     NothingSelected(String),
     #[error("{0} was changed meanwhile by someone else; run the command again")]
@@ -39,6 +41,7 @@ pub(super) enum Error {
 }
 
 impl Error {
+    pub(super) const BAD_REQUEST: u16 = 400;
     pub(super) const FORBIDDEN: u16 = 403;
     pub(super) const NOT_FOUND: u16 = 404;
     pub(super) const CONFLICT: u16 = 409;

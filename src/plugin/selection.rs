@@ -128,7 +128,12 @@ impl Scope {
                 ..Default::default()
             };
             let wanted = |pvc| Some(Listed::read(pvc)).filter(|it| self.includes(&it.claim.name));
-            list(api.clone(), params, wanted).await?
+            match (list(api.clone(), params, wanted).await, &self.labels) {
+                (Err(error), Some(labels)) if error.has_code(Error::BAD_REQUEST) => {
+                    return Err(Error::Selector(labels.clone(), error.to_string()));
+                }
+                (listed, _) => listed?,
+            }
         } else {
             let gets = stream::iter(&self.names).map(|name| timed(api.get_opt(name)));
             let found: Vec<_> = gets.buffered(AT_ONCE).try_collect().await?;

@@ -136,7 +136,12 @@ fn a_second_expansion_during_the_first_ends_right() {
     claim.wait_for_capacity(GIB);
     expect::grown_by_the_agent(&claim, GIB);
     expect::space(&pod, GIB);
-    assert_eq!(volume.calls("NodeExpandVolume"), 2);
+    // The second request fails kubelet's write, so it repeats a call, and needs no nudge for that.
+    let nudges = ns.audit().into_iter().filter(expect::is_nudge).count();
+    assert!(
+        nudges == 2 && volume.calls("NodeExpandVolume") >= 2,
+        "{nudges} nudges"
+    );
     assert_eq!(claim.report()["target"], GIB);
 }
 

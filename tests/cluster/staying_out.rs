@@ -95,6 +95,8 @@ fn a_nudge_does_not_disturb_an_in_place_resize() {
     eventually("a deferred resize", || {
         pod.get()["status"].to_string().contains("Deferred")
     });
+    // The resize has kubelet sync the pod, and it would notice the expansion unprompted.
+    std::thread::sleep(expect::A_WHILE);
     let spec = pod.get()["spec"].clone();
     disk.resize(GIB);
     claim.expand(GIB, Mode::Recovery);
@@ -117,9 +119,7 @@ fn a_pod_deleted_during_growth_unmounts_once_the_call_returns() {
     let volume = cluster().csi_volume(disk.path());
     let claim = ns.claim(&volume, 320 * MIB).create();
     let pod = claim.pod().script("exec sleep 600").create();
-    eventually("the pod to run", || {
-        pod.get()["status"]["phase"] == "Running"
-    });
+    pod.wait_until_settled();
     let staging = guest.sh(format!("findmnt --first-only -no TARGET {}", disk.path()));
     guest.sh(format!("fsfreeze --freeze {staging}"));
 

@@ -51,7 +51,7 @@ fn a_mistake_gets_one_line_that_names_it() {
             "the StatefulSet absent does not exist",
         ),
         ("resize -l a=b --to 1Gi", 1, "no claim matches"),
-        ("status -l =b", 1, "unable to parse"),
+        ("status -l =b", 1, "is not a label selector"),
         ("status --context absent", 1, "absent"),
         ("status --kubeconfig /absent", 1, "/absent"),
         ("resize --to 1Gi", 2, "required"),

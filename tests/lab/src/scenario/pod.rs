@@ -140,6 +140,12 @@ impl Pod {
         eventually("the pod's first write", || {
             Writes::read(self.guest(), &self.status_dir())
         });
+        self.wait_until_settled();
+    }
+
+    /// Waits until kubelet has done with starting the pod.
+    #[track_caller]
+    pub fn wait_until_settled(&self) {
         eventually("the pod to be running", || {
             self.get()["status"]["phase"] == "Running"
         });
