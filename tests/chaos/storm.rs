@@ -121,6 +121,14 @@ impl<'a> Agent<'a> {
                  wait $! || echo \"exit $?\"
              done >>/run/agent.log 2>&1 &"
         ));
+        eventually("the agent to be ready", || {
+            let log = cluster.guest().read("/run/agent.log").unwrap_or_default();
+            assert!(!log.contains("exit"), "{log}");
+            cluster
+                .guest()
+                .run("curl --fail http://127.0.0.1:9808/readyz")
+                .success()
+        });
         Self(cluster)
     }
 }

@@ -9,7 +9,10 @@ const PORT: u16 = 8081;
 const UPSTREAM_PORT: u16 = 8082;
 
 /// `lab-proxy`. A control plane has room for one.
-pub struct FaultyProxy(ControlPlane);
+pub struct FaultyProxy {
+    plane: ControlPlane,
+    token: String,
+}
 
 impl ControlPlane {
     /// Whoever uses it acts with this token.
@@ -20,27 +23,36 @@ impl ControlPlane {
         let mut proxy = self.command(built("examples/lab-proxy"));
         proxy.args([PORT, UPSTREAM_PORT].map(|port| format!("127.0.0.1:{port}")));
         self.start_daemon("faulty", proxy.arg("fault"));
-        FaultyProxy(self.clone())
+        FaultyProxy {
+            plane: self.clone(),
+            token: token.into(),
+        }
     }
 }
 
 impl FaultyProxy {
     /// A kubeconfig for a program in the guest.
     pub fn kubeconfig(&self) -> String {
-        let config = super::kubeconfig(&format!("{API_SERVER}:{PORT}"), "", "");
-        let mut config: serde_json::Value =
-            serde_json::from_str(&config.replace("https:", "http:")).unwrap();
-        config["clusters"][0]["cluster"]["certificate-authority"].take();
-        config.to_string()
+        // The client wants an authority even for plain HTTP.
+        let config = super::kubeconfig(
+            &format!("{API_SERVER}:{PORT}"),
+            "/etc/kubelet/ca.crt",
+            &self.token,
+        );
+        config.replace("https:", "http:")
     }
 
     pub fn set(&self, fault: Option<ApiFault>) {
-        std::fs::write(self.0.path("fault"), serde_json::to_string(&fault).unwrap()).unwrap();
+        std::fs::write(
+            self.plane.path("fault"),
+            serde_json::to_string(&fault).unwrap(),
+        )
+        .unwrap();
     }
 
     /// The faults that met a request or a connection, and the patches that got through.
     pub fn passed(&self) -> Vec<Passed> {
-        let log = self.0.log("faulty");
+        let log = self.plane.log("faulty");
         log.lines()
             .filter_map(|line| serde_json::from_str(line).ok())
             .collect()
