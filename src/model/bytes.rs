@@ -20,6 +20,12 @@ const BINARY_UNITS: [(&str, u64); 6] = [
     ("Ki", 1 << 10),
 ];
 
+const DECIMAL_UNITS: [(&str, u64); 3] = [
+    ("T", 1_000_000_000_000),
+    ("G", 1_000_000_000),
+    ("M", 1_000_000),
+];
+
 impl Bytes {
     /// No bytes.
     pub const ZERO: Self = Self(0);
@@ -54,11 +60,12 @@ impl Bytes {
         Self(self.0.saturating_sub(other.0))
     }
 
-    /// The exact size as a Kubernetes quantity.
+    /// The exact size as a Kubernetes quantity, in the largest unit that divides it.
     pub fn to_quantity(self) -> String {
-        BINARY_UNITS
-            .into_iter()
-            .find(|&(_, unit)| self.0 >= unit && self.0.is_multiple_of(unit))
+        let units = DECIMAL_UNITS.into_iter().chain(BINARY_UNITS);
+        units
+            .filter(|&(_, unit)| self.0 >= unit && self.0.is_multiple_of(unit))
+            .max_by_key(|&(_, unit)| unit)
             .and_then(|(suffix, unit)| Some(format!("{}{suffix}", self.0.checked_div(unit)?)))
             .unwrap_or_else(|| self.0.to_string())
     }
@@ -104,6 +111,8 @@ mod tests {
             (0, "0"),
             (3 << 29, "1536Mi"),
             (1 << 40, "1Ti"),
+            (1000 << 30, "1000Gi"),
+            (20_000_000_000, "20G"),
             (1025, "1025"),
         ] {
             assert_eq!(Bytes(bytes).to_quantity(), quantity);

@@ -10,7 +10,7 @@ use kube::core::PartialObjectMeta;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::cluster::{if_allowed, list, patch};
+use super::cluster::{DryRun, if_allowed, list, patch};
 use super::screen::remark;
 use super::{Cluster, Error, Exit, Screen, agents};
 use crate::claim::annotation::{AUTO_LAST_REQUEST, NUDGE, REPORT_KEYS};
@@ -20,9 +20,8 @@ pub(super) struct Arguments {
     /// Clean every namespace
     #[arg(short = 'A', long)]
     all_namespaces: bool,
-    /// List what would be cleaned, and change nothing
-    #[arg(long)]
-    dry_run: bool,
+    #[command(flatten)]
+    dry_run: DryRun,
 }
 
 pub(super) async fn run(
@@ -31,14 +30,14 @@ pub(super) async fn run(
     screen: &mut Screen,
 ) -> Result<Exit, Error> {
     let agents = if_allowed(agents::find(cluster).await)?.unwrap_or_default();
-    if !arguments.dry_run && agents.iter().any(|agent| agent.ready) {
+    if !arguments.dry_run.is_on && agents.iter().any(|agent| agent.ready) {
         return Err(Error::StillInstalled);
     }
     let mut sweep = Sweep {
         cluster,
         screen,
         namespace: (!arguments.all_namespaces).then_some(&cluster.namespace),
-        dry_run: arguments.dry_run,
+        dry_run: arguments.dry_run.is_on,
         found: false,
         exit: Exit::Done,
     };

@@ -4,6 +4,8 @@ use std::fmt::Debug;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::ArgAction;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use k8s_openapi::NamespaceResourceScope;
 use kube::api::{Api, ListParams, Patch, PatchParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
@@ -32,6 +34,15 @@ pub(super) struct Connection {
     /// The kubeconfig file to use
     #[arg(long, global = true, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+pub(super) struct DryRun {
+    /// Show what would change, and change nothing
+    #[arg(long = "dry-run", value_name = "MODE", num_args = 0..=1, require_equals = true, ignore_case = true)]
+    #[arg(action = ArgAction::Set, default_value = "none", default_missing_value = "server", hide_default_value = true)]
+    #[arg(value_parser = PossibleValuesParser::new(["none", "client", "server"]).map(|mode| !mode.eq_ignore_ascii_case("none")))]
+    pub is_on: bool,
 }
 
 pub(super) struct Cluster {

@@ -54,7 +54,11 @@ async fn candidates(before: &[String], typed: &str) -> Option<Vec<String>> {
     let command = before.iter().find_map(|word| cli.find_subcommand(word));
     let flags = || command.unwrap_or(&cli).get_arguments();
     let awaited = before.last().and_then(|last| {
-        flags().find(|flag| flag.get_action().takes_values() && spellings(flag).contains(last))
+        flags().find(|flag| {
+            flag.get_action().takes_values()
+                && !flag.is_require_equals_set()
+                && spellings(flag).contains(last)
+        })
     });
     let connect = async || Cluster::connect(&connection(before)).await.ok();
     let everything = ListParams::default;

@@ -24,7 +24,7 @@ pub(super) enum Error {
     Selector(String, String),
     #[error("no claim matches in {0}")]
     NothingSelected(String),
-    #[error("{0} was changed meanwhile by someone else; run the command again")]
+    #[error("{0} was changed meanwhile by someone else")]
     Changed(String),
     #[error("{0} was deleted")]
     Deleted(String),

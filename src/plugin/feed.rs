@@ -103,8 +103,7 @@ impl<'a> Feed<'a> {
 
     fn apply(&mut self, event: Event<PersistentVolumeClaim>) {
         let entry = |pvc| {
-            let listed =
-                Some(Listed::read(pvc)).filter(|listed| self.scope.includes(&listed.claim.name));
+            let listed = self.scope.includes(&pvc).then(|| Listed::read(pvc));
             listed.map(|listed| (listed.key(), listed))
         };
         match event {

@@ -1,10 +1,12 @@
 //! Which claims a command is about.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::apps::v1::{StatefulSet, StatefulSetSpec};
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use kube::ResourceExt;
 use kube::api::{Api, ListParams};
 
 use super::cluster::{AT_ONCE, list, timed};
@@ -71,8 +73,47 @@ pub(super) struct Scope {
     pub labels: Option<String>,
     pub names: BTreeSet<String>,
     pub stateful_sets: Vec<String>,
-    /// What the StatefulSets' claims are called, up to the ordinal.
+    members: Vec<Members>,
+}
+
+/// How a StatefulSet's claims are recognised.
+#[derive(Clone)]
+struct Members {
+    /// Their names, up to the ordinal.
     prefixes: Vec<String>,
+    ordinals: Range<i32>,
+    labels: BTreeMap<String, String>,
+}
+
+impl Members {
+    fn of(set: &str, spec: StatefulSetSpec) -> Self {
+        let templates = spec.volume_claim_templates.into_iter().flatten();
+        let first = spec
+            .ordinals
+            .and_then(|ordinals| ordinals.start)
+            .unwrap_or(0);
+        Self {
+            prefixes: templates
+                .map(|template| format!("{}-{set}-", template.name_any()))
+                .collect(),
+            ordinals: first..first.saturating_add(spec.replicas.unwrap_or(1)),
+            labels: spec.selector.match_labels.unwrap_or_default(),
+        }
+    }
+
+    /// The labels tell the claim of a replica that was scaled away from, say, a dated clone.
+    fn include(&self, claim: &PersistentVolumeClaim) -> bool {
+        let name = claim.name_any();
+        let is_labelled = self
+            .labels
+            .iter()
+            .all(|(key, value)| claim.labels().get(key) == Some(value));
+        let mut ordinals = self
+            .prefixes
+            .iter()
+            .filter_map(|prefix| name.strip_prefix(prefix)?.parse().ok());
+        ordinals.any(|ordinal| self.ordinals.contains(&ordinal) || is_labelled)
+    }
 }
 
 impl Selection {
@@ -82,21 +123,27 @@ impl Selection {
             labels: self.selector,
             ..Scope::default()
         };
-        for target in self.targets {
+        // As in `kubectl get pvc NAME`.
+        let targets: Vec<_> = match &self.targets[..] {
+            [Target::Claim(kind), names @ ..] if !names.is_empty() => {
+                let of_kind = names.iter().map(|name| match name {
+                    Target::Claim(name) => Target::parse(&format!("{kind}/{name}")).ok(),
+                    Target::StatefulSet(_) => None,
+                });
+                of_kind.collect::<Option<_>>().unwrap_or(self.targets)
+            }
+            _ => self.targets,
+        };
+        for target in targets {
             match target {
                 Target::Claim(name) => drop(scope.names.insert(name)),
                 Target::StatefulSet(name) => {
                     let sets = cluster.api::<StatefulSet>(Some(&cluster.namespace));
                     let set = timed(sets.get_opt(&name)).await?;
                     let set = set.ok_or_else(|| scope.missing("the StatefulSet", &name))?;
-                    let templates = set.spec.and_then(|spec| spec.volume_claim_templates);
-                    let templates = templates
-                        .into_iter()
-                        .flatten()
-                        .filter_map(|claim| claim.metadata.name);
                     scope
-                        .prefixes
-                        .extend(templates.map(|template| format!("{template}-{name}-")));
+                        .members
+                        .extend(set.spec.map(|spec| Members::of(&name, spec)));
                     scope.stateful_sets.push(name);
                 }
             }
@@ -111,12 +158,10 @@ impl Scope {
     }
 
     /// Whether a claim that has the labels is meant.
-    pub(super) fn includes(&self, name: &str) -> bool {
-        let is_ordinal = |text: &str| text.parse::<u32>().is_ok();
+    pub(super) fn includes(&self, claim: &PersistentVolumeClaim) -> bool {
         (self.names.is_empty() && self.stateful_sets.is_empty())
-            || self.names.contains(name)
-            || (self.prefixes.iter())
-                .any(|prefix| name.strip_prefix(prefix).is_some_and(is_ordinal))
+            || self.names.contains(&claim.name_any())
+            || self.members.iter().any(|members| members.include(claim))
     }
 
     /// The claims, in kubectl's order. One that was named and does not exist is an error.
@@ -127,7 +172,7 @@ impl Scope {
                 label_selector: self.labels.clone(),
                 ..Default::default()
             };
-            let wanted = |pvc| Some(Listed::read(pvc)).filter(|it| self.includes(&it.claim.name));
+            let wanted = |pvc| self.includes(&pvc).then(|| Listed::read(pvc));
             match (list(api.clone(), params, wanted).await, &self.labels) {
                 (Err(error), Some(labels)) if error.has_code(Error::BAD_REQUEST) => {
                     return Err(Error::Selector(labels.clone(), error.to_string()));
@@ -201,21 +246,19 @@ mod tests {
 
     #[test]
     fn a_stateful_set_does_not_take_its_namesakes_claims() {
-        let scope = Scope {
-            stateful_sets: vec!["db".into()],
+        let members = Members {
             prefixes: vec!["data-db-".into()],
-            ..Scope::default()
+            ordinals: 0..2,
+            labels: [("app".into(), "db".into())].into(),
         };
-        let names = [
-            "data-db-0",
-            "data-db-12",
-            "data-db-1-0",
-            "data-db-old-0",
-            "data-db-",
-        ];
-        assert_eq!(
-            names.map(|name| scope.includes(name)),
-            [true, true, false, false, false]
-        );
+        let included = |name: &str, app: &str| {
+            let claim = serde_json::json!({"metadata": {"name": name, "labels": {"app": app}}});
+            members.include(&serde_json::from_value(claim).unwrap())
+        };
+        assert!(included("data-db-1", "made-by-hand") && included("data-db-12", "db"));
+        assert!(!included("data-db-20240101", "backup"));
+        for name in ["data-db-1-0", "data-db-old-0", "data-db-"] {
+            assert!(!included(name, "db"), "{name}");
+        }
     }
 }

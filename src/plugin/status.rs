@@ -16,7 +16,7 @@ use crate::model::Bytes;
 pub(super) struct Arguments {
     #[command(flatten)]
     selection: Selection,
-    /// Only the claims that are not Ok, or could not grow if asked
+    /// Only the claims that are short, unknown or blocked, or have a blocker
     #[arg(long)]
     problems: bool,
     /// Then print each claim again when it changes

@@ -13,8 +13,12 @@ use crate::claim::amount::duration;
 use crate::claim::pod::ClaimKey;
 use crate::claim::{Note, State};
 
+/// After an offline repair, the old report stands until the new pod has mounted the volume.
+const POD_START: Duration = Duration::from_secs(30);
+
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("claims").args(["targets", "selector"]).required(true))]
+#[command(override_usage = "kubectl volgrow wait (CLAIM... | -l SELECTOR) [OPTIONS]")]
 pub(super) struct Arguments {
     #[command(flatten)]
     selection: Selection,
@@ -80,7 +84,7 @@ struct Progress<'a> {
     scope: &'a Scope,
     started: Instant,
     /// With what was last said about each.
-    waiting: BTreeMap<ClaimKey, Option<Note>>,
+    waiting: BTreeMap<ClaimKey, Option<(Option<State>, Note)>>,
 }
 
 impl Progress<'_> {
@@ -107,17 +111,20 @@ impl Progress<'_> {
                 ))?;
             } else if standing.note.is(Gap::NotBlockBacked) {
                 return Err(Error::NeverMeasured(label));
-            } else if said.replace(standing.note.clone()).as_ref() != Some(&standing.note) {
-                let (state, note) = (
-                    paint(style_of(standing.state), standing.state_name()),
-                    &standing.note,
-                );
-                tell(&format!(
-                    "{lead} {state} ({})\n{}",
-                    note.reason,
-                    paragraph("       ", &note.message)
-                ))?;
-                blocked |= standing.state == Some(State::Blocked);
+            } else {
+                let (state, note) = (standing.state, &standing.note);
+                if said.replace((state, note.clone())) != Some((state, note.clone())) {
+                    let state = paint(style_of(state), standing.state_name());
+                    tell(&format!(
+                        "{lead} {state} ({})\n{}",
+                        note.reason,
+                        paragraph("       ", &note.message)
+                    ))?;
+                }
+                let mut pods = subject.users.iter().flatten().peekable();
+                let starting = pods.peek().is_some() && pods.all(|pod| !pod.running);
+                blocked |= state == Some(State::Blocked)
+                    && !(starting && self.started.elapsed() < POD_START);
             }
         }
         Ok(blocked

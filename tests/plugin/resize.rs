@@ -48,7 +48,7 @@ fn it_asks_and_acts_only_on_the_plan_that_was_shown() {
         &["1Gi 2Gi ok, with a warning", "--yes"],
     );
     expect(
-        &run(&ns, format!("{resize} --dry-run --yes")),
+        &run(&ns, format!("{resize} --dry-run=client --yes")),
         0,
         &["dry run"],
     );
@@ -66,6 +66,8 @@ fn it_asks_and_acts_only_on_the_plan_that_was_shown() {
         0,
         &["requested 2Gi"],
     );
+    expect(&run(&ns, &resize), 4, &["under way"]);
+    let resize = format!("resize pvc {} --to 3Gi", claim.name());
     expect(
         &answering(&ns, &resize, "y\n", || claim.request(9 * GIB)),
         1,
@@ -99,7 +101,8 @@ fn sizes_work_as_people_type_them() {
     expect(&plan("20"), 2, &["did you mean 20Gi?"]);
     expect(&plan("500m"), 2, &["thousandths"]);
     expect(&plan("500Mi"), 4, &["cannot shrink"]);
-    expect(&plan("1024Mi"), 0, &["has it already"]);
+    expect(&plan("1024Mi"), 0, &["nothing more to request"]);
+    expect(&plan("+5Gi"), 2, &["use --by"]);
 }
 
 #[test]
@@ -144,8 +147,8 @@ fn one_failing_claim_stops_all_unless_it_is_skipped() {
 #[ignore = "needs the lab: scripts/test plugin"]
 fn a_stateful_sets_claims_must_fit_the_quota_together() {
     let ns = plane().namespace();
-    let claims =
-        ["data-db-0", "data-db-1", "data-db-old-0"].map(|name| labelled(&ns, name, json!({})));
+    let claims = ["data-db-0", "data-db-1", "data-db-old-0"]
+        .map(|name| labelled(&ns, name, json!({"app": "db"})));
     let labels = json!({"app": "db"});
     let template = json!({"metadata": {"name": "data"}, "spec": claims[0].get()["spec"]});
     plane().create(&json!({
@@ -178,9 +181,12 @@ fn a_stateful_sets_claims_must_fit_the_quota_together() {
     );
     assert_eq!(claims.each_ref().map(request_of), [GIB; 3]);
     expect(
-        &run(&ns, "resize sts/db --to 2Gi --yes"),
+        &run(&ns, "resize sts db --to 2Gi --yes --wait"),
         0,
-        &["keeps its old size"],
+        &[
+            "keeps its old size",
+            "not waiting for data-db-1: no pod uses it",
+        ],
     );
     assert_eq!(claims.each_ref().map(request_of), [2 * GIB, 2 * GIB, GIB]);
 }

@@ -29,8 +29,8 @@ const ON_PODS: [&str; 4] = [
 #[derive(clap::Args)]
 pub(super) struct Arguments {
     /// NAME or pvc/NAME; or sts/NAME for each claim of a StatefulSet
-    #[arg(value_name = "CLAIM", value_parser = Target::parse)]
-    target: Target,
+    #[arg(value_name = "CLAIM", value_parser = Target::parse, required = true)]
+    targets: Vec<Target>,
     #[command(flatten)]
     output: Output,
 }
@@ -57,7 +57,7 @@ pub(super) async fn run(
     screen: &mut Screen,
 ) -> Result<Exit, Error> {
     let selection = Selection {
-        targets: vec![arguments.target],
+        targets: arguments.targets,
         ..Selection::default()
     };
     let scope = selection.resolve(cluster).await?;

@@ -11,7 +11,7 @@ use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::api::ListParams;
 use serde_json::json;
 
-use super::cluster::{AT_ONCE, if_allowed, list, patch, timed};
+use super::cluster::{AT_ONCE, DryRun, if_allowed, list, patch, timed};
 use super::record::Items;
 use super::screen::{self, BAD, DOUBTFUL, GOOD, Output, paint, paragraph, remark};
 use super::selection::{Scope, Selection};
@@ -19,7 +19,8 @@ use super::survey::{Listed, Survey};
 use super::wait::{Patience, until_measured};
 use super::{Cluster, Error, Exit, Screen};
 use crate::claim::amount::Amount;
-use crate::model::Bytes;
+use crate::claim::pod::ClaimKey;
+use crate::model::{Bytes, SizeError};
 use plan::{Change, Item, Outcome};
 
 /// The agent's reports change a claim too, so a write may have to be repeated.
@@ -28,19 +29,21 @@ const ATTEMPTS: usize = 5;
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("claims").args(["targets", "selector"]).required(true))]
 #[command(group = clap::ArgGroup::new("change").args(["to", "by"]).required(true))]
+#[command(
+    override_usage = "kubectl volgrow resize (CLAIM... | -l SELECTOR) (--to SIZE | --by AMOUNT) [OPTIONS]"
+)]
 pub(super) struct Arguments {
     #[command(flatten)]
     selection: Selection,
     /// The new size, such as 20Gi
-    #[arg(long, value_name = "SIZE", allow_hyphen_values = true)]
+    #[arg(long, value_name = "SIZE", allow_hyphen_values = true, value_parser = new_size)]
     to: Option<Bytes>,
     /// What to add, such as 20% or 5Gi
     #[arg(long, value_name = "AMOUNT", allow_hyphen_values = true)]
     #[arg(value_parser = |text: &str| Amount::parse(text.trim(), 1000))]
     by: Option<Amount>,
-    /// Show the plan, and change nothing
-    #[arg(long)]
-    dry_run: bool,
+    #[command(flatten)]
+    dry_run: DryRun,
     /// Do not ask
     #[arg(short, long)]
     yes: bool,
@@ -89,26 +92,18 @@ pub(super) async fn run(
             "nothing was changed; --skip-failed resizes the claims that passed",
         );
         exit = Exit::Blocked;
-    } else if arguments.dry_run {
+    } else if arguments.dry_run.is_on {
         remark("note", "this was a dry run; nothing was changed");
     } else {
         if planned > 0 && !arguments.yes {
             confirm(planned)?;
         }
         exit = apply(cluster, scope, &mut items, &mut tell).await?;
-        let passed = items.iter().filter(|item| item.outcome != Outcome::Failed);
-        let passed: BTreeSet<_> = passed
-            .map(|item| (item.namespace.clone(), item.name.clone()))
-            .collect();
         if arguments.wait && exit == Exit::Done {
-            let waited = until_measured(
-                cluster,
-                scope,
-                |key| passed.contains(key),
-                arguments.patience,
-                &mut tell,
-            )
-            .await;
+            let awaited = awaited(scope, &items);
+            let is_awaited = |key: &ClaimKey| awaited.contains(key);
+            let waited =
+                until_measured(cluster, scope, is_awaited, arguments.patience, &mut tell).await;
             // The requests stand however the wait ends, so the result is still printed.
             exit = waited.unwrap_or_else(|error| {
                 remark("error", &error.to_string());
@@ -122,6 +117,27 @@ pub(super) async fn run(
     Ok(exit)
 }
 
+fn awaited(scope: &Scope, items: &[Item]) -> BTreeSet<ClaimKey> {
+    let mut awaited = BTreeSet::new();
+    for item in items.iter().filter(|item| item.outcome != Outcome::Failed) {
+        if let Some(why) = item.unmeasurable {
+            let label = scope.label(&item.namespace, &item.name);
+            remark("note", &format!("not waiting for {label}: {why}"));
+        } else {
+            awaited.insert((item.namespace.clone(), item.name.clone()));
+        }
+    }
+    awaited
+}
+
+/// To lvextend, `+5G` is a step.
+fn new_size(text: &str) -> Result<Bytes, String> {
+    if text.trim().starts_with('+') {
+        return Err("--to takes the new size; to add to the present one, use --by".into());
+    }
+    text.parse().map_err(|error: SizeError| error.to_string())
+}
+
 async fn check(
     cluster: &Cluster,
     scope: &Scope,
@@ -129,6 +145,7 @@ async fn check(
     force: bool,
 ) -> Result<Vec<Item>, Error> {
     let survey = Survey::of(cluster, scope.some_claims(cluster).await?).await?;
+    survey.remark_on_hidden();
     let items = survey
         .subjects
         .iter()
@@ -168,7 +185,7 @@ fn describe(scope: &Scope, items: &[Item]) -> Result<String, Error> {
     let rows = items.iter().map(|item| {
         let check = match item.outcome {
             Outcome::Failed => paint(BAD, "failed"),
-            Outcome::Unchanged => "has it already".into(),
+            Outcome::Unchanged => "nothing more to request".into(),
             _ if item.warnings.is_empty() => paint(GOOD, "ok"),
             _ => paint(DOUBTFUL, "ok, with a warning"),
         };

@@ -5,6 +5,7 @@ use serde::Serialize;
 use crate::claim::amount::Amount;
 use crate::claim::{Cause, Note, ResizeStatus, State};
 use crate::model::{Bytes, Reason, printable};
+use crate::plugin::standing::Gap;
 use crate::plugin::survey::Subject;
 
 #[derive(Clone, Copy)]
@@ -57,6 +58,9 @@ pub(super) struct Item {
     /// What a quota counts for the claim now.
     #[serde(skip)]
     pub charged: Bytes,
+    /// Why `--wait` would wait in vain.
+    #[serde(skip)]
+    pub unmeasurable: Option<&'static str>,
 }
 
 impl Item {
@@ -74,11 +78,13 @@ impl Item {
             uid: claim.uid.clone(),
             class: subject.listed.class.clone(),
             request: claim.request,
+            unmeasurable: unmeasurable(subject),
             charged: claim.request.max(claim.allocated.unwrap_or_default()),
         };
         // Kubernetes lets a request that the storage refused be taken back in part.
         let refused = claim.resize_status == Some(ResizeStatus::ControllerResizeInfeasible);
         let recovers = refused && subject.declared() < to && to < claim.request;
+        let under_way = claim.request > claim.capacity && !subject.is_measured();
         if !subject.listed.bound {
             item.fail("The claim is not bound to a volume yet.");
         } else if to < claim.request && !recovers {
@@ -88,6 +94,11 @@ impl Item {
             ));
         } else if to <= from && !recovers {
             item.outcome = Outcome::Unchanged;
+        } else if matches!(change, Change::By(_)) && under_way {
+            // Else a command that is repeated after an interruption would add twice.
+            item.fail(format!(
+                "An expansion to {from} is under way; wait for it, or use --to."
+            ));
         } else {
             item.check_owners(subject, force);
             item.check_report(subject);
@@ -137,7 +148,16 @@ impl Item {
             .as_ref()
             .is_none_or(|volume| volume.source.has_driver());
         let passes = |note: &Note| {
-            note.is(Reason::ResizeBusy) || (note.is(Reason::PassphraseNeeded) && has_driver)
+            let stops_only_the_agent = [
+                Reason::PassphraseNeeded,
+                Reason::MultipathdUnreachable,
+                Reason::MissingCapability,
+            ];
+            note.is(Reason::ResizeBusy)
+                || (has_driver
+                    && stops_only_the_agent
+                        .into_iter()
+                        .any(|reason| note.is(reason)))
         };
         let restricts = |note: &&Note| {
             [
@@ -170,6 +190,13 @@ impl Item {
     }
 }
 
+fn unmeasurable(subject: &Subject) -> Option<&'static str> {
+    let note = subject.standing().note;
+    let unreported = note.is(Gap::NoReport) || note.is(Gap::NotBlockBacked);
+    (subject.is_unused().then_some("no pod uses it"))
+        .or(unreported.then_some("no agent reports on it"))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -200,6 +227,14 @@ mod tests {
         assert_eq!(by.applied_to(Bytes::gib(10)), Bytes::gib(12));
         assert_eq!(by.applied_to(Bytes::gib(1)), Bytes::mib(1229));
         assert_eq!(by.applied_to(Bytes(u64::MAX)), Bytes(u64::MAX));
+    }
+
+    #[test]
+    fn a_step_is_not_added_to_one_under_way() {
+        let (mut subject, by) = (healthy(10), Change::By(Amount::Size(Bytes::gib(2))));
+        assert_eq!(Item::plan(&subject, by, false).outcome, Outcome::Planned);
+        subject.listed.claim.request = Bytes::gib(12);
+        assert_eq!(Item::plan(&subject, by, false).outcome, Outcome::Failed);
     }
 
     #[test]

@@ -103,7 +103,7 @@ impl Subject {
             .filter(|published| published.report.target >= self.wanted())
     }
 
-    fn is_unused(&self) -> bool {
+    pub(super) fn is_unused(&self) -> bool {
         self.users.as_ref().is_some_and(Vec::is_empty)
     }
 
@@ -143,7 +143,7 @@ impl Subject {
     pub(super) fn forbidden(&self) -> Option<Note> {
         let message = match &self.listed.class {
             Some(class) => format!(
-                "The StorageClass {class} does not allow expansion; set its allowVolumeExpansion to true."
+                "The StorageClass {class} does not allow expansion, or does not exist; it needs allowVolumeExpansion: true."
             ),
             None => "The claim has no StorageClass, so Kubernetes refuses a larger request.".into(),
         };
