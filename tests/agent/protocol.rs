@@ -385,3 +385,21 @@ fn odd_mounts_and_odd_objects_blind_the_agent_to_nothing() {
     });
     assert_ne!(absurd.claim.annotation("volgrow.io/state").unwrap(), "Ok");
 }
+
+#[test]
+#[ignore = "needs the lab: scripts/test agent"]
+fn an_ignored_claim_loses_the_report_that_nobody_would_keep_up() {
+    let (node, ns) = (BareNode::new(plane()), plane().namespace());
+    let volume = node.volume(&ns, 320 * MIB);
+    let _agent = node.agent(&[]);
+    volume.claim.wait_for_state("Ok");
+
+    volume.claim.annotate("volgrow.io/policy", "ignore");
+    eventually("the report to go", || volume.claim.report().is_null());
+    volume.image.resize(GIB);
+    volume.claim.expand(GIB, Mode::Recovery);
+
+    std::thread::sleep(A_WHILE);
+    assert_eq!(agent_writes(&ns, "persistentvolumeclaims"), 2);
+    assert_eq!(node.device_size(&volume.device), 320 * MIB);
+}

@@ -58,6 +58,8 @@ pub(super) struct Sources {
     volume: Option<(String, Watch<BoundVolume>)>,
     /// As last seen. A class is changed by deleting it first, and that must not lift its policy.
     class: Annotations,
+    /// Whether the last snapshot was withheld by the policy `ignore`.
+    pub ignored: bool,
 }
 
 impl Sources {
@@ -84,6 +86,7 @@ impl Sources {
             claim,
             volume: None,
             class: Annotations::new(),
+            ignored: false,
         }
     }
 
@@ -108,6 +111,7 @@ impl Sources {
 
     /// `None` when there is nothing to look after, or something is not known for sure.
     pub(super) fn snapshot(&mut self) -> Option<Inputs> {
+        self.ignored = false;
         self.users.has_changed().ok()?;
         let (claim, volume) = self.bound_pair()?;
         let args = &self.context.args;
@@ -119,6 +123,7 @@ impl Sources {
         let node = watch::only(&self.views.node)?;
         let settings = Settings::resolve(args.defaults(), &self.class, &node, &claim.annotations);
         if settings.policy == Policy::Ignore {
+            self.ignored = true;
             return None;
         }
 

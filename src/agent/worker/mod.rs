@@ -19,7 +19,7 @@ use super::board::Entry;
 use super::disks::Measured;
 use super::load::jittered;
 use crate::claim::pod::{ClaimKey, User};
-use crate::claim::{Cause, Conclusion, LastGrowth, Note, Phase, State, Turns};
+use crate::claim::{Cause, Conclusion, LastGrowth, Note, Phase, Policy, State, Turns};
 use crate::model::Bytes;
 use ask::Asked;
 use inputs::{Inputs, Sources};
@@ -93,6 +93,9 @@ impl Worker {
                     last = None;
                     continue;
                 }
+            }
+            if self.sources.ignored && self.context.args.policy != Policy::Ignore {
+                self.withdraw().await;
             }
             tokio::select! {
                 biased;

@@ -12,7 +12,8 @@ use super::{Measured, Worker};
 use crate::agent::api::{RequestError, Severity};
 use crate::agent::board::{Filesystem, Sample};
 use crate::claim::{
-    AutoSummary, Cause, Claim, Conclusion, Note, Phase, Published, Report, Restriction, State,
+    AutoSummary, Cause, Claim, Conclusion, Expansion, Note, Phase, Published, Report, Restriction,
+    State,
 };
 
 const FIRST_REWRITE: Duration = Duration::from_secs(1);
@@ -181,18 +182,24 @@ impl Worker {
         self.context.workers.spawn(emit.in_current_span());
     }
 
-    /// A node that stops using a shared claim takes its report along: the others would yield to it.
+    /// Removes a report that would mislead: an ignored claim's, which nobody keeps up, and this
+    /// node's on a shared claim that it no longer uses, to which the other nodes would yield.
     pub(super) async fn withdraw(&mut self) {
         let Some((claim, volume)) = self.sources.bound_pair() else {
             return;
         };
-        let standing = Published::read(&claim.annotations, &claim.uid);
-        let is_ours =
-            standing.is_ok_and(|standing| standing.report.node == self.context.args.node_name);
-        let in_anothers_turn =
-            claim.resizing || self.memory.turns.quiet_for(Instant::now()).is_some();
-        if volume.multi_node
-            && is_ours
+        let Ok(standing) = Published::read(&claim.annotations, &claim.uid) else {
+            return;
+        };
+        let misleads = match volume.multi_node {
+            true => standing.report.node == self.context.args.node_name,
+            false => self.sources.ignored,
+        };
+        let expansion = Expansion::of(&claim, &volume, self.context.args.expand_local);
+        self.memory.turns.observe(&claim, expansion, Instant::now());
+        let in_anothers_turn = expansion.phase == Phase::Controller
+            || self.memory.turns.quiet_for(Instant::now()).is_some();
+        if misleads
             && !in_anothers_turn
             && !self.context.stopping.is_cancelled()
             && let Err(error) = self.context.api.report(&claim, None).await
