@@ -136,7 +136,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, node: a}
             exp_annotations:
-              summary: No volgrow agent is at work on a.
+              summary: volgrow is down or cut off from the API server on a.
               runbook_url: https://wiki.example/volgrow/monitoring.md#volgrowagentsilent
 
   # One that is cut off from the API server.
@@ -154,7 +154,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, node: a}
             exp_annotations:
-              summary: No volgrow agent is at work on a.
+              summary: volgrow is down or cut off from the API server on a.
               runbook_url: https://wiki.example/volgrow/monitoring.md#volgrowagentsilent
 
   # None at all.
@@ -170,5 +170,23 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: volgrow}
             exp_annotations:
-              summary: No volgrow agent is at work on any node.
+              summary: volgrow is down or cut off from the API server on some or all nodes.
+              runbook_url: https://wiki.example/volgrow/monitoring.md#volgrowagentsilent
+
+  # One whose pod never started, which only kube-state-metrics knows of.
+  - interval: 1m
+    input_series:
+      - series: 'up{job="volgrow", node="b"}'
+        values: 1x20
+      - series: 'kube_daemonset_status_number_unavailable{daemonset="volgrow"}'
+        values: 1x20
+    alert_rule_test:
+      - eval_time: 9m
+        alertname: VolgrowAgentSilent
+      - eval_time: 11m
+        alertname: VolgrowAgentSilent
+        exp_alerts:
+          - exp_labels: {severity: warning, daemonset: volgrow}
+            exp_annotations:
+              summary: volgrow is down or cut off from the API server on some or all nodes.
               runbook_url: https://wiki.example/volgrow/monitoring.md#volgrowagentsilent

@@ -56,10 +56,11 @@ groups:
         expr: >-
           max by (node) (up{job="volgrow"}) == 0
           or max by (node) (volgrow_watches_down) > 0
+          or max by (daemonset) (kube_daemonset_status_number_unavailable{daemonset=~".*volgrow.*"}) > 0
           or absent(up{job="volgrow"})
         for: 10m
         labels:
           severity: warning
         annotations:
-          summary: "No volgrow agent is at work on {{ or $labels.node \"any node\" }}."
+          summary: "volgrow is down or cut off from the API server on {{ or $labels.node \"some or all nodes\" }}."
           runbook_url: docs/monitoring.md#volgrowagentsilent

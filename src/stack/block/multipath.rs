@@ -71,7 +71,8 @@ pub(super) fn recognise(
     if multipathd::connect(options.host_root.as_deref()).is_err() {
         let message = format!(
             "Only multipathd can resize {name}, and its socket is out of reach. Check that it \
-             runs; in a pod, set the chart value `hostNetwork=true`."
+             runs; in a pod, set the chart value `multipath.socket=true` if the node has \
+             /run/multipathd.socket, else `hostNetwork=true`."
         );
         node.block(Reason::MultipathdUnreachable, message);
     }
