@@ -120,3 +120,23 @@ fn beneath_luks2_the_agent_rescans_and_the_driver_does_the_rest() {
     expect::completion(&ns, &claim, &pod, GIB);
     expect::report(&claim, "Ok", "CoversCapacity");
 }
+
+#[test]
+#[ignore = "needs the lab: scripts/test cluster"]
+fn a_failing_driver_holds_back_the_status_but_not_the_space() {
+    let ns = cluster().namespace();
+    let disk = cluster().guest().disk(64 * MIB).formatted("ext4");
+    let volume = cluster().csi_volume(disk.path());
+    volume.on_expand(Expand::Fail(13));
+    let claim = ns.claim(&volume, 64 * MIB).create();
+    let pod = claim.writer();
+
+    disk.resize(GIB);
+    claim.expand(GIB, Mode::Recovery);
+
+    expect::space(&pod, GIB);
+    eventually("kubelet's call", || volume.calls("NodeExpandVolume") > 0);
+    assert_eq!(claim.capacity(), 64 * MIB);
+    volume.on_expand(Expand::Nothing);
+    claim.wait_for_capacity(GIB);
+}

@@ -23,6 +23,7 @@ mod crypt;
 mod disks;
 mod exactness;
 mod ext4;
+mod lab;
 mod multipath;
 mod offline;
 mod partition;
