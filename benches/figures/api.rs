@@ -53,9 +53,15 @@ impl Api {
         created["metadata"]["uid"].as_str().unwrap().into()
     }
 
+    /// The name may end in `/status`.
     pub async fn patch(&self, collection: &str, name: &str, change: Value) {
-        let request =
-            Request::new(collection).patch(name, &PatchParams::default(), &Patch::Merge(change));
+        let (objects, params) = (Request::new(collection), PatchParams::default());
+        let request = match name.split_once('/') {
+            Some((name, part)) => {
+                objects.patch_subresource(part, name, &params, &Patch::Merge(change))
+            }
+            None => objects.patch(name, &params, &Patch::Merge(change)),
+        };
         self.client.request_text(request.unwrap()).await.unwrap();
     }
 
