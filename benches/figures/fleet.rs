@@ -201,10 +201,19 @@ impl Fleet {
 
     /// The user's request and the controller's work, short of its last write.
     pub async fn prepare(&self, volume: &Volume, bytes: u64) {
+        self.take_up(volume, bytes).await;
+        self.provide(volume, bytes).await;
+    }
+
+    pub async fn take_up(&self, volume: &Volume, bytes: u64) {
         let size = json!({"storage": quantity(bytes)});
         let request = json!({"spec": {"resources": {"requests": size}}});
         self.api.patch(&self.claims(), &volume.name, request).await;
         self.set_status(volume, json!({"allocatedResources": size, "allocatedResourceStatuses": {"storage": "ControllerResizeInProgress"}})).await;
+    }
+
+    pub async fn provide(&self, volume: &Volume, bytes: u64) {
+        let size = json!({"storage": quantity(bytes)});
         volume.enlarge_disk(bytes);
         self.api
             .patch(VOLUMES, &volume.name, json!({"spec": {"capacity": size}}))

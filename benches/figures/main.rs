@@ -77,8 +77,8 @@ fn main() {
         };
         measured.iter().for_each(|row| println!("{row}"));
         rows.extend(measured);
-    }
-    if let Some(path) = arguments.chart {
-        std::fs::write(path, chart::draw(&rows)).unwrap();
+        if let Some(path) = &arguments.chart {
+            std::fs::write(path, chart::draw(&rows)).unwrap();
+        }
     }
 }

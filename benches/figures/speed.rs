@@ -144,7 +144,12 @@ pub fn burst(fleet: &Fleet) -> Vec<Row> {
             let size = fleet.next_size();
             fleet
                 .api
-                .run_all(volumes.iter().map(|volume| fleet.prepare(volume, size)));
+                .run_all(volumes.iter().map(|volume| fleet.take_up(volume, size)));
+            // An agent that saw the larger PV before the controller's status would grow at once.
+            agent.settle();
+            fleet
+                .api
+                .run_all(volumes.iter().map(|volume| fleet.provide(volume, size)));
             refresh();
             agent.settle();
             // Held still, the agent finds them all pending at one instant.
