@@ -50,17 +50,26 @@ fn predictions_are_exact() {
             .count()
     };
     println!(
-        "{} cases: {} grew, {} left a tail unused, {} equal the tool's size, {} exceed it",
+        "{} cases: {} grew, {} left a tail unused, {} equal the tool's size, {} exceed it, {} stop short of a size that the checker refuses",
         outcomes.len(),
         count(|sizes| sizes.reached > sizes.start),
         count(|sizes| sizes.room - sizes.reached >= 4 * KIB),
         count(|sizes| sizes.reached == sizes.by_tool),
         count(|sizes| sizes.reached > sizes.by_tool),
+        count(|sizes| sizes.reached < sizes.by_tool),
     );
     assert!(
         count(|sizes| sizes.by_tool > sizes.start) * 2 > outcomes.len(),
         "the tools did not run"
     );
+}
+
+/// With 1Ki blocks, xfs_growfs makes a last group of 66Ki here, and xfs_repair then gives up.
+#[test]
+#[ignore = "needs the lab: scripts/test kernel"]
+fn xfs_leaves_a_last_group_that_its_checker_could_not_read() {
+    let sizes = run(102);
+    assert_eq!(sizes.by_tool - sizes.reached, 66 * KIB);
 }
 
 struct Sizes {
@@ -103,8 +112,7 @@ fn run(seed: u64) -> Sizes {
          PATH= /usr/local/bin/volgrow check $dir -o json || [ $? = 3 ]; echo @@
          PATH= /usr/local/bin/volgrow grow $dir -o json; echo @@
          umount $dir; losetup -d $device; {} $image >&2; {dump}; echo @@
-         image=$dir.twin; attach; {tool} >&2 || :; umount $dir; losetup -d $device; {dump}
-         rm -r $dir $dir.img $dir.twin",
+         image=$dir.twin; attach; {tool} >&2 || :; umount $dir; losetup -d $device; {dump}",
         checker(&mkfs)
     ));
     assert!(output.success(), "{case}\n{output}");
@@ -122,10 +130,16 @@ fn run(seed: u64) -> Sizes {
     assert_eq!(predicted, reached, "{case}");
     assert_eq!(grown["layers"][0]["bytes"], reached, "{case}");
     assert_eq!(grown["verdict"], "at-max", "{case}");
+    let checker_refuses_the_twin = || {
+        !guest()
+            .run(format!("{} {dir}.twin", checker(&mkfs)))
+            .success()
+    };
     assert!(
-        reached >= by_tool,
+        reached >= by_tool || checker_refuses_the_twin(),
         "{case}: reached {reached}, the tool {by_tool}"
     );
+    sh(format!("rm -r {dir} {dir}.img {dir}.twin"));
     Sizes {
         start,
         room,

@@ -24,6 +24,8 @@ pub(super) const XFS: Filesystem = Filesystem {
 
 /// The kernel drops a last allocation group with fewer blocks.
 const SMALLEST_GROUP: u64 = 64;
+/// xfs_repair reads this much at the start of each group, and gives up if the device ends sooner.
+const SMALLEST_REPAIRABLE_GROUP: Bytes = Bytes(128 << 10);
 const MANY_GROUPS: u64 = 1000;
 
 struct Xfs {
@@ -60,9 +62,11 @@ impl Xfs {
 impl Driver for Xfs {
     fn fit(&self, room: Bytes) -> Bytes {
         let blocks = room.0 / self.block_size;
-        match blocks % self.group_blocks {
-            tail if tail < SMALLEST_GROUP => self.bytes(blocks.saturating_sub(tail)),
-            _ => self.bytes(blocks),
+        let tail = blocks % self.group_blocks;
+        if tail < SMALLEST_GROUP || self.bytes(tail) < SMALLEST_REPAIRABLE_GROUP {
+            self.bytes(blocks.saturating_sub(tail))
+        } else {
+            self.bytes(blocks)
         }
     }
 
