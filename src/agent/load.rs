@@ -14,8 +14,10 @@ const SLOT_PER_NODE: Duration = Duration::from_millis(40);
 /// The largest cluster that Kubernetes supports.
 const MOST_NODES: u32 = 5000;
 
-/// Kubelet's own limits: 50 requests a second, after a burst of 100.
-const BETWEEN_REQUESTS: Duration = Duration::from_millis(20);
+/// Kubelet's own limits: 50 requests a second, after a burst of 100. They go in batches, since
+/// waking up costs more than a request does.
+const BATCH: usize = 20;
+const BETWEEN_BATCHES: Duration = Duration::from_millis(400);
 const BURST: usize = 100;
 
 pub(super) const FIRST_RETRY: Duration = Duration::from_secs(1);
@@ -24,8 +26,8 @@ pub(super) const LAST_RETRY: Duration = Duration::from_secs(30);
 /// One for all of a node's requests about its claims.
 pub(super) fn throttle() -> RateLimiter {
     RateLimiter::builder()
-        .interval(BETWEEN_REQUESTS)
-        .refill(1)
+        .interval(BETWEEN_BATCHES)
+        .refill(BATCH)
         .initial(BURST)
         .max(BURST)
         .build()
