@@ -1,4 +1,4 @@
-//! What can go wrong while volumes grow. Each round has one fault of each of the two kinds.
+//! What can go wrong while volumes grow. A round has at most one fault of each of the two kinds.
 
 use std::thread::sleep;
 use std::time::Duration;
@@ -13,6 +13,7 @@ const A_WHILE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ControlFault {
+    None,
     ApiRestart,
     ApiStall,
     KubeletRestart,
@@ -32,6 +33,7 @@ impl ControlFault {
 
     pub fn strike(self, cluster: &Cluster, proxy: &FaultyProxy) {
         match self {
+            Self::None => {}
             Self::ApiRestart => {
                 cluster.stop_api_server();
                 cluster.start_api_server();
@@ -58,6 +60,7 @@ impl ControlFault {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum NodeFault {
+    None,
     PodDeleted,
     MountReplaced,
     Frozen,
@@ -82,7 +85,7 @@ impl NodeFault {
         match self {
             Self::PathFails => stack == Stack::LuksOnMultipath,
             Self::BadSectors => stack == Stack::Mapped,
-            Self::PodDeleted => true,
+            Self::None | Self::PodDeleted => true,
             _ => stack.filesystem().is_some(),
         }
     }
@@ -96,7 +99,7 @@ impl NodeFault {
             )
         };
         guest.sh(match self {
-            Self::PodDeleted => return,
+            Self::None | Self::PodDeleted => return,
             Self::MountReplaced => repeat(&format!("mount --bind /mnt/decoy/part {mount}; sleep 0.$((RANDOM % 3)); umount -l {mount}; sleep 0.$((RANDOM % 3))")),
             Self::Frozen => format!("fsfreeze --freeze {mount}"),
             Self::HungFuse => "kill -STOP $(</run/fuse.pid)".into(),
@@ -113,6 +116,7 @@ impl NodeFault {
     /// After the other volumes have grown, which they must do while this lasts.
     pub fn end(self, guest: &Guest, victim: &mut Volume, size: u64) {
         match self {
+            Self::None => {}
             Self::PodDeleted => {
                 victim.pod.wait_until_gone();
                 victim.pod = victim.claim.writer();

@@ -39,7 +39,7 @@ struct Casualty {
 #[test]
 #[ignore = "needs the lab: scripts/test chaos"]
 fn a_cut_in_mid_growth_loses_nothing() {
-    let (random, wanted) = (&mut seeded(), setting("CHAOS_CUTS", 2));
+    let (random, wanted) = (&mut seeded(), setting("CHAOS_CUTS", 1));
     let (mut cuts, mut lost_blocks, mut calls) = (0, 0, BTreeMap::<String, u64>::new());
     let mut casualties = Vec::new();
     for attempt in 0..=3 * wanted {

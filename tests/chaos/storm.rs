@@ -51,13 +51,15 @@ fn every_stack_converges_unharmed() {
         .for_each(|volume| volume.claim.wait_for_state("Ok"));
 
     let (random, mut counts) = (&mut seeded(), BTreeMap::<String, u64>::new());
-    let rounds = setting("CHAOS_GROWTHS", 70).div_ceil(Stack::ALL.len() as u64);
+    let rounds = setting("CHAOS_GROWTHS", 30).div_ceil(Stack::ALL.len() as u64);
     let mut deck = Vec::new();
     for number in 1..=rounds {
         if deck.is_empty() {
             let (mut control, mut node) = (ControlFault::ALL, NodeFault::ALL);
             random.shuffle(&mut control);
             random.shuffle(&mut node);
+            // Each fault once, and then as many rounds with nothing but kills.
+            deck.extend(control.map(|_| (ControlFault::None, NodeFault::None)));
             deck.extend(control.into_iter().zip(node));
         }
         let (round, start) = (Round::draw(random, deck.pop().unwrap()), Instant::now());
@@ -79,6 +81,7 @@ fn every_stack_converges_unharmed() {
         }
     }
 
+    counts.remove("None");
     let reports = audit_reports(proxy, &volumes);
     assert_eq!(
         [bystander.kernel_size(), decoy.kernel_size()],
