@@ -50,6 +50,7 @@ struct Context {
 ///
 /// When it cannot start; the message names the cause and the remedy.
 pub fn run(args: Args) -> Result<(), Error> {
+    crate::sys::host::use_one_heap();
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()

@@ -1,4 +1,4 @@
-//! What this process may do, and which kernel it runs on.
+//! This process: what it may do, its heap, and the kernel that it runs on.
 
 use std::fs::read_to_string;
 
@@ -22,6 +22,15 @@ impl Capability {
         let confined = read_to_string("/proc/self/uid_map")
             .is_ok_and(|map| !map.split_whitespace().eq(["0", "0", "4294967295"]));
         dropped || confined
+    }
+}
+
+/// glibc gives threads heaps of their own, up to eight for each core, and keeps what they once used.
+pub(crate) fn use_one_heap() {
+    // SAFETY: the call takes two integers, and only tunes the allocator.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        nix::libc::mallopt(nix::libc::M_ARENA_MAX, 1);
     }
 }
 
