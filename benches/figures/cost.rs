@@ -22,19 +22,21 @@ fn mebibytes(value: f64) -> Runs {
 pub fn scale(fleet: &Fleet) -> Vec<Row> {
     let restart = |volumes| {
         fleet.volumes(volumes);
-        let first = Agent::start(fleet, &[]).requests();
+        // The first start also writes the reports.
+        drop(Agent::start(fleet, &[]));
+        let mut cpu = Vec::from([(); 4].map(|()| Agent::start(fleet, &[]).cpu()));
         let agent = Agent::start(fleet, &[]);
+        cpu.push(agent.cpu());
         let cost = (
-            Runs::timed([agent.cpu()]),
+            Runs::timed(cpu),
             mebibytes(agent.resident_mib()),
-            first,
             agent.requests(),
         );
         agent.assert_measures(volumes);
         (agent, cost)
     };
-    let (_, (few_cpu, few_memory, _, few_requests)) = restart(25);
-    let (agent, (cpu, memory, _, requests)) = restart(250);
+    let (_, (few_cpu, few_memory, few_requests)) = restart(25);
+    let (agent, (cpu, memory, requests)) = restart(250);
 
     let unrelated = format!("{}/../unrelated", fleet.node.root);
     let mount_at = |path: &str| {
