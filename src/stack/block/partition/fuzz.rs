@@ -142,8 +142,9 @@ impl Image {
                 .to_le_bytes()
         };
         let header = sector as usize * 512;
-        let entries = self.field(sector, 72).min(NEW_SECTORS - 32) as usize * 512;
+        let entries = self.field(sector, 72).min(NEW_SECTORS) as usize * 512;
         let bytes = (self.field(sector, 80) as u32).min(128) as usize * 128;
+        let bytes = bytes.min(self.0.len() - entries);
         self.put(header + 88, &checksum(&self.0[entries..][..bytes]));
         self.put(header + 16, &[0; 4]);
         self.put(header + 16, &checksum(&self.0[header..][..92]));
