@@ -20,9 +20,10 @@ fn features(fs: &Mounted) -> String {
 fn bigalloc(cluster: u64) {
     let group = cluster * 32768;
     let device = guest().loop_device(group / 4, "");
+    // One reserved descriptor block, so room for 128 groups. mkfs reckons them at 128Mi whatever the cluster.
     let mkfs = format!(
-        "ext4 -b 4096 -O bigalloc -C {cluster} -E resize={}k",
-        65 * group / KIB
+        "ext4 -b 4096 -O bigalloc -C {cluster} -E resize={}M",
+        65 * 128
     );
     let fs = Mounted::new(device.path(), &mkfs);
     for (room, size) in [
