@@ -95,19 +95,22 @@ fn a_nudge_does_not_disturb_an_in_place_resize() {
     eventually("a deferred resize", || {
         pod.get()["status"].to_string().contains("Deferred")
     });
-    // The resize has kubelet sync the pod, and it would notice the expansion unprompted.
-    std::thread::sleep(expect::A_WHILE);
     let spec = pod.get()["spec"].clone();
-    disk.resize(GIB);
-    claim.expand(GIB, Mode::Recovery);
-    claim.wait_for_capacity(GIB);
+    // Kubelet retries the resize whenever any pod changes, and may then notice an expansion unprompted.
+    let mut size = 0;
+    eventually("an expansion that needs a nudge", || {
+        size += GIB;
+        disk.resize(size);
+        claim.expand(size, Mode::Recovery);
+        claim.wait_for_capacity(size);
+        pod.annotation("volgrow.io/nudge")
+    });
 
-    assert!(pod.annotation("volgrow.io/nudge").is_some());
     assert_eq!((&pod.get()["spec"], applied()), (&spec, json!("10m")));
     resize("20m");
     pod.touch();
     eventually("the next resize to apply", || applied() == "20m");
-    expect::space(&pod, GIB);
+    expect::space(&pod, size);
 }
 
 #[test]
