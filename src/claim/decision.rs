@@ -191,7 +191,7 @@ impl Situation {
             Phase::Pending(NodeStep::Infeasible) => ok.warnings.push(Note::new(
                 Cause::KubeletGaveUp,
                 "The space is usable, but the driver refused the node's step, so the claim's \
-                 status keeps its old size; see its NodeResizeError condition.",
+                 status keeps its old size; see its NodeResizeError condition or the pod's events.",
             )),
             Phase::Pending(_) => ok.action = self.nudge(),
             Phase::Requested if is_local => ok.warnings.push(Note::new(

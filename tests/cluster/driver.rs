@@ -138,5 +138,9 @@ fn a_failing_driver_holds_back_the_status_but_not_the_space() {
     eventually("kubelet's call", || volume.calls("NodeExpandVolume") > 0);
     assert_eq!(claim.capacity(), 64 * MIB);
     volume.on_expand(Expand::Nothing);
-    claim.wait_for_capacity(GIB);
+    match cluster().minor() {
+        // With the recovery feature, this kubelet never tries again after any error.
+        30 => expect::warning(&claim, "KubeletGaveUp"),
+        _ => claim.wait_for_capacity(GIB),
+    }
 }

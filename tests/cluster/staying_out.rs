@@ -87,8 +87,14 @@ fn a_nudge_does_not_disturb_an_in_place_resize() {
             &patch,
         ]);
     };
-    let applied =
-        || pod.get()["status"]["containerStatuses"][0]["resources"]["requests"]["cpu"].clone();
+    let applied = || {
+        let status = &pod.get()["status"]["containerStatuses"][0];
+        match cluster().minor() {
+            // These kubelets grant a resize, but do not carry it out on a container without limits.
+            ..32 => status["allocatedResources"]["cpu"].clone(),
+            _ => status["resources"]["requests"]["cpu"].clone(),
+        }
+    };
 
     // The node has two cores, some of them spoken for, so this resize stays deferred.
     resize("2");

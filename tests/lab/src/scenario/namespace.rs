@@ -81,11 +81,11 @@ impl Namespace {
         self.scope.events()
     }
 
-    /// The warnings among the events.
+    /// The warnings among the events, but for the one with which Kubernetes 1.30 greets every request.
     pub fn warnings(&self) -> Vec<Event> {
         self.events()
             .into_iter()
-            .filter(|event| event.warning)
+            .filter(|event| event.warning && event.reason != "ExternalExpanding")
             .collect()
     }
 
