@@ -75,5 +75,6 @@ pub(super) fn command(sandbox: &Sandbox) -> Command {
 }
 
 /// Beyond the console, these drop hardening and self-tests that are slow under emulation.
+/// `norandmaps` saves the most: programs start much sooner when their addresses stay the same.
 const KERNEL_ARGUMENTS: &str = "console=ttyS0 quiet panic=-1 net.ifnames=0 mitigations=off \
-    init_on_alloc=0 cryptomgr.notests audit=0 apparmor=0 nowatchdog no_timer_check tsc=reliable";
+    init_on_alloc=0 cryptomgr.notests audit=0 apparmor=0 nowatchdog no_timer_check tsc=reliable norandmaps";
