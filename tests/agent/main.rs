@@ -16,10 +16,12 @@ mod monitoring;
 mod operation;
 mod protocol;
 mod several_nodes;
+mod withdrawal;
 
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use serde_json::json;
 use volgrow_lab::{Claim, ControlPlane, Namespace, eventually};
 
 /// Many times what the agent needs to react.
@@ -52,4 +54,33 @@ fn wait_for_reason(claim: &Claim, reason: &str) {
     eventually(reason, || {
         claim.annotation("volgrow.io/reason").as_deref() == Some(reason)
     });
+}
+
+/// Refuses the agent's updates to `resource` in one namespace.
+fn forbid(resource: &str, namespace: &str, probe: &str) {
+    let api = "admissionregistration.k8s.io/v1";
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": [resource]});
+    let expression = format!(
+        "request.namespace != '{namespace}' || !(request.dryRun || request.userInfo.username.endsWith(':volgrow'))"
+    );
+    plane().create(&json!({
+        "apiVersion": api, "kind": "ValidatingAdmissionPolicy", "metadata": {"name": namespace},
+        "spec": {"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": expression, "message": "not here"}]},
+    }));
+    plane().create(&json!({
+        "apiVersion": api, "kind": "ValidatingAdmissionPolicyBinding", "metadata": {"name": namespace},
+        "spec": {"policyName": namespace, "validationActions": ["Deny"]},
+    }));
+    let label = json!({"metadata": {"labels": {"probe": "x"}}});
+    eventually("the policy to apply", || {
+        plane()
+            .request("PATCH", &format!("{probe}?dryRun=All"), &label)
+            .is_err()
+    });
+}
+
+/// Undoes [`forbid`], which no agent can see.
+fn allow(namespace: &str) {
+    let bindings = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings";
+    plane().delete(&format!("{bindings}/{namespace}"));
 }

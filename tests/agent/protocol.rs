@@ -5,7 +5,7 @@ use volgrow_lab::{
     BareNode, BareVolume, GIB, Image, MIB, Mode, Source, driverless_csi, eventually,
 };
 
-use crate::{A_WHILE, agent_writes, plane, wait_for_reason};
+use crate::{A_WHILE, agent_writes, forbid, plane, wait_for_reason};
 
 const NUDGE: &str = "volgrow.io/nudge";
 
@@ -116,29 +116,6 @@ fn with_no_nudge_pods_are_not_written() {
         (agent_writes(&ns, "pods"), &volume.claim.report()["inUse"]),
         (0, &json!(GIB))
     );
-}
-
-/// Refuses the agent's updates to `resource` in one namespace.
-fn forbid(resource: &str, namespace: &str, probe: &str) {
-    let api = "admissionregistration.k8s.io/v1";
-    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": [resource]});
-    let expression = format!(
-        "request.namespace != '{namespace}' || !(request.dryRun || request.userInfo.username.endsWith(':volgrow'))"
-    );
-    plane().create(&json!({
-        "apiVersion": api, "kind": "ValidatingAdmissionPolicy", "metadata": {"name": namespace},
-        "spec": {"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": expression, "message": "not here"}]},
-    }));
-    plane().create(&json!({
-        "apiVersion": api, "kind": "ValidatingAdmissionPolicyBinding", "metadata": {"name": namespace},
-        "spec": {"policyName": namespace, "validationActions": ["Deny"]},
-    }));
-    let label = json!({"metadata": {"labels": {"probe": "x"}}});
-    eventually("the policy to apply", || {
-        plane()
-            .request("PATCH", &format!("{probe}?dryRun=All"), &label)
-            .is_err()
-    });
 }
 
 #[test]
@@ -384,22 +361,4 @@ fn odd_mounts_and_odd_objects_blind_the_agent_to_nothing() {
         absurd.claim.report()["target"] == u64::MAX
     });
     assert_ne!(absurd.claim.annotation("volgrow.io/state").unwrap(), "Ok");
-}
-
-#[test]
-#[ignore = "needs the lab: scripts/test agent"]
-fn an_ignored_claim_loses_the_report_that_nobody_would_keep_up() {
-    let (node, ns) = (BareNode::new(plane()), plane().namespace());
-    let volume = node.volume(&ns, 320 * MIB);
-    let _agent = node.agent(&[]);
-    volume.claim.wait_for_state("Ok");
-
-    volume.claim.annotate("volgrow.io/policy", "ignore");
-    eventually("the report to go", || volume.claim.report().is_null());
-    volume.image.resize(GIB);
-    volume.claim.expand(GIB, Mode::Recovery);
-
-    std::thread::sleep(A_WHILE);
-    assert_eq!(agent_writes(&ns, "persistentvolumeclaims"), 2);
-    assert_eq!(node.device_size(&volume.device), 320 * MIB);
 }

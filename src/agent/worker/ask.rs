@@ -69,12 +69,11 @@ impl Worker {
             .unanswered
             .as_ref()
             .filter(|earlier| earlier.to == *to);
-        if let Some((earlier, left)) =
-            earlier.and_then(|earlier| Some((earlier, earlier.pace.left()?)))
-        {
+        let paced = earlier.and_then(|earlier| earlier.pace.left());
+        if let Some(pause) = paced.or(self.memory.superseded.wait(claim)) {
             return Asked::No {
-                warning: earlier.refusal.clone(),
-                again_in: Some(left),
+                warning: earlier.and_then(|earlier| earlier.refusal.clone()),
+                again_in: Some(pause),
             };
         }
 
@@ -88,6 +87,7 @@ impl Worker {
                 );
                 self.emit(claim, Severity::Normal, Note::new("RequestRaised", message));
                 self.memory.unanswered = None;
+                self.memory.superseded.mark(claim);
                 return Asked::Yes;
             }
             Err(error) => {

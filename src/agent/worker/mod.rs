@@ -6,6 +6,8 @@ mod grow;
 mod inputs;
 mod pace;
 mod publish;
+mod superseded;
+mod withdraw;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -19,7 +21,7 @@ use super::board::Entry;
 use super::disks::Measured;
 use super::load::jittered;
 use crate::claim::pod::{ClaimKey, User};
-use crate::claim::{Cause, Conclusion, LastGrowth, Note, Phase, Policy, State, Turns};
+use crate::claim::{Cause, Conclusion, LastGrowth, Note, Phase, State, Turns};
 use crate::model::Bytes;
 use ask::Asked;
 use inputs::{Inputs, Sources};
@@ -48,7 +50,7 @@ pub(super) async fn run(
         filling: Arc::default(),
     };
     worker.follow().await;
-    worker.withdraw().await;
+    worker.leave().await;
 }
 
 struct Worker {
@@ -72,6 +74,9 @@ struct Memory {
     refusals: finish::Refusals,
     unanswered: Option<ask::Unanswered>,
     pen: publish::Pen,
+    superseded: superseded::Superseded,
+    /// Set while removing the report keeps failing.
+    withdrawal: Option<pace::Pace>,
     entry: Option<Arc<Entry>>,
 }
 
@@ -94,14 +99,18 @@ impl Worker {
                     continue;
                 }
             }
-            if self.sources.ignored && self.context.args.policy != Policy::Ignore {
-                self.withdraw().await;
+            let mut armed = last.is_some();
+            if self.sources.ignored
+                && let Some(pause) = self.withdraw().await
+            {
+                alarm.set(tokio::time::sleep(pause));
+                armed = true;
             }
             tokio::select! {
                 biased;
                 () = self.context.stopping.cancelled() => return,
                 in_use = self.sources.changed() => if !in_use { return },
-                () = &mut alarm, if last.is_some() => last = None,
+                () = &mut alarm, if armed => last = None,
                 () = self.filling.notified() => last = None,
             }
         }

@@ -8,24 +8,28 @@ use tracing::Instrument;
 
 use super::inputs::Inputs;
 use super::pace::Pace;
+use super::superseded::WATCH_LAG;
 use super::{Measured, Worker};
 use crate::agent::api::{RequestError, Severity};
 use crate::agent::board::{Filesystem, Sample};
 use crate::claim::{
-    AutoSummary, Cause, Claim, Conclusion, Expansion, Note, Phase, Published, Report, Restriction,
-    State,
+    AutoSummary, Cause, Claim, Conclusion, Note, Phase, Published, Report, Restriction, State,
 };
 
 const FIRST_REWRITE: Duration = Duration::from_secs(1);
-const WATCH_LAG: Duration = Duration::from_secs(5);
 
 /// What the worker has written, or tried to.
 #[derive(Default)]
 pub(super) struct Pen {
-    /// A version of the claim that seems outdated, and how long its watch has to bring the next.
-    outdated: Option<(String, Pace)>,
     /// Writing the same again means that the write failed, or that something keeps undoing it.
     last: Option<(State, Vec<Note>, Pace)>,
+}
+
+impl Pen {
+    /// After the worker has itself removed the report, writing it again is no repetition.
+    pub(super) fn forget(&mut self) {
+        self.last = None;
+    }
 }
 
 impl Worker {
@@ -59,11 +63,6 @@ impl Worker {
         if situation.expansion.phase == Phase::Controller {
             return None;
         }
-        let outdated = pen
-            .outdated
-            .as_ref()
-            .filter(|(version, _)| *version == claim.resource_version);
-        let outdated = outdated.map(|&(_, pace)| pace);
         let notes: Vec<Note> = next.notes().cloned().collect();
         let repeated = pen
             .last
@@ -74,7 +73,7 @@ impl Worker {
             .memory
             .turns
             .quiet_for(Instant::now())
-            .or(outdated.and_then(Pace::left))
+            .or(self.memory.superseded.wait(claim))
             .or(repeated.and_then(Pace::left))
         {
             return Some(pause);
@@ -85,20 +84,16 @@ impl Worker {
         if !matches!(written, Err(RequestError::Outdated)) {
             pen.last = Some((next.state, notes, Pace::after(repeated, FIRST_REWRITE)));
         }
-        let superseded = Some((
-            claim.resource_version.clone(),
-            Pace::after(outdated, WATCH_LAG),
-        ));
         match written {
             // An unchanged version means that a webhook dropped the change.
             Ok(version) if version == claim.resource_version => Some(FIRST_REWRITE),
             Ok(_) => {
-                pen.outdated = superseded;
+                self.memory.superseded.mark(claim);
                 self.announce(claim, &next, standing.as_ref());
                 None
             }
             Err(RequestError::Outdated) => {
-                pen.outdated = superseded;
+                self.memory.superseded.mark(claim);
                 Some(WATCH_LAG)
             }
             Err(error) => {
@@ -180,31 +175,5 @@ impl Worker {
         let (context, claim) = (Arc::clone(&self.context), claim.clone());
         let emit = async move { context.api.event(&claim, severity, &note).await };
         self.context.workers.spawn(emit.in_current_span());
-    }
-
-    /// Removes a report that would mislead: an ignored claim's, which nobody keeps up, and this
-    /// node's on a shared claim that it no longer uses, to which the other nodes would yield.
-    pub(super) async fn withdraw(&mut self) {
-        let Some((claim, volume)) = self.sources.bound_pair() else {
-            return;
-        };
-        let Ok(standing) = Published::read(&claim.annotations, &claim.uid) else {
-            return;
-        };
-        let misleads = match volume.multi_node {
-            true => standing.report.node == self.context.args.node_name,
-            false => self.sources.ignored,
-        };
-        let expansion = Expansion::of(&claim, &volume, self.context.args.expand_local);
-        self.memory.turns.observe(&claim, expansion, Instant::now());
-        let in_anothers_turn = expansion.phase == Phase::Controller
-            || self.memory.turns.quiet_for(Instant::now()).is_some();
-        if misleads
-            && !in_anothers_turn
-            && !self.context.stopping.is_cancelled()
-            && let Err(error) = self.context.api.report(&claim, None).await
-        {
-            tracing::warn!(error = error.to_string(), "could not withdraw the report");
-        }
     }
 }
