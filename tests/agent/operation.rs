@@ -67,6 +67,9 @@ fn an_idle_agent_writes_nothing_and_holds_nothing_also_after_a_kill() {
     eventually("the growth", || {
         volume.claim.report()["lastGrowth"]["to"] == GIB
     });
+    eventually("the audit log to show it", || {
+        agent_writes(&ns, "persistentvolumeclaims") > 0
+    });
     drop(killed);
     let writes = agent_writes(&ns, "persistentvolumeclaims");
 

@@ -111,11 +111,9 @@ fn with_no_nudge_pods_are_not_written() {
     volume.claim.expand(GIB, Mode::Legacy);
 
     wait_for_growth(&node, &volume);
+    eventually("the report", || volume.claim.report()["inUse"] == GIB);
     std::thread::sleep(A_WHILE);
-    assert_eq!(
-        (agent_writes(&ns, "pods"), &volume.claim.report()["inUse"]),
-        (0, &json!(GIB))
-    );
+    assert_eq!(agent_writes(&ns, "pods"), 0);
 }
 
 #[test]
@@ -307,6 +305,13 @@ fn a_local_volume_pinned_by_a_label_that_is_not_the_nodes_name_says_so() {
     let (node, ns) = (BareNode::new(plane()), plane().namespace());
     let claim = ns.claim(Source::local("/dev/absent"), 320 * MIB).create();
     let volume = node.mount(claim, Image::xfs(320 * MIB), "local-volume", "");
+    let token = plane().agent_token(&node.name);
+    let dry_run = format!("{}?dryRun=All", volume.claim.volume_path());
+    let label = json!({"metadata": {"labels": {"probe": "x"}}});
+    eventually("the chart's policy to apply", || {
+        let reply = plane().request_as(&token, "PATCH", &dry_run, &label);
+        reply.is_err_and(|error| error.message.contains("ValidatingAdmissionPolicy"))
+    });
     let _agent = node.agent(&["--expand-local"]);
 
     volume.image.resize(GIB);

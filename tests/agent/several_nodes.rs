@@ -21,8 +21,12 @@ fn a_raw_volume_is_refreshed_on_both_and_its_report_does_not_flap() {
     let _agents = nodes.each_ref().map(|node| node.agent(&[]));
     claim.wait_for_state("Ok");
 
+    // In a backend's order: a disk that grew before the request would earn a report of its own.
+    let controller = claim.controller(Mode::Recovery);
+    claim.request(GIB);
+    controller.start();
     image.resize(GIB);
-    claim.expand(GIB, Mode::Recovery);
+    controller.finish();
 
     for (node, (_, device)) in nodes.iter().zip(&uses) {
         eventually("the refresh", || node.device_size(device) == GIB);

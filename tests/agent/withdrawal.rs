@@ -1,6 +1,6 @@
 //! A report that nobody would keep up is removed: once, and even if that takes several attempts.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde_json::json;
 use volgrow_lab::{BareNode, GIB, Image, MIB, Mode, Namespace, driverless_csi, eventually};
@@ -19,6 +19,7 @@ fn amid_distractions(act: impl FnOnce() + Send) {
                 &bystander.class_path(),
                 &json!({"metadata": {"annotations": cooldown}}),
             );
+            std::thread::sleep(Duration::from_millis(5));
         }
     });
 }

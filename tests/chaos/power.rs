@@ -149,10 +149,12 @@ fn prepare(guest: &Guest, index: usize) -> (Disk, String) {
         (LAYOUTS[index], guest.new_disk(DISK).volatile().plug());
     let (whole, device) = (disk.path(), device_of(&disk, layout));
     let make = match table {
-        // Made on a smaller disk, so that GPT's backup has to move.
+        // Made on a smaller disk, so that GPT's backup has to move. The loop device lets go of the
+        // disk late, and udev then removes the partition for an instant.
         Some(label) => format!(
             "small=$(losetup --find --show --sizelimit {} {whole})
              echo ,{}KiB | sfdisk -q --no-reread --no-tell-kernel --label {label} $small; losetup -d $small
+             while losetup -j {whole} | grep -q .; do sleep 0.1; done; udevadm settle
              flock {whole} blockdev --rereadpt {whole}; udevadm wait {device}; mkfs.{filesystem} -q {device}",
             FIRST_SIZE + 2 * MIB,
             FIRST_SIZE / 1024

@@ -307,9 +307,9 @@ impl Volume {
             return;
         };
         let (device, dir) = (&self.storage.device, guest.temp_dir());
+        guest.wait_until_unmounted(device);
         let hashes = guest.sh(format!(
-            "while findmnt {device} >/dev/null; do sleep 1; done
-             {} {device} >&2; mount -o ro {device} {dir}; {}; umount {dir}",
+            "{} {device} >&2; mount -o ro {device} {dir}; {}; umount {dir}",
             crate::checker(filesystem),
             self.hashing(&dir)
         ));

@@ -72,6 +72,14 @@ fn a_late_disk_never_leads_to_a_size_that_is_not_there() {
     assert_eq!((pod.size(), volume.calls("NodeExpandVolume")), (GIB, 1));
 }
 
+/// A driver that grows a lower layer, then the filesystem. The agent promises it 5 s. An emulated
+/// guest may take longer and meet the agent's call, so only a failure within them counts.
+fn growing_first(lower_layer: &str) -> Expand {
+    Expand::Script(format!(
+        "{lower_layer}; until grow_tool; do ((SECONDS >= 5 && SECONDS < 60)) || exit 1; sleep 1; done"
+    ))
+}
+
 #[test]
 #[ignore = "needs the lab: scripts/test cluster"]
 fn a_driver_that_extends_a_logical_volume_is_prompted() {
@@ -83,9 +91,7 @@ fn a_driver_that_extends_a_logical_volume_is_prompted() {
         disk.path()
     ));
     let volume = cluster().csi_volume(&device);
-    volume.on_expand(Expand::Script(format!(
-        "lvextend -L ${{BYTES}}B {device}; grow_tool"
-    )));
+    volume.on_expand(growing_first(&format!("lvextend -L ${{BYTES}}B {device}")));
     let claim = ns.claim(&volume, 64 * MIB).create();
     let pod = claim.writer();
 
@@ -108,8 +114,8 @@ fn beneath_luks2_the_agent_rescans_and_the_driver_does_the_rest() {
          echo key | cryptsetup open {path} {name}; mkfs.ext4 -q /dev/mapper/{name}"
     ));
     let volume = cluster().csi_volume(format!("/dev/mapper/{name}"));
-    volume.on_expand(Expand::Script(format!(
-        "echo key | cryptsetup resize {name}; grow_tool"
+    volume.on_expand(growing_first(&format!(
+        "echo key | cryptsetup resize {name}"
     )));
     let claim = ns.claim(&volume, 128 * MIB).create();
     let pod = claim.writer();

@@ -142,9 +142,7 @@ fn a_pod_deleted_during_growth_unmounts_once_the_call_returns() {
     guest.sh(format!("fsfreeze --unfreeze {staging}"));
 
     pod.wait_until_gone();
-    eventually("the volume to be unmounted", || {
-        !guest.run(format!("findmnt {}", disk.path())).success()
-    });
+    guest.wait_until_unmounted(disk.path());
     assert!(!ns.audit().iter().any(expect::is_nudge));
     guest.sh(format!("xfs_repair -n {}", disk.path()));
 }

@@ -29,11 +29,13 @@ fn a_virtio_disk_grows_under_a_writer() {
     guest.sh(format!("resize2fs {device}"));
     assert!(writer.finish().size > 200 * MIB);
 
-    let (device, mounted) = (device.to_owned(), format!(" {dir} "));
+    // Another test's disk may take the name at once, but not the serial number.
+    let serial = format!("{}/serial", device.replace("/dev", "/sys/block"));
+    let (ours, mounted) = (guest.read(&serial).unwrap(), format!(" {dir} "));
     drop(disk);
     assert!(!guest.read("/proc/mounts").unwrap().contains(&mounted));
     eventually("the disk to go", || {
-        !guest.run(format!("test -e {device}")).success()
+        guest.read(&serial).as_ref() != Some(&ours)
     });
 }
 
@@ -56,7 +58,9 @@ fn a_scsi_disk_is_stale_until_rescanned() {
     let guest = Guest::shared();
     let disk = guest.new_disk(GIB).bus(Bus::Scsi).plug();
     let (device, empty) = (disk.path(), disk.hash());
-    guest.sh(format!("echo data | dd of={device} conv=fsync"));
+    guest.sh(format!(
+        "echo data | dd of={device} conv=fsync; udevadm settle"
+    ));
     let written = disk.hash();
     disk.resize(2 * GIB);
     guest.sh(format!(

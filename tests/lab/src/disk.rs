@@ -209,6 +209,10 @@ impl Disk {
     #[must_use]
     pub fn formatted(mut self, filesystem: &str) -> Self {
         self.guest.sh(format!("mkfs.{filesystem} {}", self.path));
+        if self.bus == Bus::Scsi {
+            // udev revalidates a disk that was written to, and would notice a resize that came first.
+            self.guest.sh("udevadm settle");
+        }
         self.filesystem = Some(filesystem.into());
         self
     }

@@ -69,17 +69,16 @@ impl Guest {
     /// An NVMe namespace, served over the guest's loopback and reached by `paths` controllers with
     /// native multipath. It keeps its old size until a controller is rescanned.
     pub fn nvme(&self, bytes: u64, paths: u16) -> NvmeDisk {
-        // Controllers are numbered as they come, and are told apart here by order of arrival.
-        static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-        let _turn = lock(&ONE_AT_A_TIME);
+        // Controllers are numbered as they come, and are told apart here by order of arrival,
+        // so the lock is held throughout.
+        static LAST_PORT: Mutex<u16> = Mutex::new(10_000);
+        let mut last_port = lock(&LAST_PORT);
         let number = next_number();
         let (name, file) = (format!("nvme-{number}"), format!("/var/tmp/nvme-{number}"));
-        let ports: Vec<_> = (0..paths)
-            .map(|path| 10_000 + number * 4 + u64::from(path))
-            .collect();
-        let ports = ports
-            .iter()
-            .map(u64::to_string)
+        let first_port = *last_port + 1;
+        *last_port += paths;
+        let ports = (first_port..=*last_port)
+            .map(|port| port.to_string())
             .collect::<Vec<_>>()
             .join(" ");
         self.sh(format!(

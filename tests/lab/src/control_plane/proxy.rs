@@ -2,7 +2,8 @@
 
 use super::ControlPlane;
 use crate::cluster::API_SERVER;
-use crate::host::built;
+use crate::eventually;
+use crate::host::{built, run};
 use crate::wire::{ApiFault, Passed};
 
 const PORT: u16 = 8081;
@@ -23,6 +24,11 @@ impl ControlPlane {
         let mut proxy = self.command(built("examples/lab-proxy"));
         proxy.args([PORT, UPSTREAM_PORT].map(|port| format!("127.0.0.1:{port}")));
         self.start_daemon("faulty", proxy.arg("fault"));
+        eventually("an answer through the proxy", || {
+            let mut curl = self.command("curl");
+            curl.args(["--fail", "--http2-prior-knowledge"]);
+            run(curl.arg(format!("127.0.0.1:{PORT}/version"))).success()
+        });
         FaultyProxy {
             plane: self.clone(),
             token: token.into(),

@@ -154,6 +154,16 @@ impl Guest {
         self.call(path, PATIENCE, action).or_panic(path);
     }
 
+    /// Waits until the device is free. A filesystem leaves the mount table before it has flushed.
+    #[track_caller]
+    pub fn wait_until_unmounted(&self, device: &str) {
+        let open = format!("perl -MFcntl -e 'sysopen F, shift, O_EXCL or die $!' {device}");
+        eventually("the device to be free", || {
+            let opened = self.run(&open);
+            opened.success().then_some(()).ok_or(opened.stderr)
+        });
+    }
+
     /// Copies a file from the host.
     pub fn upload(&self, from: &Path, to: &str) {
         let name = unique("upload");
