@@ -8,6 +8,7 @@ use k8s_openapi::api::storage::v1::StorageClass;
 use kube::api::{Api, ApiResource};
 use kube::runtime::watcher;
 use tokio::sync::watch as channel;
+use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::client::Lanes;
@@ -40,6 +41,7 @@ pub(super) async fn run(context: Arc<Context>) -> Result<(), Error> {
         views,
         lanes: Lanes::default(),
         users: BTreeMap::new(),
+        relief: BTreeMap::new(),
     };
     tokio::select! {
         result = mounts::follow(args, mount_sender) => result.map_err(Error::MountTable),
@@ -53,6 +55,9 @@ struct Supervisor {
     lanes: Lanes,
     /// Dropping a sender tells its worker to end.
     users: BTreeMap<ClaimKey, channel::Sender<Vec<User>>>,
+    /// For each claim's latest worker, which may outlive its sender to remove its report.
+    /// Cancelled when it has ended, or when a successor takes over.
+    relief: BTreeMap<ClaimKey, CancellationToken>,
 }
 
 impl Supervisor {
@@ -89,6 +94,7 @@ impl Supervisor {
     fn assign(&mut self, pods: &Objects<Holdings>) -> Result<(), Error> {
         let in_use = pod::users_by_claim(pods.values());
         self.users.retain(|claim, _| in_use.contains_key(claim));
+        self.relief.retain(|_, relief| !relief.is_cancelled());
         for (claim, users) in in_use {
             match self.users.get(&claim) {
                 Some(known) if *known.borrow() == users => {}
@@ -103,12 +109,17 @@ impl Supervisor {
         let (sender, users) = channel::channel(users);
         let client = self.context.clients.for_claim(&mut self.lanes)?;
         let span = tracing::info_span!("claim", namespace = claim.0, pvc = claim.1);
+        let relief = self.context.stopping.child_token();
+        if let Some(predecessor) = self.relief.insert(claim.clone(), relief.clone()) {
+            predecessor.cancel();
+        }
         let worker = worker::run(
             Arc::clone(&self.context),
             claim.clone(),
             client,
             users,
             self.views.clone(),
+            relief,
         );
         self.context.workers.spawn(worker.instrument(span));
         self.users.insert(claim, sender);

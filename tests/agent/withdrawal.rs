@@ -3,7 +3,9 @@
 use std::time::{Duration, Instant};
 
 use serde_json::json;
-use volgrow_lab::{BareNode, GIB, Image, MIB, Mode, Namespace, driverless_csi, eventually};
+use volgrow_lab::{
+    BareNode, Claim, ControlPlane, GIB, Image, MIB, Mode, Namespace, driverless_csi, eventually,
+};
 
 use crate::{A_WHILE, agent_writes, allow, forbid, plane};
 
@@ -27,6 +29,18 @@ fn amid_distractions(act: impl FnOnce() + Send) {
 fn refused_writes(ns: &Namespace) -> usize {
     let refused = |write: &&volgrow_lab::Write| write.by_agent() && write.code == 422;
     ns.audit().iter().filter(refused).count()
+}
+
+fn raw_claim(ns: &Namespace, access_mode: &str) -> Claim {
+    let claim = ns.claim(driverless_csi(), 64 * MIB).block();
+    claim.access_mode(access_mode).create()
+}
+
+/// Hands the claim to its controller, so that a withdrawal has to wait.
+fn begin_the_controllers_turn(claim: &Claim) {
+    claim.request(GIB);
+    claim.controller(Mode::Recovery).start();
+    std::thread::sleep(A_WHILE);
 }
 
 #[test]
@@ -55,6 +69,7 @@ fn other_news_before_the_watch_shows_a_withdrawal_does_not_repeat_it() {
     let volume = node.volume(&ns, 320 * MIB);
     let claim = &volume.claim;
     let _agent = node.agent(&[]);
+    claim.wait_for_state("Ok");
 
     amid_distractions(|| {
         for _ in 0..ROUNDS {
@@ -97,8 +112,7 @@ fn a_refused_withdrawal_is_tried_again_and_not_hammered() {
 fn a_node_that_has_left_a_shared_claim_withdraws_after_a_refusal_too() {
     let (node, ns) = (BareNode::new(plane()), plane().namespace());
     let image = Image::blank(64 * MIB);
-    let claim = ns.claim(driverless_csi(), 64 * MIB).block();
-    let claim = claim.access_mode("ReadWriteMany").create();
+    let claim = raw_claim(&ns, "ReadWriteMany");
     let (pod, _device) = node.map(&claim, &image);
     let agent = node.agent(&[]);
     claim.wait_for_state("Ok");
@@ -127,4 +141,88 @@ fn an_agent_told_to_ignore_everything_withdraws_nothing_even_when_the_pod_goes()
 
     std::thread::sleep(A_WHILE);
     assert_eq!(agent_writes(&ns, "persistentvolumeclaims"), 1);
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test agent"]
+fn a_waiting_withdrawal_is_dropped_when_a_pod_returns_to_the_node() {
+    let (node, ns) = (BareNode::new(plane()), plane().namespace());
+    let (claim, image) = (raw_claim(&ns, "ReadWriteMany"), Image::blank(64 * MIB));
+    let (first, _device) = node.map(&claim, &image);
+    let agent = node.agent(&[]);
+    claim.wait_for_state("Ok");
+    begin_the_controllers_turn(&claim);
+    first.delete();
+    eventually("the agent to let go", || {
+        !agent.http("/metrics").1.contains(claim.name())
+    });
+
+    let _second = node.map(&claim, &image);
+    std::thread::sleep(A_WHILE);
+
+    image.resize(GIB);
+    claim.controller(Mode::Recovery).finish();
+    eventually("the new report", || claim.report()["inUse"] == GIB);
+    std::thread::sleep(A_WHILE);
+    let accepted = |write: &&volgrow_lab::Write| {
+        write.by_agent() && write.resource == "persistentvolumeclaims" && write.code == 200
+    };
+    assert_eq!(ns.audit().iter().filter(accepted).count(), 2);
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test agent"]
+fn a_waiting_withdrawal_spares_the_report_of_the_node_that_the_pod_moved_to() {
+    let ([old, new], ns) = (
+        [(); 2].map(|()| BareNode::new(plane())),
+        plane().namespace(),
+    );
+    let (claim, image) = (raw_claim(&ns, "ReadWriteOnce"), Image::blank(64 * MIB));
+    let (first, _device) = old.map(&claim, &image);
+    let agent = old.agent(&[]);
+    claim.wait_for_state("Ok");
+    begin_the_controllers_turn(&claim);
+    let ignore = json!({"metadata": {"annotations": {"volgrow.io/policy": "ignore"}}});
+    plane().patch(&format!("/api/v1/nodes/{}", old.name), &ignore);
+    eventually("the agent to ignore it", || {
+        !agent.http("/metrics").1.contains(claim.name())
+    });
+    first.delete();
+    let _second = new.map(&claim, &image);
+    let _other_agent = new.agent(&[]);
+    std::thread::sleep(A_WHILE);
+
+    // Stopped, the old agent cannot remove its own report before the new one replaces it.
+    agent.signal("STOP");
+    image.resize(GIB);
+    claim.controller(Mode::Recovery).finish();
+    eventually("the new report", || claim.report()["node"] == new.name);
+    agent.signal("CONT");
+
+    std::thread::sleep(2 * A_WHILE);
+    assert_eq!(claim.report()["node"], new.name);
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test agent"]
+fn a_waiting_withdrawal_outlasts_an_api_server_restart() {
+    let plane: &ControlPlane = Box::leak(Box::new(ControlPlane::start()));
+    plane.install_chart(&["--set=nodeSelector.absent=node"]);
+    let (node, ns) = (BareNode::new(plane), plane.namespace());
+    let (claim, image) = (raw_claim(&ns, "ReadWriteMany"), Image::blank(64 * MIB));
+    let (pod, _device) = node.map(&claim, &image);
+    let agent = node.agent(&[]);
+    claim.wait_for_state("Ok");
+    begin_the_controllers_turn(&claim);
+    pod.delete();
+    eventually("the agent to let go", || {
+        !agent.http("/metrics").1.contains(claim.name())
+    });
+
+    plane.stop_api_server();
+    std::thread::sleep(A_WHILE);
+    plane.start_api_server();
+    claim.controller(Mode::Recovery).finish();
+
+    eventually("the report to go", || claim.report().is_null());
 }

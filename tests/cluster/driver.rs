@@ -72,11 +72,13 @@ fn a_late_disk_never_leads_to_a_size_that_is_not_there() {
     assert_eq!((pod.size(), volume.calls("NodeExpandVolume")), (GIB, 1));
 }
 
-/// A driver that grows a lower layer, then the filesystem. The agent promises it 5 s. An emulated
-/// guest may take longer and meet the agent's call, so only a failure within them counts.
+/// A driver that grows a lower layer, then the filesystem. The agent promises it 5 s from the
+/// layer's growth, a moment before its command returns. An emulated guest may take longer and meet
+/// the agent's call, so only a failure within the promised time counts.
 fn growing_first(lower_layer: &str) -> Expand {
     Expand::Script(format!(
-        "{lower_layer}; until grow_tool; do ((SECONDS >= 5 && SECONDS < 60)) || exit 1; sleep 1; done"
+        "{lower_layer}; SECONDS=0
+         until grow_tool; do ((SECONDS >= 4 && SECONDS < 60)) || exit 1; sleep 1; done"
     ))
 }
 

@@ -109,10 +109,23 @@ impl Sources {
         Some((claim, volume))
     }
 
+    /// Whether a missing pair may only be out of sight.
+    pub(super) fn is_blind(&self) -> bool {
+        let volume = self.volume.as_ref();
+        self.claim.view.borrow().is_none()
+            || volume.is_some_and(|(_, volume)| volume.view.borrow().is_none())
+    }
+
+    pub(super) fn is_in_use(&self) -> bool {
+        self.users.has_changed().is_ok()
+    }
+
     /// `None` when there is nothing to look after, or something is not known for sure.
     pub(super) fn snapshot(&mut self) -> Option<Inputs> {
         self.ignored = false;
-        self.users.has_changed().ok()?;
+        if !self.is_in_use() {
+            return None;
+        }
         let (claim, volume) = self.bound_pair()?;
         let args = &self.context.args;
 

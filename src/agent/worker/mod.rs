@@ -13,6 +13,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio::sync::{Notify, watch};
+use tokio_util::sync::CancellationToken;
 
 pub(super) use inputs::NodeViews;
 
@@ -41,6 +42,7 @@ pub(super) async fn run(
     client: Arc<kube::Client>,
     users: watch::Receiver<Vec<User>>,
     views: NodeViews,
+    relief: CancellationToken,
 ) {
     let sources = Sources::new(Arc::clone(&context), &claim, client, users, views);
     let mut worker = Worker {
@@ -50,7 +52,8 @@ pub(super) async fn run(
         filling: Arc::default(),
     };
     worker.follow().await;
-    worker.leave().await;
+    relief.run_until_cancelled(worker.leave()).await;
+    relief.cancel();
 }
 
 struct Worker {

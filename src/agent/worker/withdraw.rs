@@ -18,14 +18,15 @@ impl Worker {
         self.memory.entry = None;
         let began = Instant::now();
         while self.withdraw().await.is_some() && began.elapsed() < LEAVING_PATIENCE {
-            let pause = tokio::time::sleep(RETRY);
-            self.context.stopping.run_until_cancelled(pause).await;
+            tokio::time::sleep(RETRY).await;
         }
     }
 
     /// Returns when to try again, if a report may still have to go.
     pub(super) async fn withdraw(&mut self) -> Option<Duration> {
-        let (claim, volume) = self.sources.bound_pair()?;
+        let Some((claim, volume)) = self.sources.bound_pair() else {
+            return self.sources.is_blind().then_some(RETRY);
+        };
         let may_write =
             self.context.args.policy != Policy::Ignore && !self.context.stopping.is_cancelled();
         if !may_write || !(volume.multi_node || self.sources.ignored) {
@@ -37,7 +38,8 @@ impl Worker {
             return Some(pause);
         }
         let standing = Published::read(&claim.annotations, &claim.uid).ok()?;
-        if volume.multi_node && standing.report.node != self.context.args.node_name {
+        let may_serve_another_node = volume.multi_node || !self.sources.is_in_use();
+        if may_serve_another_node && standing.report.node != self.context.args.node_name {
             return None;
         }
 
