@@ -22,7 +22,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use serde_json::json;
-use volgrow_lab::{Claim, ControlPlane, Namespace, eventually};
+use volgrow_lab::{AgentProcess, Claim, ControlPlane, Namespace, Write, eventually};
 
 /// Many times what the agent needs to react.
 const A_WHILE: Duration = Duration::from_secs(2);
@@ -41,12 +41,33 @@ fn plane() -> &'static ControlPlane {
     plane
 }
 
+/// For a test that would disturb the others.
+fn own_plane(chart_arguments: &[&str]) -> &'static ControlPlane {
+    let plane = Box::leak(Box::new(ControlPlane::start()));
+    plane.install_chart(chart_arguments);
+    plane
+}
+
 /// How many writes to a resource the agents have sent, accepted or not.
 fn agent_writes(ns: &Namespace, resource: &str) -> usize {
     ns.audit()
         .iter()
         .filter(|write| write.by_agent() && write.resource == resource)
         .count()
+}
+
+fn accepted_claim_writes(ns: &Namespace) -> usize {
+    let accepted = |write: &&Write| {
+        write.by_agent() && write.resource == "persistentvolumeclaims" && write.code == 200
+    };
+    ns.audit().iter().filter(accepted).count()
+}
+
+#[track_caller]
+fn wait_until_let_go(agent: &AgentProcess, claim: &Claim) {
+    eventually("the agent to let go", || {
+        !agent.http("/metrics").1.contains(claim.name())
+    });
 }
 
 #[track_caller]

@@ -1,9 +1,9 @@
 //! The agent as a service: logs, health, signals, outages and load.
 
 use serde_json::json;
-use volgrow_lab::{BareNode, ControlPlane, GIB, MIB, Mode, eventually};
+use volgrow_lab::{BareNode, GIB, MIB, Mode, eventually};
 
-use crate::{A_WHILE, agent_writes, plane};
+use crate::{A_WHILE, agent_writes, own_plane, plane};
 
 #[test]
 #[ignore = "needs the lab: scripts/test agent"]
@@ -120,8 +120,7 @@ fn a_frozen_filesystem_delays_no_other() {
 #[test]
 #[ignore = "needs the lab: scripts/test agent"]
 fn the_agent_outlasts_an_api_server_restart() {
-    let plane: &ControlPlane = Box::leak(Box::new(ControlPlane::start()));
-    plane.install_chart(&[]);
+    let plane = own_plane(&[]);
     let (node, ns) = (BareNode::new(plane), plane.namespace());
     let volume = node.volume(&ns, 320 * MIB);
     let agent = node.agent(&[]);
@@ -141,8 +140,7 @@ fn the_agent_outlasts_an_api_server_restart() {
 #[test]
 #[ignore = "needs the lab: scripts/test agent"]
 fn agents_in_a_larger_cluster_start_further_apart() {
-    let plane: &ControlPlane = Box::leak(Box::new(ControlPlane::start()));
-    plane.install_chart(&["--set=nodeSelector.absent=node"]);
+    let plane = own_plane(&["--set=nodeSelector.absent=node"]);
     let node = BareNode::new(plane);
     let wait = || {
         let agent = node.unready_agent(&[]);

@@ -5,7 +5,7 @@ use volgrow_lab::{
     BareNode, BareVolume, GIB, Image, MIB, Mode, Source, driverless_csi, eventually,
 };
 
-use crate::{A_WHILE, agent_writes, forbid, plane, wait_for_reason};
+use crate::{A_WHILE, agent_writes, forbid, plane, wait_for_reason, wait_until_let_go};
 
 const NUDGE: &str = "volgrow.io/nudge";
 
@@ -260,9 +260,7 @@ fn nothing_starts_for_a_terminating_pod() {
     let agent = node.agent(&[]);
     volume.claim.wait_for_state("Ok");
     volume.pod.delete();
-    eventually("the agent to let go", || {
-        !agent.http("/metrics").1.contains(volume.claim.name())
-    });
+    wait_until_let_go(&agent, &volume.claim);
 
     volume.image.resize(GIB);
     volume.claim.expand(GIB, Mode::Recovery);

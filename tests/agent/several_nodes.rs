@@ -2,7 +2,7 @@
 
 use volgrow_lab::{BareNode, GIB, Image, MIB, Mode, driverless_csi, eventually};
 
-use crate::{A_WHILE, agent_writes, plane, wait_for_reason};
+use crate::{A_WHILE, accepted_claim_writes, agent_writes, plane, wait_for_reason};
 
 #[test]
 #[ignore = "needs the lab: scripts/test agent"]
@@ -38,10 +38,7 @@ fn a_raw_volume_is_refreshed_on_both_and_its_report_does_not_flap() {
         &serde_json::json!({"status": finished}),
     );
     std::thread::sleep(A_WHILE);
-    let accepted = |write: &&volgrow_lab::Write| {
-        write.by_agent() && write.resource == "persistentvolumeclaims" && write.code == 200
-    };
-    assert_eq!(ns.audit().iter().filter(accepted).count(), 2);
+    assert_eq!(accepted_claim_writes(&ns), 2);
 
     let author = nodes
         .iter()

@@ -3,11 +3,12 @@
 use std::time::{Duration, Instant};
 
 use serde_json::json;
-use volgrow_lab::{
-    BareNode, Claim, ControlPlane, GIB, Image, MIB, Mode, Namespace, driverless_csi, eventually,
-};
+use volgrow_lab::{BareNode, Claim, GIB, Image, MIB, Mode, Namespace, driverless_csi, eventually};
 
-use crate::{A_WHILE, agent_writes, allow, forbid, plane};
+use crate::{
+    A_WHILE, accepted_claim_writes, agent_writes, allow, forbid, own_plane, plane,
+    wait_until_let_go,
+};
 
 /// Runs `act` while an unrelated class keeps changing, which wakes every worker.
 fn amid_distractions(act: impl FnOnce() + Send) {
@@ -153,9 +154,7 @@ fn a_waiting_withdrawal_is_dropped_when_a_pod_returns_to_the_node() {
     claim.wait_for_state("Ok");
     begin_the_controllers_turn(&claim);
     first.delete();
-    eventually("the agent to let go", || {
-        !agent.http("/metrics").1.contains(claim.name())
-    });
+    wait_until_let_go(&agent, &claim);
 
     let _second = node.map(&claim, &image);
     std::thread::sleep(A_WHILE);
@@ -164,10 +163,7 @@ fn a_waiting_withdrawal_is_dropped_when_a_pod_returns_to_the_node() {
     claim.controller(Mode::Recovery).finish();
     eventually("the new report", || claim.report()["inUse"] == GIB);
     std::thread::sleep(A_WHILE);
-    let accepted = |write: &&volgrow_lab::Write| {
-        write.by_agent() && write.resource == "persistentvolumeclaims" && write.code == 200
-    };
-    assert_eq!(ns.audit().iter().filter(accepted).count(), 2);
+    assert_eq!(accepted_claim_writes(&ns), 2);
 }
 
 #[test]
@@ -184,9 +180,7 @@ fn a_waiting_withdrawal_spares_the_report_of_the_node_that_the_pod_moved_to() {
     begin_the_controllers_turn(&claim);
     let ignore = json!({"metadata": {"annotations": {"volgrow.io/policy": "ignore"}}});
     plane().patch(&format!("/api/v1/nodes/{}", old.name), &ignore);
-    eventually("the agent to ignore it", || {
-        !agent.http("/metrics").1.contains(claim.name())
-    });
+    wait_until_let_go(&agent, &claim);
     first.delete();
     let _second = new.map(&claim, &image);
     let _other_agent = new.agent(&[]);
@@ -206,8 +200,7 @@ fn a_waiting_withdrawal_spares_the_report_of_the_node_that_the_pod_moved_to() {
 #[test]
 #[ignore = "needs the lab: scripts/test agent"]
 fn a_waiting_withdrawal_outlasts_an_api_server_restart() {
-    let plane: &ControlPlane = Box::leak(Box::new(ControlPlane::start()));
-    plane.install_chart(&["--set=nodeSelector.absent=node"]);
+    let plane = own_plane(&["--set=nodeSelector.absent=node"]);
     let (node, ns) = (BareNode::new(plane), plane.namespace());
     let (claim, image) = (raw_claim(&ns, "ReadWriteMany"), Image::blank(64 * MIB));
     let (pod, _device) = node.map(&claim, &image);
@@ -215,9 +208,7 @@ fn a_waiting_withdrawal_outlasts_an_api_server_restart() {
     claim.wait_for_state("Ok");
     begin_the_controllers_turn(&claim);
     pod.delete();
-    eventually("the agent to let go", || {
-        !agent.http("/metrics").1.contains(claim.name())
-    });
+    wait_until_let_go(&agent, &claim);
 
     plane.stop_api_server();
     std::thread::sleep(A_WHILE);
