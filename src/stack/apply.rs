@@ -5,10 +5,10 @@ use std::sync::{Mutex, PoisonError};
 
 use super::assess::{assess, step, unknown};
 use super::error::SEE_KERNEL_LOG;
-use super::node::Stack;
+use super::node::{Node, Stack};
 use super::plan::{Plan, Planned};
 use super::{Error, Options, Volume, check};
-use crate::model::{Bytes, DeviceNumber, Growth, Reason, Step};
+use crate::model::{DeviceNumber, Finding, Growth, Reason, Step};
 
 /// Ends the work on a disk that keeps growing. No real stack has this many layers.
 const MOST_STEPS: usize = 256;
@@ -50,11 +50,9 @@ pub fn grow(volume: &Volume, options: &Options) -> Growth {
 
         // An error can come after the new size is live, and success without it.
         stack = volume.discover(options);
-        let measured = stack
-            .as_ref()
-            .ok()
-            .and_then(|stack| size_of(stack, &planned));
-        failure = called.and_then(|()| confirm(&planned, measured)).err();
+        let node = stack.as_ref().ok().and_then(|it| find(it, &planned));
+        failure = called.and_then(|()| confirm(volume, &planned, node)).err();
+        let measured = node.map(|node| node.size);
         let (from, to) = (from.0, measured.map(|size| size.0));
         match &failure {
             None => tracing::info!(%kind, name, from, to, "grew"),
@@ -88,18 +86,24 @@ fn call(layer: &Planned) -> Result<(), Error> {
         .map_err(|cause| Error::changing(format_args!("grow the {kind} layer to {to}"), &cause))
 }
 
-fn size_of(stack: &Stack, step: &Step) -> Option<Bytes> {
+fn find<'a>(stack: &'a Stack, step: &Step) -> Option<&'a Node> {
     let plan = Plan::new(stack, None);
     let mut nodes = plan.layers().map(|layer| layer.node);
-    let node = nodes.find(|node| node.kind == step.kind && node.name == step.name);
-    node.map(|node| node.size)
+    nodes.find(|node| node.kind == step.kind && node.name == step.name)
 }
 
-fn confirm(Step { kind, to, .. }: &Step, measured: Option<Bytes>) -> Result<(), Error> {
+/// A step counts once the layer measures the planned size and, if a filesystem, is still healthy.
+fn confirm(volume: &Volume, step: &Step, measured: Option<&Node>) -> Result<(), Error> {
+    let Step { kind, to, .. } = step;
+    let is_error = |blocker: &Finding| blocker.reason == Reason::FilesystemErrors;
     let outcome = match measured {
-        Some(size) if size >= *to => return Ok(()),
-        Some(size) => format!("it measures {size}"),
         None => "it can no longer be measured".to_owned(),
+        Some(node) if kind.is_filesystem() && volume.is_read_only()? => {
+            format!("it turned read-only, and measures {}", node.size)
+        }
+        Some(node) if node.size < *to => format!("it measures {}", node.size),
+        Some(node) if node.blockers.iter().any(is_error) => "it recorded errors".to_owned(),
+        Some(_) => return Ok(()),
     };
     let message = format!("The {kind} layer was told to grow to {to}, but {outcome}.");
     Err(Error::new(

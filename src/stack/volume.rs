@@ -4,6 +4,8 @@ use std::io::ErrorKind;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::Path;
 
+use nix::sys::statvfs::FsFlags;
+
 use super::error::Measuring;
 use super::node::{Stack, shell_word, shown};
 use super::{Error, Mount, MountTable, Options, block, fs};
@@ -86,6 +88,15 @@ impl Volume {
         }
     }
 
+    /// Whether the kernel refuses writes to the mounted filesystem at this moment.
+    pub(super) fn is_read_only(&self) -> Result<bool, Error> {
+        let Self::Filesystem(mount) = self else {
+            return Ok(false);
+        };
+        let figures = (open(mount)?.statistics()).or_fail_to("measure", "the filesystem")?;
+        Ok(figures.flags().contains(FsFlags::ST_RDONLY))
+    }
+
     /// Measures every layer, from the top down, and changes nothing.
     pub(super) fn discover(&self, options: &Options) -> Result<Stack, Error> {
         match self {
@@ -122,7 +133,17 @@ pub(super) fn open(mount: &Mount) -> Result<Handle, Error> {
     handle.ok_or_else(mount_changed)
 }
 
-pub(super) fn mount_changed() -> Error {
+/// The mount as the table has it now. A filesystem that an error turns read-only raises no mount
+/// event, so the caller's copy can be out of date for good.
+pub(super) fn current(mount: &Mount) -> Result<Mount, Error> {
+    let is_same =
+        |now: &&Mount| (now.id, now.device, &now.source) == (mount.id, mount.device, &mount.source);
+    let table = MountTable::read()?;
+    let found = table.iter().find(is_same);
+    found.cloned().ok_or_else(mount_changed)
+}
+
+fn mount_changed() -> Error {
     let message = "The volume was unmounted, or another mount now covers it. Check its mounts.";
     Error::new(Reason::MountChanged, message)
 }

@@ -25,9 +25,15 @@ pub(crate) struct DirectDisk {
 
 impl DirectDisk {
     pub(crate) fn open(disk: &Device, access: OFlag) -> io::Result<Self> {
+        // A partition has no queue of its own.
+        let attribute = if disk.has("partition") {
+            "../queue/logical_block_size"
+        } else {
+            "queue/logical_block_size"
+        };
         Ok(Self {
             file: disk.open_with(access | OFlag::O_DIRECT)?,
-            sector_size: disk.read("queue/logical_block_size")?,
+            sector_size: disk.read(attribute)?,
         })
     }
 

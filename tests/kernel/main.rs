@@ -21,6 +21,7 @@ macro_rules! kernel_tests {
 mod btrfs;
 mod crypt;
 mod disks;
+mod durability;
 mod exactness;
 mod ext4;
 mod lab;

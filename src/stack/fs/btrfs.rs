@@ -6,15 +6,18 @@ use std::num::NonZeroU64;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use linux_raw_sys::btrfs::btrfs_ioctl_fs_info_args;
+use nix::fcntl::OFlag;
+
 use super::{Filesystem, Member};
 use crate::model::{Bytes, Finding, LayerKind, Reason, printable};
 use crate::stack::error::Measuring;
 use crate::stack::node::{Driver, Node, round_down, shown};
-use crate::stack::{Error, Mount, MountTable, Options, volume};
+use crate::stack::{Error, Mount, Options, volume};
 use crate::sys::fields::{array, le64};
 use crate::sys::host::Capability;
 use crate::sys::signature::Signature;
-use crate::sys::{self, Device, malformed};
+use crate::sys::{self, Device, DirectDisk, Sectors, malformed};
 
 pub(super) const BTRFS: Filesystem = Filesystem {
     name: "btrfs",
@@ -53,20 +56,44 @@ impl Driver for BtrfsMember {
 }
 
 fn discover(file: File, mount: &Mount, _: &Options) -> Result<Vec<Member>, Error> {
+    let info = sys::fs::btrfs_info(&file).or_fail_to("measure", "the Btrfs filesystem")?;
+    // In this order, a commit that fails meanwhile shows as a running resize or as read-only.
+    let members = members(&file, &info, mount);
+    let operation = exclusive_operation(&directory(info.fsid));
     // A Btrfs descriptor does not tell its mount's device, and mount ids are reused at once.
     // While the file is open its id is not, so the table can tell.
-    let is_same =
-        |now: &Mount| (now.id, now.device, &now.source) == (mount.id, mount.device, &mount.source);
-    if !MountTable::read()?.iter().any(is_same) {
-        return Err(volume::mount_changed());
+    let read_only = volume::current(mount)?.superblock_read_only;
+
+    let mut members = members.or_fail_to("measure", "the Btrfs filesystem")?;
+    for (node, device) in &mut members {
+        node.blockers.extend(operation.as_deref().map(busy));
+        if read_only || operation.as_deref() == Some("resize") {
+            limit_to_committed(node, device, read_only)?;
+        }
     }
-    members(&file, mount).or_fail_to("measure", "the Btrfs filesystem")
+    Ok(members)
 }
 
-fn members(file: &File, mount: &Mount) -> io::Result<Vec<Member>> {
-    let info = sys::fs::btrfs_info(file)?;
+/// The kernel shows a new size before it is committed, and still does after the commit has
+/// failed, which turns the filesystem read-only. The next mount gets the size on the disk.
+fn limit_to_committed(node: &mut Node, device: &Device, read_only: bool) -> Result<(), Error> {
+    let name = &device.name;
+    let label = Label::read_direct(device).or_fail_to("read the superblock of", name)?;
+    if read_only && label.size < node.size {
+        let message = format!(
+            "The filesystem on {name} turned read-only before its growth to {} was written, so it \
+             still has {}. Look for errors in the kernel log, fix the storage, then unmount it \
+             and mount it again.",
+            node.size, label.size
+        );
+        node.block(Reason::ReadOnlyFilesystem, message);
+    }
+    node.size = node.size.min(label.size);
+    Ok(())
+}
+
+fn members(file: &File, info: &btrfs_ioctl_fs_info_args, mount: &Mount) -> io::Result<Vec<Member>> {
     let sector_size = NonZeroU64::new(info.sectorsize.into()).ok_or_else(|| malformed("sector"))?;
-    let busy = exclusive_operation(&directory(info.fsid));
     let devices = devices(file)?;
     let alone = devices.len() == 1 && info.num_devices == 1;
 
@@ -90,8 +117,7 @@ fn members(file: &File, mount: &Mount) -> io::Result<Vec<Member>> {
             id,
             sector_size,
         };
-        let mut node = Node::new(BTRFS.kind, &name, size, driver);
-        node.blockers.extend(busy.clone());
+        let node = Node::new(BTRFS.kind, &name, size, driver);
         members.push((node.needing(Capability::Admin), device));
     }
     if members.is_empty() {
@@ -113,18 +139,21 @@ fn directory(fsid: [u8; 16]) -> PathBuf {
 }
 
 /// Kernels before 5.10 do not tell; there the growing call reports it.
-fn exclusive_operation(directory: &Path) -> Option<Finding> {
+fn exclusive_operation(directory: &Path) -> Option<String> {
     let operation = std::fs::read_to_string(directory.join("exclusive_operation")).ok()?;
-    match operation.trim() {
-        "none" => None,
-        "balance" | "balance paused" => Some(Finding::new(
+    Some(printable(operation.trim())).filter(|operation| operation != "none")
+}
+
+fn busy(operation: &str) -> Finding {
+    match operation {
+        "balance" | "balance paused" => Finding::new(
             Reason::BalanceRunning,
             "A Btrfs balance is running or paused. Let it finish, or run `btrfs balance cancel`.",
-        )),
-        other => Some(Finding::new(
+        ),
+        other => Finding::new(
             Reason::ResizeBusy,
-            format!("Btrfs is busy ({}); try again later.", printable(other)),
-        )),
+            format!("Btrfs is busy ({other}); try again later."),
+        ),
     }
 }
 
@@ -152,14 +181,28 @@ fn vet_unmounted(device: &Device, signature: &Signature) -> Result<(), Error> {
 /// What a member's superblock says about it.
 struct Label {
     id: u64,
+    /// How much of the device the filesystem spans.
+    size: Bytes,
     members: u64,
     is_seed: bool,
 }
 
 impl Label {
+    const OFFSET: u64 = 64 << 10;
+
     fn read(device: &Device) -> io::Result<Self> {
         let mut superblock = [0; 256];
-        device.open()?.read_exact_at(&mut superblock, 64 << 10)?;
+        device
+            .open()?
+            .read_exact_at(&mut superblock, Self::OFFSET)?;
+        Self::parse(&superblock).ok_or_else(|| malformed("Btrfs superblock"))
+    }
+
+    /// Bypasses the page cache, which also holds a superblock whose write failed.
+    fn read_direct(device: &Device) -> io::Result<Self> {
+        let disk = DirectDisk::open(device, OFlag::O_RDONLY)?;
+        let sector = Self::OFFSET.checked_div(disk.sector_size());
+        let superblock = disk.read(sector.ok_or_else(|| malformed("sector size"))?, 1)?;
         Self::parse(&superblock).ok_or_else(|| malformed("Btrfs superblock"))
     }
 
@@ -167,6 +210,7 @@ impl Label {
         const SEEDING: u64 = 1 << 32;
         (array(superblock, 0x40)? == *b"_BHRfS_M").then_some(Self {
             id: le64(superblock, 0xc9)?,
+            size: Bytes(le64(superblock, 0xd1)?),
             members: le64(superblock, 0x88)?,
             is_seed: le64(superblock, 0x38)? & SEEDING != 0,
         })

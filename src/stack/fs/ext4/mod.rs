@@ -14,7 +14,7 @@ use super::{Filesystem, Member, device_of, kind_of};
 use crate::model::{Bytes, Finding, LayerKind, Reason};
 use crate::stack::error::Measuring;
 use crate::stack::node::{Driver, Node, round_down, shown};
-use crate::stack::{Error, Mount, Options};
+use crate::stack::{Error, Mount, Options, volume};
 use crate::sys::host::Capability;
 use crate::sys::signature::Signature;
 use crate::sys::{self, Device, malformed};
@@ -58,6 +58,8 @@ impl Driver for Ext4 {
         match sys::fs::ext4_resize(&self.file, to.0 / self.superblock.block_size) {
             // Someone else has grown it further.
             Err(error) if error.kind() == io::ErrorKind::InvalidInput && self.exceeds(to) => Ok(()),
+            // The call flushes the journal. Without one, the new metadata is only in the cache.
+            Ok(()) if !self.superblock.has_journal() => self.device.open()?.sync_all(),
             outcome => outcome,
         }
     }
@@ -66,6 +68,7 @@ impl Driver for Ext4 {
 fn discover(file: File, mount: &Mount, options: &Options) -> Result<Vec<Member>, Error> {
     let device = device_of(mount)?;
     let superblock = read_superblock(&device)?;
+    refuse_if_aborted(&superblock, mount, &device.name)?;
     let driver = Ext4 {
         file,
         device: device.clone(),
@@ -89,6 +92,21 @@ fn discover(file: File, mount: &Mount, options: &Options) -> Result<Vec<Member>,
             .extend(kernel_hazard(&superblock, sys::host::kernel_version));
     }
     Ok(vec![(node.needing(Capability::Resource), device)])
+}
+
+/// After an error has turned it read-only, the superblock can show a growth that was never
+/// committed. So can the copy on the disk, since the kernel writes it out to record the error.
+fn refuse_if_aborted(superblock: &Superblock, mount: &Mount, device: &str) -> Result<(), Error> {
+    let suspect = superblock.has_errors() && !superblock.is_journal_flushed();
+    if !suspect || !volume::current(mount)?.superblock_read_only {
+        return Ok(());
+    }
+    let message = format!(
+        "The filesystem on {device} turned read-only after an error, so its size cannot be \
+         trusted, and a restarted pod may be unable to mount it. Take a snapshot, stop its users \
+         and run e2fsck."
+    );
+    Err(Error::new(Reason::FilesystemErrors, message))
 }
 
 /// The mounted superblock lives in the device's page cache, so a plain read sees the present one.

@@ -15,6 +15,7 @@ use crate::sys::fields::{le16, le32};
 const CLEANLY_UNMOUNTED: u64 = 1;
 const ERRORS: u64 = 2;
 // s_feature_compat
+const HAS_JOURNAL: u64 = 0x4;
 const RESIZE_INODE: u64 = 0x10;
 const SPARSE_SUPER2: u64 = 0x200;
 // s_feature_incompat
@@ -106,6 +107,15 @@ impl Superblock {
 
     pub(super) fn is_clean(&self) -> bool {
         self.state == CLEANLY_UNMOUNTED && self.incompat & NEEDS_RECOVERY == 0
+    }
+
+    pub(super) fn has_journal(&self) -> bool {
+        self.compat & HAS_JOURNAL != 0
+    }
+
+    /// Whether all changes are known to be on the disk, as after an orderly remount to read-only.
+    pub(super) fn is_journal_flushed(&self) -> bool {
+        self.has_journal() && self.incompat & NEEDS_RECOVERY == 0
     }
 
     pub(super) fn has_sparse_super2(&self) -> bool {
