@@ -1,4 +1,7 @@
 //! Asks SCSI and NVMe devices for their size, which leaves the kernel's view of them alone.
+//!
+//! A command that times out starts the kernel's error recovery, which can reset a controller and
+//! all its disks. So no timeout here is shorter than the kernel's own.
 
 use std::ffi::{c_int, c_void};
 use std::fs::File;
@@ -6,11 +9,16 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::ptr::null_mut;
 
+use nix::fcntl::OFlag;
+
 use super::fields::{array, le64};
-use super::malformed;
+use super::{Device, malformed};
 use crate::model::Bytes;
 
-const TIMEOUT_MS: u32 = 10_000;
+/// What the kernel gives an SG_IO request that names no timeout.
+const DEFAULT_SCSI_TIMEOUT_SECONDS: u32 = 60;
+/// Leaves it to `nvme_core.admin_timeout`.
+const DEFAULT_NVME_TIMEOUT: u32 = 0;
 
 /// `struct sg_io_hdr`.
 #[repr(C)]
@@ -60,15 +68,18 @@ mod raw {
 }
 
 /// The answer to READ CAPACITY.
-pub(crate) fn of_scsi(disk: &File) -> io::Result<Bytes> {
+pub(crate) fn of_scsi(device: &Device) -> io::Result<Bytes> {
     const READ_CAPACITY_10: [u8; 10] = [0x25, 0, 0, 0, 0, 0, 0, 0, 0, 0];
     const READ_CAPACITY_16: [u8; 16] = [0x9e, 0x10, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 32, 0, 0];
     let be32 = |reply: &[u8], at| array(reply, at).map(|field| u32::from_be_bytes(field).into());
 
+    let disk = device.open_with(OFlag::O_RDONLY | OFlag::O_NONBLOCK)?;
+    let timeout_ms = scsi_timeout_ms(device.read("device/timeout")?);
+
     // Every disk knows the short form, and says so when it is too large for it.
-    let short = scsi_read::<8>(disk, &READ_CAPACITY_10)?;
+    let short = scsi_read::<8>(&disk, &READ_CAPACITY_10, timeout_ms)?;
     let (last_block, block_size) = if be32(&short, 0) == Some(u64::from(u32::MAX)) {
-        let long = scsi_read::<32>(disk, &READ_CAPACITY_16)?;
+        let long = scsi_read::<32>(&disk, &READ_CAPACITY_16, timeout_ms)?;
         (array(&long, 0).map(u64::from_be_bytes), be32(&long, 8))
     } else {
         (be32(&short, 0), be32(&short, 4))
@@ -80,7 +91,13 @@ pub(crate) fn of_scsi(disk: &File) -> io::Result<Bytes> {
         .ok_or_else(|| malformed("READ CAPACITY reply"))
 }
 
-fn scsi_read<const N: usize>(disk: &File, command: &[u8]) -> io::Result<[u8; N]> {
+fn scsi_timeout_ms(disk_timeout_seconds: u32) -> u32 {
+    let seconds = disk_timeout_seconds.max(DEFAULT_SCSI_TIMEOUT_SECONDS);
+    // The kernel converts it as a signed number.
+    seconds.saturating_mul(1000).min(i32::MAX.unsigned_abs())
+}
+
+fn scsi_read<const N: usize>(disk: &File, command: &[u8], timeout_ms: u32) -> io::Result<[u8; N]> {
     const FROM_DEVICE: c_int = -3;
     const FAILED: u32 = 1;
     // A disk that was just resized answers first with the news of it, and may have more queued.
@@ -99,7 +116,7 @@ fn scsi_read<const N: usize>(disk: &File, command: &[u8]) -> io::Result<[u8; N]>
             data: reply.as_mut_ptr(),
             command: command.as_ptr(),
             sense: null_mut(),
-            timeout_ms: TIMEOUT_MS,
+            timeout_ms,
             flags: 0,
             pack_id: 0,
             user_pointer: null_mut(),
@@ -121,19 +138,20 @@ fn scsi_read<const N: usize>(disk: &File, command: &[u8]) -> io::Result<[u8; N]>
 }
 
 /// The answer to Identify Namespace.
-pub(crate) fn of_nvme(device: &File, namespace: u32) -> io::Result<Bytes> {
+pub(crate) fn of_nvme(device: &Device) -> io::Result<Bytes> {
     const IDENTIFY: u8 = 6;
+    let file = device.open()?;
     let mut reply = [0_u8; 4096];
     let mut request = NvmeRequest {
         opcode: IDENTIFY,
-        namespace,
+        namespace: device.read("nsid")?,
         data: reply.as_mut_ptr().expose_provenance() as u64,
         data_length: 4096,
-        timeout_ms: TIMEOUT_MS,
+        timeout_ms: DEFAULT_NVME_TIMEOUT,
         ..NvmeRequest::default()
     };
     // SAFETY: the buffer outlives the call and has the length that the request states.
-    match unsafe { raw::nvme_admin(device.as_raw_fd(), &mut request) }? {
+    match unsafe { raw::nvme_admin(file.as_raw_fd(), &mut request) }? {
         0 => namespace_size(&reply).ok_or_else(|| malformed("Identify reply")),
         status => Err(io::Error::other(format!(
             "Identify gave status {status:#x}"
@@ -147,4 +165,15 @@ fn namespace_size(identity: &[u8]) -> Option<Bytes> {
     let shift = identity.get(128..)?.chunks(4).nth(format.into())?.get(2)?;
     let bytes = le64(identity, 0)?.checked_mul(1_u64.checked_shl((*shift).into())?)?;
     (bytes != 0).then_some(Bytes(bytes))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_scsi_timeout_is_never_below_the_disks_or_the_default() {
+        let timeouts = [0, 30, 180, u32::MAX].map(scsi_timeout_ms);
+        assert_eq!(timeouts, [60_000, 60_000, 180_000, 0x7fff_ffff]);
+    }
 }

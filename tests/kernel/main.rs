@@ -31,4 +31,5 @@ mod partition;
 mod races;
 mod refusals;
 mod support;
+mod timeouts;
 mod xfs;

@@ -20,7 +20,7 @@ struct Nvme {
 
 impl Driver for Nvme {
     fn grow(&self, to: Bytes) -> io::Result<()> {
-        super::still_reaches(ask(&self.device)?, to)?;
+        super::still_reaches(capacity::of_nvme(&self.device)?, to)?;
         // One controller that is down must not keep the others from being asked.
         let outcomes = self
             .rescans
@@ -31,16 +31,12 @@ impl Driver for Nvme {
     }
 }
 
-fn ask(namespace: &Device) -> io::Result<Bytes> {
-    capacity::of_nvme(&namespace.open()?, namespace.read("nsid")?)
-}
-
 pub(super) fn recognise(device: &Device, size: Bytes, _: &Options) -> Result<Option<Node>, Error> {
     if !device.has("nsid") {
         return Ok(None);
     }
     let name = &device.name;
-    let actual = ask(device).or_fail_to("ask for the size of", name)?;
+    let actual = capacity::of_nvme(device).or_fail_to("ask for the size of", name)?;
     let rescans = rescans(device).or_fail_to("find the controllers of", name)?;
 
     let first = rescans.first().cloned().unwrap_or_default();

@@ -2,8 +2,6 @@
 
 use std::io;
 
-use nix::fcntl::OFlag;
-
 use crate::model::{Bytes, LayerKind, Reason, printable};
 use crate::stack::error::Measuring;
 use crate::stack::node::{Driver, Node};
@@ -17,13 +15,9 @@ struct Scsi(Device);
 
 impl Driver for Scsi {
     fn grow(&self, to: Bytes) -> io::Result<()> {
-        super::still_reaches(ask(&self.0)?, to)?;
+        super::still_reaches(capacity::of_scsi(&self.0)?, to)?;
         std::fs::write(self.0.path(RESCAN), "1")
     }
-}
-
-fn ask(disk: &Device) -> io::Result<Bytes> {
-    capacity::of_scsi(&disk.open_with(OFlag::O_RDONLY | OFlag::O_NONBLOCK)?)
 }
 
 pub(super) fn recognise(device: &Device, size: Bytes, _: &Options) -> Result<Option<Node>, Error> {
@@ -39,7 +33,7 @@ pub(super) fn recognise(device: &Device, size: Bytes, _: &Options) -> Result<Opt
         let message = format!("{name} is {}. Restore its connection.", printable(&state));
         return Err(Error::new(Reason::MeasurementFailed, message));
     }
-    let actual = ask(device).or_fail_to("ask for the size of", name)?;
+    let actual = capacity::of_scsi(device).or_fail_to("ask for the size of", name)?;
     let node = Node::new(LayerKind::Scsi, name, size, Scsi(device.clone()));
     Ok(Some(
         Node { actual, ..node }.needing_to_write(&device.path(RESCAN)),
