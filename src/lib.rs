@@ -13,9 +13,11 @@ pub mod agent;
 mod claim;
 #[cfg(all(any(test, fuzzing), feature = "node", target_os = "linux"))]
 pub mod fuzz;
+#[cfg_attr(not(all(feature = "node", target_os = "linux")), allow(dead_code))]
 mod kubernetes;
 pub mod model;
 pub mod plugin;
+mod rbac;
 #[cfg(all(feature = "node", target_os = "linux"))]
 pub mod stack;
 #[cfg(all(feature = "node", target_os = "linux"))]

@@ -1,6 +1,5 @@
 //! Every write that the agent makes to the API server, and the reads that confirm them.
 
-use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,16 +8,14 @@ use k8s_openapi::api::core::v1::{ObjectReference, PersistentVolume, PersistentVo
 use k8s_openapi::api::events::v1::Event;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::api::{Api, ListParams, ObjectMeta, Patch, PatchParams, PostParams};
-use kube::core::PartialObjectMeta;
-use kube::{Client, Resource};
+use kube::{Client, ResourceExt};
 use leaky_bucket::RateLimiter;
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::client::Clients;
-use crate::claim::pod::User;
+use crate::claim::pod::Consumer;
 use crate::claim::{Annotations, BoundVolume, Claim, LastRequest, Note, annotation};
-use crate::kubernetes::explain;
+use crate::kubernetes::{MetadataOnly, Object, Partial, explain};
 use crate::model::Bytes;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
@@ -68,30 +65,29 @@ pub(super) async fn timed<T>(
 }
 
 /// A consistent read. It lists by name, so that RBAC needs no `get`.
-pub(super) async fn fetch<K>(api: &Api<K>, name: &str) -> Result<Option<K>, RequestError>
-where
-    K: Clone + Debug + DeserializeOwned,
-{
+pub(super) async fn fetch<K: Partial>(
+    api: &Api<Object<K>>,
+    name: &str,
+) -> Result<Option<Object<K>>, RequestError> {
     let by_name = ListParams::default().fields(&format!("metadata.name={name}"));
     Ok(timed(api.list(&by_name)).await?.items.pop())
 }
 
 /// Returns the object's new resource version.
 async fn patch<K>(
-    api: Api<PartialObjectMeta<K>>,
+    api: Api<Object<MetadataOnly<K>>>,
     name: &str,
     change: Value,
 ) -> Result<String, RequestError>
 where
-    K: Resource<DynamicType = ()>,
-    PartialObjectMeta<K>: Clone + Debug + DeserializeOwned,
+    MetadataOnly<K>: Partial,
 {
     let params = PatchParams {
         field_manager: Some(MANAGER.into()),
         ..Default::default()
     };
     let patched = timed(api.patch(name, &params, &Patch::Merge(change))).await?;
-    Ok(patched.metadata.resource_version.unwrap_or_default())
+    Ok(patched.resource_version().unwrap_or_default())
 }
 
 #[derive(Clone, Copy, Debug, strum::Display)]
@@ -136,7 +132,7 @@ impl Writer {
         &self,
         claim: &Claim,
         target: Bytes,
-        user: &User,
+        user: &Consumer,
     ) -> Result<(), RequestError> {
         let value = format!(
             "{} to {} at {}",
@@ -192,9 +188,9 @@ impl Writer {
             fetch(&claims, &claim.name),
             fetch(&volumes, &claim.volume_name)
         )?;
-        let claim = pvc.and_then(|pvc| Claim::read(pvc).ok()?);
+        let claim = pvc.and_then(|pvc| Claim::read(pvc.or_log()?).ok()?);
         claim
-            .zip(pv.and_then(|pv| BoundVolume::read(pv).ok()))
+            .zip(pv.and_then(|pv| BoundVolume::read(pv.or_log()?).ok()))
             .ok_or(RequestError::Outdated)
     }
 

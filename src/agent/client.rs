@@ -15,6 +15,7 @@ use leaky_bucket::RateLimiter;
 use tower::{BoxError, ServiceBuilder, service_fn};
 
 use super::load;
+use crate::kubernetes::lossy_utf8;
 
 /// Each claim has two watches: its own and its PV's.
 const CLAIMS_PER_CONNECTION: usize = 48;
@@ -90,7 +91,7 @@ fn connect(config: &Config, throttle: Option<Arc<RateLimiter>>) -> Result<Client
                 throttle.acquire_one().await;
             }
             let answer = tokio::time::timeout(ANSWER_TIMEOUT, transport.request(request));
-            Ok::<_, BoxError>(answer.await??)
+            Ok::<_, BoxError>(lossy_utf8(answer.await??))
         }
     });
     let service = ServiceBuilder::new()

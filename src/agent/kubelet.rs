@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
-use crate::claim::pod::User;
+use crate::claim::pod::Consumer;
 use crate::claim::{BoundVolume, Restriction, Source};
 use crate::model::DeviceNumber;
 use crate::stack::{Mount, MountTable};
@@ -69,8 +69,8 @@ impl KubeletMounts {
     }
 
     /// `None` while the volume is not mounted, and for one that is not block-backed.
-    pub(super) fn locate(&self, volume: &BoundVolume, users: &[User]) -> Option<Location> {
-        let mut users: Vec<&User> = users
+    pub(super) fn locate(&self, volume: &BoundVolume, users: &[Consumer]) -> Option<Location> {
+        let mut users: Vec<&Consumer> = users
             .iter()
             .filter(|u| !u.inline_volumes.contains(&volume.name))
             .collect();
@@ -211,10 +211,10 @@ mod tests {
         KubeletMounts::new(&MountTable::parse(table.as_bytes()), Path::new("/k"), None)
     }
 
-    fn user() -> User {
-        User {
+    fn user() -> Consumer {
+        Consumer {
             pod_uid: "u".into(),
-            ..User::default()
+            ..Consumer::default()
         }
     }
 
@@ -330,7 +330,7 @@ mod tests {
                 "xfs",
             ),
         ]);
-        let reader = User {
+        let reader = Consumer {
             pod_uid: "v".into(),
             read_only: true,
             ..user()
@@ -350,7 +350,7 @@ mod tests {
 
     #[test]
     fn an_inline_volume_cannot_pose_as_the_pv() {
-        let impostor = User {
+        let impostor = Consumer {
             inline_volumes: vec!["pv".into()],
             ..user()
         };

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Node;
 use kube::api::{Api, ListParams};
-use kube::core::PartialObjectMeta;
 use leaky_bucket::RateLimiter;
 
 use super::api::{self, RequestError};
+use crate::kubernetes::{MetadataOnly, Object};
 
 /// Twenty-five nodes a second, whatever the cluster's size.
 const SLOT_PER_NODE: Duration = Duration::from_millis(40);
@@ -36,7 +36,7 @@ pub(super) fn throttle() -> RateLimiter {
 /// How long this node lets others go first, at its start and when a watch breaks. An installation
 /// or an outage reaches all nodes at one instant.
 pub(super) async fn draw_slot(client: kube::Client) -> Result<Duration, RequestError> {
-    let nodes = Api::<PartialObjectMeta<Node>>::all(client);
+    let nodes = Api::<Object<MetadataOnly<Node>>>::all(client);
     let one = ListParams::default().limit(1);
     let others = match insist(|| api::timed(nodes.list(&one))).await {
         Ok(page) => page.metadata.remaining_item_count.unwrap_or(0),

@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 use k8s_openapi::api::authorization::v1::{SelfSubjectAccessReview, SelfSubjectAccessReviewSpec};
 use k8s_openapi::api::core::v1::Node;
 use kube::api::{Api, PostParams};
-use kube::core::PartialObjectMeta;
 
 use super::Args;
 use super::api::{self, RequestError};
 use super::client::Clients;
 use super::load::insist;
-use crate::kubernetes::{Right, explain};
+use crate::kubernetes::{MetadataOnly, Object, explain};
+use crate::rbac::Right;
 
 /// Why the agent cannot run. Each message is whole: cause and remedy.
 #[derive(Debug, thiserror::Error)]
@@ -107,7 +107,7 @@ pub(super) async fn api_access(clients: &Clients, args: &Args) -> Result<(), Err
     if !missing.is_empty() {
         return Err(Error::Forbidden(missing.join(", ")));
     }
-    let nodes = Api::<PartialObjectMeta<Node>>::all(clients.for_requests());
+    let nodes = Api::<Object<MetadataOnly<Node>>>::all(clients.for_requests());
     let node = insist(|| api::fetch(&nodes, &args.node_name))
         .await
         .map_err(unreachable)?;

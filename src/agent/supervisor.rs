@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::api::storage::v1::StorageClass;
-use kube::api::{Api, ApiResource};
+use kube::api::Api;
 use kube::runtime::watcher;
 use tokio::sync::watch as channel;
 use tokio_util::sync::CancellationToken;
@@ -15,7 +15,7 @@ use super::client::Lanes;
 use super::watch::{self, Objects, View};
 use super::worker::{self, NodeViews};
 use super::{Context, Error, mounts, preflight};
-use crate::claim::pod::{self, ClaimKey, Holdings, User};
+use crate::claim::pod::{self, ClaimKey, Consumer, PodClaims};
 
 pub(super) async fn run(context: Arc<Context>) -> Result<(), Error> {
     let Context { args, clients, .. } = &*context;
@@ -24,7 +24,7 @@ pub(super) async fn run(context: Arc<Context>) -> Result<(), Error> {
     let on_this_node = watcher::Config::default()
         .fields(&format!("spec.nodeName={}", args.node_name))
         .any_semantic();
-    let pod_api = Api::all_with(client.clone(), &ApiResource::erase::<Pod>(&()));
+    let pod_api = Api::all(client.clone());
     let pods = watch::follow(pod_api, on_this_node, &context, "pods", pod::digest);
     let node =
         watch::annotations::<Node>(client.clone(), watch::by_name(&args.node_name), &context);
@@ -54,14 +54,14 @@ struct Supervisor {
     views: NodeViews,
     lanes: Lanes,
     /// Dropping a sender tells its worker to end.
-    users: BTreeMap<ClaimKey, channel::Sender<Vec<User>>>,
+    users: BTreeMap<ClaimKey, channel::Sender<Vec<Consumer>>>,
     /// For each claim's latest worker, which may outlive its sender to remove its report.
     /// Cancelled when it has ended, or when a successor takes over.
     relief: BTreeMap<ClaimKey, CancellationToken>,
 }
 
 impl Supervisor {
-    async fn follow(mut self, mut pods: View<Holdings>) -> Result<(), Error> {
+    async fn follow(mut self, mut pods: View<PodClaims>) -> Result<(), Error> {
         let mut first = true;
         while pods.changed().await.is_ok() {
             match pods.borrow_and_update().as_ref() {
@@ -82,7 +82,7 @@ impl Supervisor {
         Ok(())
     }
 
-    fn check_kubelet_root(&self, pods: &Objects<Holdings>) -> Result<(), Error> {
+    fn check_kubelet_root(&self, pods: &Objects<PodClaims>) -> Result<(), Error> {
         let running: Vec<&str> = pods
             .values()
             .filter(|pod| pod.has_directory)
@@ -91,8 +91,8 @@ impl Supervisor {
         preflight::holds_running_pods(&self.context.args.kubelet_root, &running)
     }
 
-    fn assign(&mut self, pods: &Objects<Holdings>) -> Result<(), Error> {
-        let in_use = pod::users_by_claim(pods.values());
+    fn assign(&mut self, pods: &Objects<PodClaims>) -> Result<(), Error> {
+        let in_use = pod::consumers_by_claim(pods.values());
         self.users.retain(|claim, _| in_use.contains_key(claim));
         self.relief.retain(|_, relief| !relief.is_cancelled());
         for (claim, users) in in_use {
@@ -105,7 +105,7 @@ impl Supervisor {
         Ok(())
     }
 
-    fn start_worker(&mut self, claim: ClaimKey, users: Vec<User>) -> Result<(), Error> {
+    fn start_worker(&mut self, claim: ClaimKey, users: Vec<Consumer>) -> Result<(), Error> {
         let (sender, users) = channel::channel(users);
         let client = self.context.clients.for_claim(&mut self.lanes)?;
         let span = tracing::info_span!("claim", namespace = claim.0, pvc = claim.1);

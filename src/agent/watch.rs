@@ -1,12 +1,10 @@
 //! Keeps a digest of some Kubernetes objects up to date.
 
 use std::collections::BTreeMap;
-use std::fmt::Debug;
 
 use futures::TryStreamExt;
+use kube::Api;
 use kube::runtime::watcher::{self, Event, watcher};
-use kube::{Api, Resource, ResourceExt};
-use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
@@ -15,7 +13,8 @@ use tracing::Instrument;
 use super::Context;
 use super::load::{FIRST_RETRY, LAST_RETRY, jittered};
 use super::metrics::WatchHealth;
-use crate::kubernetes::explain;
+use crate::claim::annotation;
+use crate::kubernetes::{Annotations, MetadataOnly, Object, Partial, explain};
 
 /// Digests by namespace and name.
 pub(super) type Objects<T> = BTreeMap<(String, String), T>;
@@ -46,16 +45,56 @@ pub(super) fn only<T: Clone>(view: &View<T>) -> Option<T> {
     view.borrow().as_ref()?.values().next().cloned()
 }
 
-/// Follows the selected objects. Those for which `digest` gives nothing count as absent.
+/// Follows the selected objects. Those for which `digest` gives nothing count as absent, and so do
+/// those that cannot be read.
 pub(super) fn follow<K, T>(
-    api: Api<K>,
+    api: Api<Object<K>>,
     selection: watcher::Config,
     context: &Context,
     resource: &'static str,
     digest: fn(K) -> Option<T>,
 ) -> Watch<T>
 where
-    K: Resource + Clone + Debug + DeserializeOwned + Send + Sync + 'static,
+    K: Partial,
+    T: PartialEq + Send + Sync + 'static,
+{
+    let digest = move |object: Object<K>| object.or_log().and_then(digest);
+    spawn(api, selection, context, resource, digest)
+}
+
+/// Watches only volgrow's annotations on cluster-wide objects.
+pub(super) fn annotations<K>(
+    client: kube::Client,
+    selection: watcher::Config,
+    context: &Context,
+) -> Watch<Annotations>
+where
+    K: k8s_openapi::Resource,
+    MetadataOnly<K>: Partial,
+{
+    let (api, digest) = (Api::all(client), |object| Some(settings::<K>(object)));
+    spawn(api, selection, context, K::URL_PATH_SEGMENT, digest)
+}
+
+/// What cannot be read may hold the narrowest policy, so it counts as that and not as absent.
+fn settings<K>(object: Object<MetadataOnly<K>>) -> Annotations {
+    let Some(object) = object.or_log() else {
+        return Annotations::from([(annotation::POLICY.into(), "ignore".into())]);
+    };
+    let mut annotations = object.metadata.annotations;
+    annotations.retain(|key, _| key.starts_with(annotation::PREFIX));
+    annotations
+}
+
+fn spawn<K, T>(
+    api: Api<Object<K>>,
+    selection: watcher::Config,
+    context: &Context,
+    resource: &'static str,
+    digest: impl Fn(Object<K>) -> Option<T> + Send + Sync + 'static,
+) -> Watch<T>
+where
+    K: Partial,
     T: PartialEq + Send + Sync + 'static,
 {
     let (sender, view) = watch::channel(None);
@@ -63,7 +102,6 @@ where
     let mut follower = Follower {
         sender,
         health: context.metrics.watch(resource),
-        digest,
         listing: Objects::new(),
     };
     let task = async move {
@@ -73,7 +111,7 @@ where
             let events = watcher(api.clone(), selection.clone());
             let ended = events
                 .try_for_each(|event| {
-                    follower.apply(event);
+                    follower.apply(event, &digest);
                     std::future::ready(Ok(()))
                 })
                 .await;
@@ -91,30 +129,28 @@ where
     }
 }
 
-struct Follower<K, T> {
+struct Follower<T> {
     sender: watch::Sender<Option<Objects<T>>>,
     health: WatchHealth,
-    digest: fn(K) -> Option<T>,
     listing: Objects<T>,
 }
 
-impl<K: Resource, T: PartialEq> Follower<K, T> {
-    fn apply(&mut self, event: Event<K>) {
-        let key = |object: &K| (object.namespace().unwrap_or_default(), object.name_any());
+impl<T: PartialEq> Follower<T> {
+    fn apply<K>(&mut self, event: Event<Object<K>>, digest: impl Fn(Object<K>) -> Option<T>) {
         match event {
             Event::Init => self.listing.clear(),
             Event::InitApply(object) => {
-                let key = key(&object);
+                let key = object.key();
                 self.listing
-                    .extend((self.digest)(object).map(|digest| (key, digest)));
+                    .extend(digest(object).map(|digest| (key, digest)));
             }
             Event::InitDone => {
                 self.health.recovered();
                 self.sender
                     .send_replace(Some(std::mem::take(&mut self.listing)));
             }
-            Event::Apply(object) => self.set(key(&object), (self.digest)(object)),
-            Event::Delete(object) => self.set(key(&object), None),
+            Event::Apply(object) => self.set(object.key(), digest(object)),
+            Event::Delete(object) => self.set(object.key(), None),
         }
     }
 
@@ -150,20 +186,26 @@ impl<K: Resource, T: PartialEq> Follower<K, T> {
     }
 }
 
-/// Watches only the annotations of cluster-wide objects.
-pub(super) fn annotations<K>(
-    client: kube::Client,
-    selection: watcher::Config,
-    context: &Context,
-) -> Watch<crate::claim::Annotations>
-where
-    K: k8s_openapi::Resource + Resource<DynamicType = ()> + Clone + Debug + Send + Sync + 'static,
-    kube::core::PartialObjectMeta<K>: DeserializeOwned,
-{
-    let api = Api::<kube::core::PartialObjectMeta<K>>::all(client);
-    follow(api, selection, context, K::URL_PATH_SEGMENT, |object| {
-        let mut annotations = object.metadata.annotations.unwrap_or_default();
-        annotations.retain(|key, _| key.starts_with(crate::claim::annotation::PREFIX));
-        Some(annotations)
-    })
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::storage::v1::StorageClass;
+
+    use super::*;
+    use crate::claim::{Defaults, Policy, Settings};
+
+    #[test]
+    fn an_unreadable_class_or_node_gives_the_narrowest_policy() {
+        let json = r#"{"metadata": {"name": "a", "resourceVersion": "1", "annotations": 1}}"#;
+        let unreadable = settings::<StorageClass>(serde_json::from_str(json).unwrap());
+        let none = Annotations::new();
+        let defaults = Defaults {
+            widest: Policy::Grow,
+            class: Policy::Grow,
+            auto_grow: true,
+        };
+        for (class, node) in [(&unreadable, &none), (&none, &unreadable)] {
+            let settings = Settings::resolve(defaults, class, node, &none);
+            assert_eq!(settings.policy, Policy::Ignore);
+        }
+    }
 }

@@ -1,6 +1,6 @@
 //! Who else has a say in a claim's size.
 
-use kube::api::ObjectMeta;
+use crate::kubernetes::Metadata;
 
 const OTHER_AUTOSCALERS: [&str; 3] = [
     "resize.topolvm.io/",
@@ -9,16 +9,16 @@ const OTHER_AUTOSCALERS: [&str; 3] = [
 ];
 
 /// The prefix of another autoscaler's annotations, if the claim has any.
-pub(super) fn other_autoscaler(claim: &ObjectMeta) -> Option<&'static str> {
-    let keys = claim.annotations.as_ref()?.keys();
+pub(super) fn other_autoscaler(claim: &Metadata) -> Option<&'static str> {
+    let keys = claim.annotations.keys();
     OTHER_AUTOSCALERS
         .into_iter()
         .find(|prefix| keys.clone().any(|key| key.starts_with(prefix)))
 }
 
 /// Names the resource from which an operator sets the claim's size, and would set it back.
-pub(super) fn operator(claim: &ObjectMeta) -> Option<String> {
-    let label = |key| claim.labels.as_ref()?.get(key);
+pub(super) fn operator(claim: &Metadata) -> Option<String> {
+    let label = |key| claim.labels.get(key);
     if let Some(cluster) = label("cnpg.io/cluster") {
         return Some(format!("the CloudNativePG Cluster {cluster}"));
     }
@@ -29,7 +29,7 @@ pub(super) fn operator(claim: &ObjectMeta) -> Option<String> {
         });
     }
     // Pods and StatefulSets own claims too, but never touch their size.
-    let mut owners = claim.owner_references.iter().flatten();
+    let mut owners = claim.owner_references.iter();
     let owner = owners
         .find(|o| o.controller == Some(true) && !matches!(&*o.api_version, "v1" | "apps/v1"))?;
     Some(format!("the {} {}", owner.kind, owner.name))

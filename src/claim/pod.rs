@@ -3,10 +3,12 @@
 
 use std::collections::BTreeMap;
 
-use kube::core::Object;
+use k8s_openapi::api::core::v1;
 use serde::Deserialize;
 
-pub(crate) type Pod = Object<Spec, Status>;
+use crate::kubernetes::Fields;
+
+pub(crate) type Pod = Fields<v1::Pod, Spec, Status>;
 
 /// A claim's namespace and name.
 pub(crate) type ClaimKey = (String, String);
@@ -42,7 +44,7 @@ pub(crate) struct Status {
 
 /// One pod's use of one claim.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct User {
+pub(crate) struct Consumer {
     pub pod_name: String,
     pub pod_uid: String,
     /// `None` until the pod is scheduled.
@@ -55,18 +57,18 @@ pub(crate) struct User {
     pub inline_volumes: Vec<String>,
 }
 
-/// What a live pod holds.
+/// The claims that a live pod uses.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Holdings {
+pub(crate) struct PodClaims {
     pub uid: String,
     /// Whether kubelet surely has a directory by this UID.
     pub has_directory: bool,
     namespace: String,
-    claims: Vec<(String, User)>,
+    claims: Vec<(String, Consumer)>,
 }
 
 /// `None` for a pod that is going or gone: nothing starts for it.
-pub(crate) fn digest(pod: Pod) -> Option<Holdings> {
+pub(crate) fn digest(pod: Pod) -> Option<PodClaims> {
     let phase = pod
         .status
         .and_then(|status| status.phase)
@@ -74,43 +76,44 @@ pub(crate) fn digest(pod: Pod) -> Option<Holdings> {
     if pod.metadata.deletion_timestamp.is_some() || phase == "Succeeded" || phase == "Failed" {
         return None;
     }
-    let (claimed, inline): (Vec<_>, Vec<_>) = (pod.spec.volumes.into_iter())
+    let spec = pod.spec?;
+    let (claimed, inline): (Vec<_>, Vec<_>) = (spec.volumes.into_iter())
         .partition(|volume| volume.persistent_volume_claim.is_some() || volume.ephemeral.is_some());
-    let user = User {
-        pod_name: pod.metadata.name?,
-        pod_uid: pod.metadata.uid?,
-        node: pod.spec.node_name,
+    let consumer = Consumer {
+        pod_name: pod.metadata.name,
+        pod_uid: pod.metadata.uid,
+        node: spec.node_name,
         running: phase == "Running",
         inline_volumes: inline.into_iter().map(|volume| volume.name).collect(),
-        ..User::default()
+        ..Consumer::default()
     };
     let claims = claimed
         .into_iter()
         .map(|volume| match volume.persistent_volume_claim {
             Some(source) => (
                 source.claim_name,
-                User {
+                Consumer {
                     read_only: source.read_only,
-                    ..user.clone()
+                    ..consumer.clone()
                 },
             ),
             None => (
-                format!("{}-{}", user.pod_name, volume.name),
-                User {
+                format!("{}-{}", consumer.pod_name, volume.name),
+                Consumer {
                     ephemeral: true,
-                    ..user.clone()
+                    ..consumer.clone()
                 },
             ),
         });
     let is_mirror = pod
         .metadata
         .annotations
-        .is_some_and(|a| a.contains_key("kubernetes.io/config.mirror"));
-    Some(Holdings {
+        .contains_key("kubernetes.io/config.mirror");
+    Some(PodClaims {
         claims: claims.filter(|(name, _)| is_object_name(name)).collect(),
-        has_directory: user.running && !is_mirror,
-        uid: user.pod_uid,
-        namespace: pod.metadata.namespace.unwrap_or_default(),
+        has_directory: consumer.running && !is_mirror,
+        uid: consumer.pod_uid,
+        namespace: pod.metadata.namespace,
     })
 }
 
@@ -120,19 +123,19 @@ pub(crate) fn is_object_name(name: &str) -> bool {
     (1..=253).contains(&name.len()) && name.chars().all(allowed)
 }
 
-pub(crate) fn users_by_claim<'a>(
-    pods: impl IntoIterator<Item = &'a Holdings>,
-) -> BTreeMap<ClaimKey, Vec<User>> {
-    let mut users = BTreeMap::<_, Vec<_>>::new();
+pub(crate) fn consumers_by_claim<'a>(
+    pods: impl IntoIterator<Item = &'a PodClaims>,
+) -> BTreeMap<ClaimKey, Vec<Consumer>> {
+    let mut consumers = BTreeMap::<_, Vec<_>>::new();
     for pod in pods {
-        for (claim, user) in &pod.claims {
-            users
+        for (claim, consumer) in &pod.claims {
+            consumers
                 .entry((pod.namespace.clone(), claim.clone()))
                 .or_default()
-                .push(user.clone());
+                .push(consumer.clone());
         }
     }
-    users
+    consumers
 }
 
 #[cfg(test)]
@@ -167,8 +170,9 @@ mod tests {
     }
 
     #[test]
-    fn a_pod_that_is_going_holds_nothing() {
+    fn a_pod_that_is_going_uses_no_claim() {
         assert_eq!(digest(pod("Running", json!("2026-01-01T00:00:00Z"))), None);
+        assert_eq!(digest(pod("Running", json!("9999-12-31T23:59:59Z"))), None);
         assert_eq!(digest(pod("Succeeded", Value::Null)), None);
     }
 }

@@ -4,9 +4,12 @@ use k8s_openapi::api::core::v1::{
     NodeSelectorRequirement, NodeSelectorTerm, PersistentVolume, PersistentVolumeSpec,
 };
 
-use super::pvc::required_storage;
-use super::{Malformed, annotation};
+use super::annotation;
+use super::pvc::{Malformed, required_storage};
+use crate::kubernetes::Fields;
 use crate::model::Bytes;
+
+pub(crate) type Pv = Fields<PersistentVolume, PersistentVolumeSpec>;
 
 /// The kubelet plugin that serves a volume.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -103,12 +106,14 @@ pub(crate) struct BoundVolume {
     /// Whether they may all write to it.
     pub multi_writer: bool,
     pub has_pre_resize_capacity: bool,
+    /// The capacity before the resizer raised it; `None` if that is absent or unreadable.
+    pub pre_resize_capacity: Option<Bytes>,
 }
 
 impl BoundVolume {
-    pub(crate) fn read(pv: PersistentVolume) -> Result<Self, Malformed> {
+    pub(crate) fn read(pv: Pv) -> Result<Self, Malformed> {
         let spec = pv.spec.unwrap_or_default();
-        let mut annotations = pv.metadata.annotations.unwrap_or_default();
+        let mut annotations = pv.metadata.annotations;
         let required = spec
             .node_affinity
             .as_ref()
@@ -116,15 +121,17 @@ impl BoundVolume {
         let pinned =
             required.is_some_and(|selector| admits_one_node(&selector.node_selector_terms));
         let allows = |mode| !pinned && spec.access_modes.iter().flatten().any(|m| m == mode);
+        let pre_resize = annotations.get(annotation::PRE_RESIZE_CAPACITY);
         Ok(Self {
-            name: pv.metadata.name.unwrap_or_default(),
-            resource_version: pv.metadata.resource_version.unwrap_or_default(),
+            name: pv.metadata.name,
+            resource_version: pv.metadata.resource_version,
             source: Source::of(&spec),
             raw_block: spec.volume_mode.as_deref() == Some("Block"),
             pinned,
             multi_node: allows("ReadWriteMany") || allows("ReadOnlyMany"),
             multi_writer: allows("ReadWriteMany"),
-            has_pre_resize_capacity: annotations.contains_key(annotation::PRE_RESIZE_CAPACITY),
+            has_pre_resize_capacity: pre_resize.is_some(),
+            pre_resize_capacity: pre_resize.and_then(|text| Bytes::from_quantity(text).ok()),
             claim_uid: spec.claim_ref.and_then(|claim| claim.uid),
             // As in Kubernetes, the old annotation wins over the field.
             class: annotations
@@ -185,6 +192,19 @@ mod tests {
                 (pinned, !pinned),
                 "{terms}"
             );
+        }
+    }
+
+    #[test]
+    fn an_unreadable_pre_resize_capacity_still_counts_as_present() {
+        for (text, size) in [("1Gi", Some(Bytes::gib(1))), ("large", None)] {
+            let pv = json!({
+                "metadata": {"annotations": {annotation::PRE_RESIZE_CAPACITY: text}},
+                "spec": {"capacity": {"storage": "2Gi"}},
+            });
+            let volume = BoundVolume::read(serde_json::from_value(pv).unwrap()).unwrap();
+            assert!(volume.has_pre_resize_capacity);
+            assert_eq!(volume.pre_resize_capacity, size);
         }
     }
 

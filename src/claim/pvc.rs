@@ -2,19 +2,43 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PersistentVolumeClaimSpec};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use serde::Deserialize;
 
-use super::{Annotations, annotation, owner};
+use super::{annotation, owner};
+use crate::kubernetes::{Annotations, Fields, Time};
 use crate::model::{Bytes, SizeError};
+
+pub(crate) type Pvc = Fields<PersistentVolumeClaim, PersistentVolumeClaimSpec, Status>;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Status {
+    phase: Option<String>,
+    capacity: Resources,
+    allocated_resources: Resources,
+    allocated_resource_statuses: Option<BTreeMap<String, String>>,
+    pub conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Condition {
+    #[serde(rename = "type")]
+    pub type_: String,
+    pub status: String,
+    pub message: Option<String>,
+    pub last_transition_time: Option<Time>,
+}
 
 /// An object whose sizes cannot be read.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Malformed {
     #[error("{0} is missing")]
     Missing(&'static str),
-    #[error("{0}: {1}")]
-    Size(&'static str, SizeError),
+    #[error("{0} is not a size")]
+    Size(&'static str),
 }
 
 /// `status.allocatedResourceStatuses.storage`. The `Failed` names are Kubernetes 1.30's.
@@ -62,12 +86,12 @@ pub(crate) struct Claim {
 
 impl Claim {
     /// Reads a claim; `None` while it is not bound.
-    pub(crate) fn read(pvc: PersistentVolumeClaim) -> Result<Option<Self>, Malformed> {
+    pub(crate) fn read(pvc: Pvc) -> Result<Option<Self>, Malformed> {
         let (spec, status) = (pvc.spec.unwrap_or_default(), pvc.status.unwrap_or_default());
         let (Some(volume_name), Some("Bound")) = (spec.volume_name, status.phase.as_deref()) else {
             return Ok(None);
         };
-        let conditions = status.conditions.unwrap_or_default();
+        let conditions = status.conditions;
         let condition = |name| {
             conditions
                 .iter()
@@ -75,17 +99,17 @@ impl Claim {
         };
         let operator = owner::operator(&pvc.metadata);
         let other_autoscaler = owner::other_autoscaler(&pvc.metadata);
-        let mut annotations = pvc.metadata.annotations.unwrap_or_default();
+        let mut annotations = pvc.metadata.annotations;
         let has_storage_resizer = annotations.contains_key(annotation::STORAGE_RESIZER);
         annotations.retain(|key, _| key.starts_with(annotation::PREFIX));
-        let mut owners = pvc.metadata.owner_references.into_iter().flatten();
+        let mut owners = pvc.metadata.owner_references.into_iter();
         let requests = spec.resources.and_then(|resources| resources.requests);
 
         Ok(Some(Self {
-            namespace: pvc.metadata.namespace.unwrap_or_default(),
-            name: pvc.metadata.name.unwrap_or_default(),
-            uid: pvc.metadata.uid.unwrap_or_default(),
-            resource_version: pvc.metadata.resource_version.unwrap_or_default(),
+            namespace: pvc.metadata.namespace,
+            name: pvc.metadata.name,
+            uid: pvc.metadata.uid,
+            resource_version: pvc.metadata.resource_version,
             annotations,
             controller_uid: owners.find(|o| o.controller == Some(true)).map(|o| o.uid),
             volume_name,
@@ -122,7 +146,7 @@ fn storage(field: &'static str, list: Resources) -> Result<Option<Bytes>, Malfor
         Ok(size) => Ok(Some(size)),
         // The API accepts 1e30. No disk meets that either way, and the claim stays in view.
         Err(SizeError::TooLarge(_)) => Ok(Some(Bytes(u64::MAX))),
-        Err(error) => Err(Malformed::Size(field, error)),
+        Err(_) => Err(Malformed::Size(field)),
     }
 }
 

@@ -1,9 +1,9 @@
 //! Finds the agents' pods, in whichever namespaces they were installed.
 
-use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
 
 use super::cluster::list;
+use super::objects::AgentPod;
 use super::{Cluster, Error};
 
 /// On every object of the chart's.
@@ -25,20 +25,16 @@ pub(super) async fn find(cluster: &Cluster) -> Result<Vec<Agent>, Error> {
     list(cluster.all(), labelled(), read).await
 }
 
-fn read(pod: Pod) -> Option<Agent> {
+fn read(mut pod: AgentPod) -> Option<Agent> {
     let (spec, status) = (pod.spec?, pod.status.unwrap_or_default());
     // Any tenant can use the label, but not this.
-    let mut contexts = spec
-        .containers
-        .iter()
-        .filter_map(|it| it.security_context.as_ref());
-    contexts.find(|context| context.privileged == Some(true))?;
+    (spec.containers.iter()).find(|container| container.security_context.privileged)?;
 
-    let mut conditions = status.conditions.iter().flatten();
+    let mut conditions = status.conditions.iter();
     let ready = conditions.any(|it| it.type_ == "Ready" && it.status == "True");
-    let container = status.container_statuses.into_iter().flatten().next();
+    let container = status.container_statuses.into_iter().next();
     let trouble = container.and_then(|container| {
-        let (now, before) = (container.state?, container.last_state.unwrap_or_default());
+        let (now, before) = (container.state, container.last_state);
         // The termination message is the end of the log, and its last line names the cause.
         let log = now
             .terminated
@@ -51,11 +47,11 @@ fn read(pod: Pod) -> Option<Agent> {
         })
     });
     Some(Agent {
-        namespace: pod.metadata.namespace?,
-        name: pod.metadata.name?,
+        namespace: pod.metadata.namespace,
+        name: pod.metadata.name,
         node: spec.node_name?,
         ready: ready && pod.metadata.deletion_timestamp.is_none(),
-        version: pod.metadata.labels?.remove("app.kubernetes.io/version"),
+        version: pod.metadata.labels.remove("app.kubernetes.io/version"),
         trouble,
     })
 }

@@ -1,19 +1,16 @@
 //! `kubectl volgrow cleanup`
 
-use std::fmt::Debug;
-
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use kube::Resource;
 use kube::api::ListParams;
-use kube::core::PartialObjectMeta;
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::cluster::{DryRun, if_allowed, list, patch};
 use super::screen::remark;
 use super::{Cluster, Error, Exit, Screen, agents};
 use crate::claim::annotation::{AUTO_LAST_REQUEST, NUDGE, REPORT_KEYS};
+use crate::kubernetes::{MetadataOnly, Partial};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -70,20 +67,21 @@ impl Sweep<'_> {
     /// Removes these annotations from every object of a kind. One refusal does not stop the rest.
     async fn remove<K>(&mut self, kind: &str, keys: &[&str]) -> Result<(), Error>
     where
-        K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
-        PartialObjectMeta<K>: Clone + Debug + DeserializeOwned,
+        K: Resource<Scope = NamespaceResourceScope>,
+        MetadataOnly<K>: Partial<Kind = K>,
     {
-        let marked = |object: PartialObjectMeta<K>| {
-            let (metadata, present) = (&object.metadata, object.metadata.annotations.as_ref()?);
-            keys.iter().find(|&&key| present.contains_key(key))?;
-            metadata.namespace.clone().zip(metadata.name.clone())
+        let marked = |MetadataOnly::<K> { metadata, .. }| {
+            let is_marked = keys
+                .iter()
+                .any(|&key| metadata.annotations.contains_key(key));
+            is_marked.then_some((metadata.namespace, metadata.name))
         };
         let api = self.cluster.api(self.namespace.map(String::as_str));
         let nulls: Value = keys.iter().map(|&key| (key, Value::Null)).collect();
         let change = json!({"metadata": {"annotations": nulls}});
         for (namespace, name) in list(api, ListParams::default(), marked).await? {
             self.found = true;
-            let api = self.cluster.api::<PartialObjectMeta<K>>(Some(&namespace));
+            let api = self.cluster.api::<MetadataOnly<K>>(Some(&namespace));
             let suffix = if self.dry_run { " (dry run)" } else { "" };
             match patch(&api, &name, change.clone(), self.dry_run).await {
                 Ok(()) => self

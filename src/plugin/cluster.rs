@@ -1,6 +1,5 @@
 //! The connection, and the few kinds of request that the commands make.
 
-use std::fmt::Debug;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -8,14 +7,16 @@ use clap::ArgAction;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use k8s_openapi::NamespaceResourceScope;
 use kube::api::{Api, ListParams, Patch, PatchParams};
+use kube::client::ClientBuilder;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config, Resource};
-use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tower::util::MapResponseLayer;
 
 use super::Error;
+use super::screen::remark;
 use super::selection::object_name;
-use crate::kubernetes::explain;
+use crate::kubernetes::{Object, Partial, explain, lossy_utf8};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 const PAGE: u32 = 2500;
@@ -67,7 +68,7 @@ impl Cluster {
             (None, None) => Config::infer().await.map_err(unusable)?,
         };
         Ok(Self {
-            client: config.clone().try_into().map_err(unusable)?,
+            client: client(config.clone())?,
             namespace: (connection
                 .namespace
                 .as_ref()
@@ -78,9 +79,9 @@ impl Cluster {
     }
 
     /// The objects in a namespace, or with `None` in all.
-    pub(super) fn api<K>(&self, namespace: Option<&str>) -> Api<K>
+    pub(super) fn api<K: Partial>(&self, namespace: Option<&str>) -> Api<Object<K>>
     where
-        K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+        K::Kind: Resource<Scope = NamespaceResourceScope>,
     {
         match namespace {
             Some(namespace) => Api::namespaced(self.client.clone(), namespace),
@@ -88,7 +89,7 @@ impl Cluster {
         }
     }
 
-    pub(super) fn all<K: Resource<DynamicType = ()>>(&self) -> Api<K> {
+    pub(super) fn all<K: Partial>(&self) -> Api<Object<K>> {
         Api::all(self.client.clone())
     }
 
@@ -103,8 +104,15 @@ impl Cluster {
             node.parse().map_err(unusable)?,
         );
         config.headers.push(header);
-        config.try_into().map_err(unusable)
+        client(config)
     }
+}
+
+fn client(config: Config) -> Result<Client, Error> {
+    let builder = ClientBuilder::try_from(config).map_err(unusable)?;
+    Ok(builder
+        .with_layer(&MapResponseLayer::new(lossy_utf8))
+        .build())
 }
 
 /// The outer words name the file or the step; the innermost, the cause.
@@ -123,15 +131,34 @@ pub(super) async fn timed<T>(request: impl Future<Output = kube::Result<T>>) -> 
     Ok(answer.map_err(silent)??)
 }
 
-/// Lists in pages, and keeps only what `digest` makes of each object.
-pub(super) async fn list<K, T>(
-    api: Api<K>,
+/// Skips an object that cannot be read, and says so.
+pub(super) fn readable<K>(object: Object<K>) -> Option<K> {
+    let read = object.read();
+    read.inspect_err(|error| remark("warning", &format!("{error}, so it is left out")))
+        .ok()
+}
+
+/// `None` if there is no such object.
+pub(super) async fn get<K: Partial>(api: &Api<Object<K>>, name: &str) -> Result<Option<K>, Error> {
+    let object = timed(api.get_opt(name)).await?;
+    Ok(object.map(Object::read).transpose()?)
+}
+
+/// Lists in pages, and keeps only what `digest` makes of each object that can be read.
+pub(super) async fn list<K: Partial, T>(
+    api: Api<Object<K>>,
     params: ListParams,
     digest: impl Fn(K) -> Option<T>,
-) -> Result<Vec<T>, Error>
-where
-    K: Clone + Debug + DeserializeOwned,
-{
+) -> Result<Vec<T>, Error> {
+    list_objects(api, params, |object| readable(object).and_then(&digest)).await
+}
+
+/// Like [`list`], for a caller to whom an unreadable object is not an absent one.
+pub(super) async fn list_objects<K: Partial, T>(
+    api: Api<Object<K>>,
+    params: ListParams,
+    digest: impl Fn(Object<K>) -> Option<T>,
+) -> Result<Vec<T>, Error> {
     let (mut params, mut digests) = (params.limit(PAGE), Vec::new());
     loop {
         let page = timed(api.list(&params)).await?;
@@ -143,15 +170,12 @@ where
     }
 }
 
-pub(super) async fn patch<K>(
-    api: &Api<K>,
+pub(super) async fn patch<K: Partial>(
+    api: &Api<Object<K>>,
     name: &str,
     change: Value,
     dry_run: bool,
-) -> Result<(), Error>
-where
-    K: Clone + Debug + DeserializeOwned,
-{
+) -> Result<(), Error> {
     let params = PatchParams {
         dry_run,
         field_manager: Some("kubectl-volgrow".into()),

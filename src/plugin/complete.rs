@@ -9,11 +9,11 @@ use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::{Namespace, PersistentVolumeClaim};
 use kube::api::ListParams;
 use kube::config::Kubeconfig;
-use kube::core::PartialObjectMeta;
 
 use super::cluster::{Connection, list};
 use super::selection::object_name;
 use super::{Cli, Cluster, Error, Exit, Screen};
+use crate::kubernetes::MetadataOnly;
 use crate::model::printable;
 
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -65,7 +65,7 @@ async fn candidates(before: &[String], typed: &str) -> Option<Vec<String>> {
 
     Some(match (awaited, command) {
         (Some(flag), _) if flag.get_id() == "namespace" => {
-            let name = |object: PartialObjectMeta<Namespace>| object.metadata.name;
+            let name = |object: MetadataOnly<Namespace>| Some(object.metadata.name);
             list(connect().await?.all(), everything(), name)
                 .await
                 .ok()?
@@ -93,9 +93,8 @@ async fn candidates(before: &[String], typed: &str) -> Option<Vec<String>> {
             let cluster = connect().await?;
             let namespace = Some(&*cluster.namespace);
             if typed.starts_with("sts/") {
-                let name = |set: PartialObjectMeta<StatefulSet>| {
-                    Some(format!("sts/{}", set.metadata.name?))
-                };
+                let name =
+                    |set: MetadataOnly<StatefulSet>| Some(format!("sts/{}", set.metadata.name));
                 list(cluster.api(namespace), everything(), name)
                     .await
                     .ok()?
@@ -105,8 +104,8 @@ async fn candidates(before: &[String], typed: &str) -> Option<Vec<String>> {
                 } else {
                     ""
                 };
-                let name = |claim: PartialObjectMeta<PersistentVolumeClaim>| {
-                    Some(format!("{prefix}{}", claim.metadata.name?))
+                let name = |claim: MetadataOnly<PersistentVolumeClaim>| {
+                    Some(format!("{prefix}{}", claim.metadata.name))
                 };
                 list(cluster.api(namespace), everything(), name)
                     .await

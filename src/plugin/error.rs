@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::kubernetes::explain;
+use crate::kubernetes::{ParseError, explain};
 
 /// Each message is whole: the cause and, where there is one, the remedy.
 #[derive(Debug, thiserror::Error)]
@@ -20,6 +20,8 @@ pub(super) enum Error {
         name: String,
         namespace: String,
     },
+    #[error("{0}")]
+    Unreadable(#[from] ParseError),
     #[error("{0:?} is not a label selector ({1}); write one such as app=db")]
     Selector(String, String),
     #[error("no claim matches in {0}")]

@@ -5,16 +5,18 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::LocalBoxStream;
-use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event, watcher};
 use tokio::time::{Instant, timeout_at};
 
+use super::cluster::readable;
 use super::screen::remark;
 use super::selection::Scope;
 use super::survey::{Listed, Subject, Survey};
 use super::{Cluster, Error};
+use crate::claim::Pvc;
 use crate::claim::pod::ClaimKey;
+use crate::kubernetes::Object;
 
 /// Changes that come together are surveyed together.
 const GATHERING: Duration = Duration::from_millis(100);
@@ -25,7 +27,7 @@ const RESURVEY_PER_CLAIM: Duration = Duration::from_millis(10);
 pub(super) struct Feed<'a> {
     cluster: &'a Cluster,
     scope: &'a Scope,
-    events: LocalBoxStream<'a, watcher::Result<Event<PersistentVolumeClaim>>>,
+    events: LocalBoxStream<'a, watcher::Result<Event<Object<Pvc>>>>,
     claims: BTreeMap<ClaimKey, Listed>,
     /// The claims of a list that has not ended yet.
     listing: BTreeMap<ClaimKey, Listed>,
@@ -101,17 +103,25 @@ impl<'a> Feed<'a> {
         }
     }
 
-    fn apply(&mut self, event: Event<PersistentVolumeClaim>) {
-        let entry = |pvc| {
+    fn apply(&mut self, event: Event<Object<Pvc>>) {
+        let entry = |object: Object<Pvc>| {
+            let key = object.key();
+            let Some(pvc) = readable(object) else {
+                // It was not deleted, so what was last known of it stands.
+                return self.claims.get(&key).map(|known| (key, known.clone()));
+            };
             let listed = self.scope.includes(&pvc).then(|| Listed::read(pvc));
-            listed.map(|listed| (listed.key(), listed))
+            listed.map(|listed| (key, listed))
         };
         match event {
             Event::Init => self.listing.clear(),
             Event::InitApply(pvc) => self.listing.extend(entry(pvc)),
             Event::InitDone => self.claims = std::mem::take(&mut self.listing),
-            Event::Apply(pvc) => self.claims.extend(entry(pvc)),
-            Event::Delete(pvc) => drop(self.claims.remove(&Listed::read(pvc).key())),
+            Event::Apply(pvc) => {
+                let entry = entry(pvc);
+                self.claims.extend(entry);
+            }
+            Event::Delete(pvc) => drop(self.claims.remove(&pvc.key())),
         }
     }
 

@@ -11,6 +11,7 @@ mod doctor;
 mod error;
 mod explain;
 mod feed;
+mod objects;
 mod record;
 mod resize;
 mod screen;

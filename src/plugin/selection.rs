@@ -4,15 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use k8s_openapi::api::apps::v1::{StatefulSet, StatefulSetSpec};
-use k8s_openapi::api::core::v1::PersistentVolumeClaim;
-use kube::ResourceExt;
 use kube::api::{Api, ListParams};
 
-use super::cluster::{AT_ONCE, list, timed};
+use super::cluster::{AT_ONCE, get, list};
+use super::objects::{StatefulSet, StatefulSetSpec};
 use super::survey::Listed;
 use super::{Cluster, Error};
+use crate::claim::Pvc;
 use crate::claim::pod::is_object_name;
+use crate::kubernetes::Object;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Target {
@@ -87,27 +87,27 @@ struct Members {
 
 impl Members {
     fn of(set: &str, spec: StatefulSetSpec) -> Self {
-        let templates = spec.volume_claim_templates.into_iter().flatten();
+        let templates = spec.volume_claim_templates.into_iter();
         let first = spec
             .ordinals
             .and_then(|ordinals| ordinals.start)
             .unwrap_or(0);
         Self {
             prefixes: templates
-                .map(|template| format!("{}-{set}-", template.name_any()))
+                .map(|template| format!("{}-{set}-", template.metadata.name))
                 .collect(),
             ordinals: first..first.saturating_add(spec.replicas.unwrap_or(1)),
-            labels: spec.selector.match_labels.unwrap_or_default(),
+            labels: spec.selector.match_labels,
         }
     }
 
     /// The labels tell the claim of a replica that was scaled away from, say, a dated clone.
-    fn include(&self, claim: &PersistentVolumeClaim) -> bool {
-        let name = claim.name_any();
+    fn include(&self, claim: &Pvc) -> bool {
+        let name = &claim.metadata.name;
         let is_labelled = self
             .labels
             .iter()
-            .all(|(key, value)| claim.labels().get(key) == Some(value));
+            .all(|(key, value)| claim.metadata.labels.get(key) == Some(value));
         let mut ordinals = self
             .prefixes
             .iter()
@@ -139,7 +139,7 @@ impl Selection {
                 Target::Claim(name) => drop(scope.names.insert(name)),
                 Target::StatefulSet(name) => {
                     let sets = cluster.api::<StatefulSet>(Some(&cluster.namespace));
-                    let set = timed(sets.get_opt(&name)).await?;
+                    let set = get(&sets, &name).await?;
                     let set = set.ok_or_else(|| scope.missing("the StatefulSet", &name))?;
                     scope
                         .members
@@ -153,14 +153,14 @@ impl Selection {
 }
 
 impl Scope {
-    pub(super) fn api(&self, cluster: &Cluster) -> Api<PersistentVolumeClaim> {
+    pub(super) fn api(&self, cluster: &Cluster) -> Api<Object<Pvc>> {
         cluster.api(self.namespace.as_deref())
     }
 
     /// Whether a claim that has the labels is meant.
-    pub(super) fn includes(&self, claim: &PersistentVolumeClaim) -> bool {
+    pub(super) fn includes(&self, claim: &Pvc) -> bool {
         (self.names.is_empty() && self.stateful_sets.is_empty())
-            || self.names.contains(&claim.name_any())
+            || self.names.contains(&claim.metadata.name)
             || self.members.iter().any(|members| members.include(claim))
     }
 
@@ -180,7 +180,7 @@ impl Scope {
                 (listed, _) => listed?,
             }
         } else {
-            let gets = stream::iter(&self.names).map(|name| timed(api.get_opt(name)));
+            let gets = stream::iter(&self.names).map(|name| get(api, name));
             let found: Vec<_> = gets.buffered(AT_ONCE).try_collect().await?;
             found.into_iter().flatten().map(Listed::read).collect()
         };

@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{Event, PersistentVolume, PersistentVolumeClaim, Pod};
-use k8s_openapi::api::storage::v1::StorageClass;
-use kube::api::{Api, ApiResource, ListParams};
+use kube::api::ListParams;
 
-use super::cluster::{AT_ONCE, if_allowed, list, timed};
+use super::cluster::{AT_ONCE, if_allowed, list, list_objects, readable, timed};
+use super::objects::{Event, StorageClass};
 use super::{Cluster, Error, agents};
-use crate::claim::pod::{self, ClaimKey, User};
-use crate::claim::{BoundVolume, Claim, Published, Unreadable, required_storage};
+use crate::claim::pod::{self, ClaimKey, Consumer};
+use crate::claim::{BoundVolume, Claim, Published, Pv, Pvc, Unreadable, required_storage};
+use crate::kubernetes::Object;
 
 /// For more claims than this, one list of all PVs is cheaper than a request for each.
 const FETCHED_SINGLY: usize = 32;
@@ -30,12 +30,9 @@ pub(super) struct Listed {
 }
 
 impl Listed {
-    pub(super) fn read(pvc: PersistentVolumeClaim) -> Self {
+    pub(super) fn read(pvc: Pvc) -> Self {
         let (metadata, spec) = (&pvc.metadata, pvc.spec.as_ref());
-        let conditions = pvc
-            .status
-            .as_ref()
-            .and_then(|status| status.conditions.as_deref());
+        let conditions = pvc.status.as_ref().map(|status| &status.conditions);
         let conditions = || {
             conditions
                 .into_iter()
@@ -45,22 +42,21 @@ impl Listed {
         let message = |kind: &str| conditions().find(|it| it.type_ == kind)?.message.clone();
         let old_class = metadata
             .annotations
-            .as_ref()
-            .and_then(|all| all.get("volume.beta.kubernetes.io/storage-class"));
+            .get("volume.beta.kubernetes.io/storage-class");
         let class = old_class.or_else(|| spec?.storage_class_name.as_ref());
         let requests = spec.and_then(|spec| spec.resources.as_ref()?.requests.clone());
         let unbound = Self {
             claim: Claim {
-                namespace: metadata.namespace.clone().unwrap_or_default(),
-                name: metadata.name.clone().unwrap_or_default(),
-                uid: metadata.uid.clone().unwrap_or_default(),
+                namespace: metadata.namespace.clone(),
+                name: metadata.name.clone(),
+                uid: metadata.uid.clone(),
                 request: required_storage("request", requests).unwrap_or_default(),
                 ..Claim::default()
             },
             bound: false,
             class: class.filter(|name| !name.is_empty()).cloned(),
             condition_since: conditions()
-                .filter_map(|it| Some(it.last_transition_time.as_ref()?.0))
+                .filter_map(|it| it.last_transition_time.as_ref()?.parse())
                 .max(),
             controller_error: message("ControllerResizeError"),
             node_error: message("NodeResizeError"),
@@ -88,7 +84,7 @@ pub(super) struct Subject {
     pub volume: Option<BoundVolume>,
     pub expandable: Option<bool>,
     /// The scheduled pods that use it.
-    pub users: Option<Vec<User>>,
+    pub consumers: Option<Vec<Consumer>>,
     /// Where it is in use, or else where it was measured.
     pub node: Option<String>,
     pub agent_ready: Option<bool>,
@@ -110,16 +106,16 @@ impl Survey {
             .first()
             .copied()
             .filter(|_| namespaces.len() == 1);
-        let (volumes, users, classes, agents, mut failures) = tokio::try_join!(
+        let (volumes, consumers, classes, agents, mut failures) = tokio::try_join!(
             async { if_allowed(volumes(cluster, &claims).await) },
-            async { if_allowed(users(cluster, namespace).await) },
+            async { if_allowed(consumers(cluster, namespace).await) },
             async { if_allowed(expandable_classes(cluster).await) },
             async { if_allowed(agents::find(cluster).await) },
             async { if_allowed(controller_failures(cluster, namespace, &claims).await) },
         )?;
         let hidden = [
             volumes.is_none().then_some("PVs"),
-            users.is_none().then_some("pods"),
+            consumers.is_none().then_some("pods"),
             classes.is_none().then_some("StorageClasses"),
             agents.is_none().then_some("the agents' pods"),
             failures.is_none().then_some("Events"),
@@ -138,19 +134,20 @@ impl Survey {
             listed.controller_error = listed.controller_error.take().or(failure);
             let claim = &listed.claim;
             let report = Published::read(&claim.annotations, &claim.uid).map(Published::bounded);
-            let users = users
+            let consumers = consumers
                 .as_ref()
                 .map(|all| all.get(&listed.key()).cloned().unwrap_or_default());
-            let node = node_of(users.as_deref().unwrap_or_default(), report.as_ref().ok());
+            let node = node_of(
+                consumers.as_deref().unwrap_or_default(),
+                report.as_ref().ok(),
+            );
             Subject {
                 volume: volumes
                     .as_ref()
                     .and_then(|all| all.get(&claim.volume_name).cloned()),
-                expandable: classes.as_ref().map(|all| {
-                    listed
-                        .class
-                        .as_ref()
-                        .is_some_and(|class| all.contains(class))
+                expandable: classes.as_ref().and_then(|all| {
+                    let class = listed.class.as_ref().and_then(|name| all.get(name));
+                    class.copied().unwrap_or(Some(false))
                 }),
                 agent_ready: served
                     .as_ref()
@@ -158,7 +155,7 @@ impl Survey {
                     .map(|(all, node)| all.contains(node)),
                 listed,
                 report,
-                users,
+                consumers,
                 node,
             }
         });
@@ -180,9 +177,11 @@ impl Survey {
 }
 
 /// Of several nodes, the one that wrote the report.
-fn node_of(users: &[User], report: Option<&Published>) -> Option<String> {
+fn node_of(consumers: &[Consumer], report: Option<&Published>) -> Option<String> {
     let reporter = report.map(|published| &published.report.node);
-    let nodes = users.iter().filter_map(|user| user.node.as_ref());
+    let nodes = consumers
+        .iter()
+        .filter_map(|consumer| consumer.node.as_ref());
     nodes
         .max_by_key(|&node| Some(node) == reporter)
         .or(reporter)
@@ -193,16 +192,19 @@ async fn volumes(
     cluster: &Cluster,
     claims: &[Listed],
 ) -> Result<BTreeMap<String, BoundVolume>, Error> {
-    let (api, read) = (cluster.all::<PersistentVolume>(), |pv| {
-        BoundVolume::read(pv).ok()
-    });
+    let (api, read) = (cluster.all::<Pv>(), |pv| BoundVolume::read(pv).ok());
     let volumes = if claims.len() > FETCHED_SINGLY {
         list(api, ListParams::default(), read).await?
     } else {
         let bound = stream::iter(claims.iter().filter(|listed| listed.bound));
         let gets = bound.map(|listed| timed(api.get_opt(&listed.claim.volume_name)));
         let found: Vec<_> = gets.buffered(AT_ONCE).try_collect().await?;
-        found.into_iter().flatten().filter_map(read).collect()
+        found
+            .into_iter()
+            .flatten()
+            .filter_map(readable)
+            .filter_map(read)
+            .collect()
     };
     Ok(volumes
         .into_iter()
@@ -210,29 +212,25 @@ async fn volumes(
         .collect())
 }
 
-async fn users(
+async fn consumers(
     cluster: &Cluster,
     namespace: Option<&str>,
-) -> Result<BTreeMap<ClaimKey, Vec<User>>, Error> {
-    let (client, kind) = (cluster.client.clone(), ApiResource::erase::<Pod>(&()));
-    let api = match namespace {
-        Some(namespace) => Api::namespaced_with(client, namespace, &kind),
-        None => Api::all_with(client, &kind),
-    };
+) -> Result<BTreeMap<ClaimKey, Vec<Consumer>>, Error> {
+    let api = cluster.api(namespace);
     let scheduled = ListParams::default().fields("spec.nodeName!=");
-    Ok(pod::users_by_claim(
+    Ok(pod::consumers_by_claim(
         &list(api, scheduled, pod::digest).await?,
     ))
 }
 
-async fn expandable_classes(cluster: &Cluster) -> Result<Vec<String>, Error> {
-    let name = |class: StorageClass| {
-        class
-            .metadata
-            .name
-            .filter(|_| class.allow_volume_expansion == Some(true))
+/// Whether each class allows expansion; `None` for one that cannot be read.
+async fn expandable_classes(cluster: &Cluster) -> Result<BTreeMap<String, Option<bool>>, Error> {
+    let entry = |class: Object<StorageClass>| {
+        let (_, name) = class.key();
+        Some((name, readable(class).map(|it| it.allow_volume_expansion)))
     };
-    list(cluster.all(), ListParams::default(), name).await
+    let classes = list_objects(cluster.all(), ListParams::default(), entry).await?;
+    Ok(classes.into_iter().collect())
 }
 
 /// In legacy mode a controller's error is only an Event. Returns the latest, by claim UID.
@@ -250,7 +248,7 @@ async fn controller_failures(
     }
     let params = ListParams::default().fields("reason=VolumeResizeFailed");
     let of_this_attempt = |event: Event| {
-        let (at, uid) = (last_seen(&event), event.involved_object.uid?);
+        let (at, uid) = (event.last_seen(), event.involved_object.uid?);
         (at >= *began.get(&uid)?).then_some((at, uid, event.message?))
     };
     let mut failures = list(cluster.api(namespace), params, of_this_attempt).await?;
@@ -259,16 +257,6 @@ async fn controller_failures(
         .into_iter()
         .map(|(_, uid, message)| (uid, message))
         .collect())
-}
-
-/// The two Event APIs keep the time in different fields.
-pub(super) fn last_seen(event: &Event) -> Option<Timestamp> {
-    let repeated = event
-        .series
-        .as_ref()
-        .and_then(|series| series.last_observed_time.as_ref());
-    let exact = repeated.or(event.event_time.as_ref()).map(|time| time.0);
-    exact.or_else(|| Some(event.last_timestamp.as_ref()?.0))
 }
 
 #[cfg(test)]
@@ -309,7 +297,7 @@ pub(super) mod fixtures {
             report: Ok(reported(State::Ok, gib)),
             volume: Some(csi_volume(gib)),
             expandable: Some(true),
-            users: Some(vec![User::default()]),
+            consumers: Some(vec![Consumer::default()]),
             node: Some("node-1".into()),
             agent_ready: Some(true),
         }

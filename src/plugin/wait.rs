@@ -121,7 +121,7 @@ impl Progress<'_> {
                         paragraph("       ", &note.message)
                     ))?;
                 }
-                let mut pods = subject.users.iter().flatten().peekable();
+                let mut pods = subject.consumers.iter().flatten().peekable();
                 let starting = pods.peek().is_some() && pods.all(|pod| !pod.running);
                 blocked |= state == Some(State::Blocked)
                     && !(starting && self.started.elapsed() < POD_START);

@@ -13,6 +13,7 @@ mod auto_grow;
 mod bad_start;
 mod metrics;
 mod monitoring;
+mod odd_objects;
 mod operation;
 mod protocol;
 mod several_nodes;

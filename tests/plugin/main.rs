@@ -9,6 +9,7 @@
 
 mod doctor;
 mod habits;
+mod odd_objects;
 mod resize;
 mod status;
 mod wait;

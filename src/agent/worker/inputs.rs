@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
 use kube::{Api, Client};
 use tokio::sync::watch::Receiver;
 
@@ -10,7 +9,7 @@ use crate::agent::disks::Job;
 use crate::agent::kubelet::KubeletMounts;
 use crate::agent::watch::{self, View, Watch};
 use crate::agent::{Args, Context};
-use crate::claim::pod::{ClaimKey, User};
+use crate::claim::pod::{ClaimKey, Consumer};
 use crate::claim::{
     Annotations, BoundVolume, Claim, Expansion, Malformed, Policy, Settings, Situation,
 };
@@ -29,7 +28,7 @@ pub(in crate::agent) struct NodeViews {
 pub(super) struct Inputs {
     pub situation: Situation,
     pub mount: Mount,
-    pub users: Vec<User>,
+    pub users: Vec<Consumer>,
 }
 
 impl Inputs {
@@ -51,7 +50,7 @@ impl Inputs {
 pub(super) struct Sources {
     context: Arc<Context>,
     client: Arc<Client>,
-    users: Receiver<Vec<User>>,
+    users: Receiver<Vec<Consumer>>,
     views: NodeViews,
     claim: Watch<Claim>,
     /// By the PV's name, once the claim is bound.
@@ -67,10 +66,10 @@ impl Sources {
         context: Arc<Context>,
         (namespace, name): &ClaimKey,
         client: Arc<Client>,
-        users: Receiver<Vec<User>>,
+        users: Receiver<Vec<Consumer>>,
         views: NodeViews,
     ) -> Self {
-        let claims = Api::<PersistentVolumeClaim>::namespaced(Client::clone(&client), namespace);
+        let claims = Api::namespaced(Client::clone(&client), namespace);
         let claim = watch::follow(
             claims,
             watch::lasting(name),
@@ -95,7 +94,7 @@ impl Sources {
         let claim = watch::only(&self.claim.view)?;
         self.volume.take_if(|(name, _)| *name != claim.volume_name);
         let (_, volume) = self.volume.get_or_insert_with(|| {
-            let volumes = Api::<PersistentVolume>::all(Client::clone(&self.client));
+            let volumes = Api::all(Client::clone(&self.client));
             let by_name = watch::lasting(&claim.volume_name);
             (
                 claim.volume_name.clone(),

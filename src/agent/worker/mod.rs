@@ -21,7 +21,7 @@ use super::Context;
 use super::board::Entry;
 use super::disks::Measured;
 use super::load::jittered;
-use crate::claim::pod::{ClaimKey, User};
+use crate::claim::pod::{ClaimKey, Consumer};
 use crate::claim::{Cause, Conclusion, LastGrowth, Note, Phase, State, Turns};
 use crate::model::Bytes;
 use ask::Asked;
@@ -40,7 +40,7 @@ pub(super) async fn run(
     context: Arc<Context>,
     claim: ClaimKey,
     client: Arc<kube::Client>,
-    users: watch::Receiver<Vec<User>>,
+    users: watch::Receiver<Vec<Consumer>>,
     views: NodeViews,
     relief: CancellationToken,
 ) {

@@ -30,8 +30,12 @@ impl Arguments {
     pub fn start(&self, default: LevelFilter) {
         let level = self.log_level.unwrap_or(default);
         // Libraries' debug records can quote whole requests.
+        let libraries = level.min(LevelFilter::INFO);
         let filter = Targets::new()
-            .with_default(level.min(LevelFilter::INFO))
+            .with_default(libraries)
+            // It warns with the whole of an answer that it cannot parse.
+            .with_target("kube_client::client", LevelFilter::OFF)
+            .with_target("kube_client::client::tls", libraries)
             .with_target("volgrow", level);
         let records = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
         let records = match self.log_format {

@@ -1,23 +1,21 @@
 //! Checks that the agent may write what it must, and no more.
 
 use jiff::Timestamp;
-use k8s_openapi::api::admissionregistration::v1::{
-    ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding,
-};
-use k8s_openapi::api::apps::v1::DaemonSet;
+use k8s_openapi::api::admissionregistration::v1::ValidatingAdmissionPolicy;
 use k8s_openapi::api::authorization::v1::{SubjectAccessReview, SubjectAccessReviewSpec};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{Api, PostParams};
-use kube::core::PartialObjectMeta;
 use serde_json::json;
 
 use super::{Diagnosis, Outcome, some_of};
 use crate::claim::{Policy, annotation};
-use crate::kubernetes::Right;
+use crate::kubernetes::{MetadataOnly, Object};
 use crate::plugin::agents::Agent;
-use crate::plugin::cluster::{patch, timed};
+use crate::plugin::cluster::{get, patch, timed};
+use crate::plugin::objects::{DaemonSet, PolicyBinding};
 use crate::plugin::survey::Subject;
 use crate::plugin::{Cluster, Error};
+use crate::rbac::Right;
 
 const NEVER_NEEDED: [Right; 3] = [
     Right("get", "secrets"),
@@ -36,15 +34,15 @@ pub(super) struct Release<'a> {
 impl<'a> Release<'a> {
     pub(super) fn of(set: &'a DaemonSet) -> Option<Self> {
         let (namespace, pod) = (
-            set.metadata.namespace.as_deref()?,
+            &set.metadata.namespace,
             set.spec.as_ref()?.template.spec.as_ref()?,
         );
         let account = pod.service_account_name.as_deref().unwrap_or("default");
         Some(Self {
             namespace,
-            name: set.metadata.name.as_deref()?,
+            name: &set.metadata.name,
             account: format!("system:serviceaccount:{namespace}:{account}"),
-            flags: pod.containers.first()?.args.as_deref().unwrap_or_default(),
+            flags: &pod.containers.first()?.args,
         })
     }
 
@@ -92,6 +90,7 @@ impl<'a> Release<'a> {
             "system:serviceaccounts".into(),
             format!("system:serviceaccounts:{}", self.namespace),
         ];
+        let reviews = Api::all(cluster.client.clone());
         let mut found = Vec::new();
         for right in rights {
             let spec = SubjectAccessReviewSpec {
@@ -104,7 +103,7 @@ impl<'a> Release<'a> {
                 spec,
                 ..Default::default()
             };
-            let answer = timed(cluster.all().create(&PostParams::default(), &review)).await?;
+            let answer = timed(reviews.create(&PostParams::default(), &review)).await?;
             if answer.status.is_some_and(|status| status.allowed) == allowed {
                 found.push(right.to_string());
             }
@@ -116,13 +115,12 @@ impl<'a> Release<'a> {
         let mut open = Vec::new();
         for resource in ["pods", "persistentvolumeclaims", "persistentvolumes"] {
             let name = format!("{}-{resource}", self.name);
-            let policy = timed(cluster.all::<ValidatingAdmissionPolicy>().get_opt(&name)).await?;
-            let binding = timed(
-                cluster
-                    .all::<ValidatingAdmissionPolicyBinding>()
-                    .get_opt(&name),
+            let policy = get(
+                &cluster.all::<MetadataOnly<ValidatingAdmissionPolicy>>(),
+                &name,
             )
             .await?;
+            let binding = get(&cluster.all::<PolicyBinding>(), &name).await?;
             let actions = policy
                 .and(binding)
                 .and_then(|binding| binding.spec?.validation_actions);
@@ -154,17 +152,17 @@ impl<'a> Release<'a> {
                 .any(|agent| agent.namespace == self.namespace && agent.node == *node)
         };
         let candidate = subjects.iter().find_map(|subject| {
-            let user = subject.users.as_ref()?.first()?;
+            let consumer = subject.consumers.as_ref()?.first()?;
             Some((
                 &subject.listed.claim.namespace,
-                &user.pod_name,
-                user.node.as_deref().filter(is_served)?,
+                &consumer.pod_name,
+                consumer.node.as_deref().filter(is_served)?,
             ))
         });
         let Some((namespace, pod, node)) = candidate else {
             return Ok(Outcome::Unknown.because("No pod with a volume runs beside an agent yet."));
         };
-        let pods = Api::<PartialObjectMeta<Pod>>::namespaced(
+        let pods = Api::<Object<MetadataOnly<Pod>>>::namespaced(
             cluster.as_agent(&self.account, node)?,
             namespace,
         );

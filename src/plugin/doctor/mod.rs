@@ -5,10 +5,10 @@ mod nodes;
 
 use std::collections::BTreeSet;
 
-use k8s_openapi::api::apps::v1::DaemonSet;
 use serde::Serialize;
 
 use super::cluster::list;
+use super::objects::DaemonSet;
 use super::record::Items;
 use super::screen::{BAD, DOUBTFUL, FAINT, GOOD, Output, paint, paragraph};
 use super::selection::Scope;

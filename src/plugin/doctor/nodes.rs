@@ -2,8 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use k8s_openapi::api::apps::v1::DaemonSet;
-use k8s_openapi::api::core::v1::Event;
 use kube::api::ListParams;
 
 use super::{Diagnosis, NAMES_SHOWN, Outcome, some_of};
@@ -11,6 +9,7 @@ use crate::claim::Source;
 use crate::model::Reason;
 use crate::plugin::agents::Agent;
 use crate::plugin::cluster::{list, timed};
+use crate::plugin::objects::{DaemonSet, Event};
 use crate::plugin::survey::Subject;
 use crate::plugin::{Cluster, Error};
 
@@ -23,8 +22,10 @@ pub(super) fn coverage(agents: &[Agent], subjects: &[Subject]) -> Diagnosis {
             .as_ref()
             .is_none_or(|volume| volume.source != Source::Other)
     });
-    let users = served.flat_map(|subject| subject.users.iter().flatten());
-    let nodes: BTreeSet<_> = users.filter_map(|user| user.node.as_deref()).collect();
+    let consumers = served.flat_map(|subject| subject.consumers.iter().flatten());
+    let nodes: BTreeSet<_> = consumers
+        .filter_map(|consumer| consumer.node.as_deref())
+        .collect();
     let present: BTreeSet<_> = agents.iter().map(|agent| &*agent.node).collect();
     if let Some(bare) = some_of(nodes.difference(&present).copied()) {
         let remedy =
@@ -94,7 +95,7 @@ pub(super) fn capabilities(sets: &[DaemonSet], subjects: &[Subject]) -> Diagnosi
             .as_ref()?
             .containers
             .first()?;
-        container.security_context.as_ref()?.privileged
+        Some(container.security_context.privileged)
     };
     if sets.iter().any(|set| is_privileged(set) != Some(true)) {
         return Outcome::Failed

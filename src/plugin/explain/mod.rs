@@ -3,16 +3,16 @@
 mod chain;
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Event;
 use kube::api::ListParams;
 use serde::Serialize;
 
 use super::cluster::{if_allowed, list};
+use super::objects::Event;
 use super::record::Record;
 use super::screen::{Output, age, paint, paragraph, style_of};
 use super::selection::{Selection, Target};
 use super::standing::Standing;
-use super::survey::{Subject, Survey, last_seen};
+use super::survey::{Subject, Survey};
 use super::{Cluster, Error, Exit, Screen};
 use crate::claim::{Cause, LastGrowth, LastRequest, Note};
 
@@ -89,16 +89,16 @@ pub(super) async fn run(
 async fn recent_events(cluster: &Cluster, subject: &Subject) -> Result<Vec<Happening>, Error> {
     let claim = &subject.listed.claim;
     let pods = subject
-        .users
+        .consumers
         .iter()
         .flatten()
         .take(PODS_SHOWN)
-        .map(|user| &user.pod_uid);
+        .map(|consumer| &consumer.pod_uid);
     let mut events = Vec::new();
     for uid in pods.chain([&claim.uid]) {
         let params = ListParams::default().fields(&format!("involvedObject.uid={uid}"));
         let relevant = |event: Event| {
-            let at = last_seen(&event)?;
+            let at = event.last_seen()?;
             let reason = event
                 .reason
                 .filter(|reason| *uid == claim.uid || ON_PODS.contains(&&**reason))?;
@@ -155,10 +155,10 @@ fn page(subject: &Subject, events: &[Happening]) -> String {
 fn facts(subject: &Subject, standing: &Standing) -> Vec<(&'static str, String)> {
     let report = subject.published().map(|published| &published.report);
     let pods: Vec<_> = subject
-        .users
+        .consumers
         .iter()
         .flatten()
-        .map(|user| &*user.pod_name)
+        .map(|consumer| &*consumer.pod_name)
         .collect();
     let more = pods.len().checked_sub(PODS_SHOWN).filter(|&more| more > 0);
     let more = more

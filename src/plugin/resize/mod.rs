@@ -7,7 +7,6 @@ use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use futures::{StreamExt, TryStreamExt, stream};
-use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::api::ListParams;
 use serde_json::json;
 
@@ -18,6 +17,7 @@ use super::selection::{Scope, Selection};
 use super::survey::{Listed, Survey};
 use super::wait::{Patience, until_measured};
 use super::{Cluster, Error, Exit, Screen};
+use crate::claim::Pvc;
 use crate::claim::amount::Amount;
 use crate::claim::pod::ClaimKey;
 use crate::model::{Bytes, SizeError};
@@ -265,9 +265,9 @@ async fn apply(
 
 /// Raises the request, provided that it is still the one that the plan started from.
 async fn request(cluster: &Cluster, item: &Item, dry_run: bool) -> Result<(), Error> {
-    let api = cluster.api::<PersistentVolumeClaim>(Some(&item.namespace));
+    let api = cluster.api::<Pvc>(Some(&item.namespace));
     for _ in 0..ATTEMPTS {
-        let Listed { claim, .. } = Listed::read(timed(api.get(&item.name)).await?);
+        let Listed { claim, .. } = Listed::read(timed(api.get(&item.name)).await?.read()?);
         if (&claim.uid, claim.request) != (&item.uid, item.request) {
             break;
         }

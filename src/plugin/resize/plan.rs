@@ -265,7 +265,7 @@ mod tests {
         );
         let unused = |it: &mut Subject| {
             block(it, Reason::FilesystemErrors);
-            it.users = Some(Vec::new());
+            it.consumers = Some(Vec::new());
         };
         assert_eq!(outcome(11, unused), (Outcome::Planned, 2));
     }

@@ -1,9 +1,8 @@
 //! Whether the claims fit their quotas together. The API server would try them one at a time. Pure.
 
-use k8s_openapi::api::core::v1::ResourceQuota;
-
 use super::plan::{Item, Outcome};
 use crate::model::Bytes;
+use crate::plugin::objects::ResourceQuota;
 
 /// One limit of one quota.
 struct Budget<'a> {
@@ -52,8 +51,8 @@ fn budgets(quota: &ResourceQuota) -> Option<Vec<Budget<'_>>> {
         };
         let used = Bytes::from_quantity(&status.used.as_ref()?.get(key)?.0).ok()?;
         Some(Budget {
-            namespace: quota.metadata.namespace.as_deref()?,
-            quota: quota.metadata.name.as_deref()?,
+            namespace: &quota.metadata.namespace,
+            quota: &quota.metadata.name,
             class,
             left: Bytes::from_quantity(&hard.0).ok()?.saturating_sub(used),
         })

@@ -104,7 +104,7 @@ impl Subject {
     }
 
     pub(super) fn is_unused(&self) -> bool {
-        self.users.as_ref().is_some_and(Vec::is_empty)
+        self.consumers.as_ref().is_some_and(Vec::is_empty)
     }
 
     pub(super) fn standing(&self) -> Standing {

@@ -67,18 +67,18 @@ fn a_refusal_blocks_only_the_size_that_was_refused() {
 fn a_report_that_no_agent_keeps_up_is_stale() {
     let (code, _, stale) = judged(|subject| subject.agent_ready = Some(false));
     assert_eq!((code.as_str(), stale), ("Unknown AgentDown", true));
-    let (code, _, stale) = judged(|subject| subject.users = Some(Vec::new()));
+    let (code, _, stale) = judged(|subject| subject.consumers = Some(Vec::new()));
     assert_eq!((code.as_str(), stale), ("Ok NotMounted", true));
     expect("Waiting NotMounted", |subject| {
         make_pending(subject);
-        subject.users = Some(Vec::new());
+        subject.consumers = Some(Vec::new());
     });
 }
 
 #[test]
 fn what_the_user_may_not_read_is_not_held_against_a_claim() {
     let (code, _, stale) = judged(|subject| {
-        (subject.volume, subject.users) = (None, None);
+        (subject.volume, subject.consumers) = (None, None);
         (subject.expandable, subject.agent_ready) = (None, None);
     });
     assert_eq!((code.trim(), stale), ("Ok", false));

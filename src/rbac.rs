@@ -1,6 +1,5 @@
-//! What the agent and the plugin both need to know about the API server.
+//! The rights that the agent needs, which it checks at start and the plugin checks for it.
 
-use std::error::Error;
 use std::fmt;
 
 use k8s_openapi::api::authorization::v1::ResourceAttributes;
@@ -49,14 +48,5 @@ impl Right {
 impl fmt::Display for Right {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.0, self.1)
-    }
-}
-
-/// The words that say what went wrong: the server's own, or the innermost cause.
-pub(crate) fn explain(error: &(dyn Error + 'static)) -> String {
-    match (error.downcast_ref::<kube::Error>(), error.source()) {
-        (Some(kube::Error::Api(status)), _) => status.message.clone(),
-        (_, Some(source)) => explain(source),
-        (_, None) => error.to_string(),
     }
 }

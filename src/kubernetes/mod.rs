@@ -1,0 +1,11 @@
+//! How the agent and the plugin read the API server's answers.
+
+mod error;
+mod object;
+mod utf8;
+
+pub(crate) use error::explain;
+pub(crate) use object::{
+    Annotations, Fields, Metadata, MetadataOnly, Object, ParseError, Partial, Time,
+};
+pub(crate) use utf8::lossy_utf8;

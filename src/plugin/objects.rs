@@ -1,0 +1,162 @@
+//! The fields that the plugin reads of kinds that the agent does not need.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use k8s_openapi::api::admissionregistration::v1::{
+    ValidatingAdmissionPolicyBinding, ValidatingAdmissionPolicyBindingSpec,
+};
+use k8s_openapi::api::apps::v1::StatefulSetOrdinals;
+use k8s_openapi::api::core::v1::{ObjectReference, ResourceQuotaSpec, ResourceQuotaStatus};
+use k8s_openapi::api::{apps, core, storage};
+use serde::Deserialize;
+
+use crate::kubernetes::{Fields, Metadata, Partial, Time};
+
+pub(super) type AgentPod = Fields<core::v1::Pod, PodSpec, PodStatus>;
+pub(super) type DaemonSet = Fields<apps::v1::DaemonSet, DaemonSetSpec>;
+pub(super) type PolicyBinding =
+    Fields<ValidatingAdmissionPolicyBinding, ValidatingAdmissionPolicyBindingSpec>;
+pub(super) type ResourceQuota =
+    Fields<core::v1::ResourceQuota, ResourceQuotaSpec, ResourceQuotaStatus>;
+pub(super) type StatefulSet = Fields<apps::v1::StatefulSet, StatefulSetSpec>;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct PodSpec {
+    pub node_name: Option<String>,
+    pub service_account_name: Option<String>,
+    pub containers: Vec<Container>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Container {
+    pub args: Vec<String>,
+    pub security_context: SecurityContext,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct SecurityContext {
+    pub privileged: bool,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct PodStatus {
+    pub conditions: Vec<PodCondition>,
+    pub container_statuses: Vec<ContainerStatus>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct PodCondition {
+    #[serde(rename = "type")]
+    pub type_: String,
+    pub status: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct ContainerStatus {
+    pub state: ContainerState,
+    pub last_state: ContainerState,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct ContainerState {
+    pub waiting: Option<StateDetail>,
+    pub terminated: Option<StateDetail>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct StateDetail {
+    pub reason: Option<String>,
+    pub message: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct DaemonSetSpec {
+    pub template: PodTemplate,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct PodTemplate {
+    pub spec: Option<PodSpec>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct StatefulSetSpec {
+    pub replicas: Option<i32>,
+    pub ordinals: Option<StatefulSetOrdinals>,
+    pub selector: Selector,
+    pub volume_claim_templates: Vec<ClaimTemplate>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Selector {
+    pub match_labels: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct ClaimTemplate {
+    pub metadata: Metadata,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct StorageClass {
+    pub metadata: Metadata,
+    pub allow_volume_expansion: bool,
+}
+
+impl Partial for StorageClass {
+    type Kind = storage::v1::StorageClass;
+
+    fn metadata(&self) -> &Metadata {
+        &self.metadata
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct EventSeries {
+    pub last_observed_time: Option<Time>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Event {
+    pub metadata: Metadata,
+    pub involved_object: ObjectReference,
+    pub reason: Option<String>,
+    pub message: Option<String>,
+    pub series: Option<EventSeries>,
+    pub event_time: Option<Time>,
+    pub last_timestamp: Option<Time>,
+}
+
+impl Event {
+    /// The two Event APIs keep the time in different fields.
+    pub(super) fn last_seen(&self) -> Option<Timestamp> {
+        let repeated = (self.series.as_ref()).and_then(|series| series.last_observed_time.as_ref());
+        let exact = repeated.or(self.event_time.as_ref());
+        exact.or(self.last_timestamp.as_ref())?.parse()
+    }
+}
+
+impl Partial for Event {
+    type Kind = core::v1::Event;
+
+    fn metadata(&self) -> &Metadata {
+        &self.metadata
+    }
+}
