@@ -52,14 +52,21 @@ pub(crate) struct Device {
     /// What people call it, safe to print.
     pub(crate) name: String,
     directory: PathBuf,
+    /// What holds its `sys` and `dev`.
+    root: PathBuf,
 }
 
 impl Device {
     pub(crate) fn new(number: DeviceNumber) -> io::Result<Self> {
-        Self::at(Path::new(&format!("/sys/dev/block/{number}")))
+        Self::under(Path::new("/"), number)
     }
 
-    fn at(link: &Path) -> io::Result<Self> {
+    /// The device in the sysfs tree at `root/sys`. All that is reached from it stays under `root`.
+    pub(crate) fn under(root: &Path, number: DeviceNumber) -> io::Result<Self> {
+        Self::at(root, &root.join(format!("sys/dev/block/{number}")))
+    }
+
+    fn at(root: &Path, link: &Path) -> io::Result<Self> {
         let directory = link.canonicalize()?;
         let number = DeviceNumber::parse(&fs::read_to_string(directory.join("dev"))?)
             .ok_or_else(|| malformed("device number"))?;
@@ -69,17 +76,22 @@ impl Device {
             number,
             name: printable(name.as_deref().unwrap_or(&kernel_name).trim_end()),
             directory,
+            root: root.to_owned(),
         })
     }
 
     /// The devices in a sysfs directory, in the order of their numbers. One that is removed
     /// meanwhile is left out.
     pub(crate) fn all_in(directory: &Path) -> io::Result<Vec<Self>> {
+        Self::list(Path::new("/"), directory)
+    }
+
+    fn list(root: &Path, directory: &Path) -> io::Result<Vec<Self>> {
         let mut devices = Vec::new();
         for entry in fs::read_dir(directory)? {
             let path = entry?.path();
             if path.join("dev").is_file() && path.join("size").is_file() {
-                devices.extend(unless_gone(Self::at(&path))?);
+                devices.extend(unless_gone(Self::at(root, &path))?);
             }
         }
         devices.sort_by_key(|device| device.number);
@@ -131,27 +143,29 @@ impl Device {
 
     /// The devices that this one is built on.
     pub(crate) fn lower(&self) -> io::Result<Vec<Self>> {
-        Self::all_in(&self.path("slaves"))
+        Self::list(&self.root, &self.path("slaves"))
     }
 
     /// The devices that are built on this one.
     pub(crate) fn holders(&self) -> io::Result<Vec<Self>> {
-        Self::all_in(&self.path("holders"))
+        Self::list(&self.root, &self.path("holders"))
     }
 
     pub(crate) fn partitions(&self) -> io::Result<Vec<Self>> {
-        Self::all_in(&self.directory)
+        Self::list(&self.root, &self.directory)
     }
 
     /// The disk that holds this partition.
     pub(crate) fn disk(&self) -> io::Result<Self> {
-        Self::at(&self.path(".."))
+        Self::at(&self.root, &self.path(".."))
     }
 
     /// Where devtmpfs has its node.
     pub(crate) fn node(&self) -> PathBuf {
         let name = self.directory.file_name().unwrap_or_default();
-        Path::new("/dev").join(name.to_string_lossy().replace('!', "/"))
+        self.root
+            .join("dev")
+            .join(name.to_string_lossy().replace('!', "/"))
     }
 
     /// Opens it for reading, which udev does not notice.

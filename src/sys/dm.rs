@@ -64,6 +64,26 @@ impl Table {
         }))
     }
 
+    /// The table that `dmsetup table` prints as `0 sectors target_type parameters`.
+    #[cfg(test)]
+    pub(crate) fn from_line(device: DeviceNumber, line: &str) -> Option<Self> {
+        let (sectors, rest) = line.strip_prefix("0 ")?.split_once(' ')?;
+        let (target_type, parameters) = rest.split_once(' ')?;
+        let mut target = vec![0; BUFFER.into()];
+        put(
+            &mut target,
+            LENGTH,
+            &sectors.parse::<u64>().ok()?.to_ne_bytes(),
+        )?;
+        put(&mut target, TARGET_TYPE, target_type.as_bytes())?;
+        put(&mut target, PARAMETERS, parameters.as_bytes())?;
+        Some(Self {
+            device,
+            read_only: false,
+            target: Zeroizing::new(target),
+        })
+    }
+
     pub(crate) fn size(&self) -> Bytes {
         let sectors = array(&self.target, LENGTH).map_or(0, u64::from_ne_bytes);
         Bytes(sectors.saturating_mul(SECTOR))

@@ -15,6 +15,7 @@ mod handle;
 pub(crate) mod host;
 mod mounts;
 pub(crate) mod multipathd;
+pub(crate) mod queries;
 mod sectors;
 pub(crate) mod signature;
 

@@ -19,6 +19,7 @@ macro_rules! kernel_tests {
 }
 
 mod btrfs;
+mod captures;
 mod crypt;
 mod disks;
 mod durability;

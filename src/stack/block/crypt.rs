@@ -6,11 +6,12 @@ use std::os::unix::fs::FileExt;
 
 use serde_json::Value;
 
+use super::context::Context;
 use super::{integrity, sole_lower, suspension};
 use crate::model::{Bytes, DeviceNumber, Finding, LayerKind, Reason};
+use crate::stack::Error;
 use crate::stack::error::Measuring;
 use crate::stack::node::{Driver, Fixed, Node, round_down, shell_word};
-use crate::stack::{Error, Options};
 use crate::sys::dm::Table;
 use crate::sys::fields::{array, c_text};
 use crate::sys::{self, Device, SECTOR};
@@ -87,13 +88,16 @@ impl Driver for Crypt {
 pub(super) fn recognise(
     device: &Device,
     size: Bytes,
-    options: &Options,
+    context: Context,
 ) -> Result<Option<Node>, Error> {
     let (name, uuid) = (&device.name, device.dm_uuid());
     if !FORMATS.iter().any(|format| uuid.starts_with(format)) {
         return Ok(None);
     }
-    let table = Table::read(device.number).or_fail_to("read the table of", name)?;
+    let table = context
+        .queries
+        .dm_table(device)
+        .or_fail_to("read the table of", name)?;
     let mapping = table.as_ref().and_then(Mapping::of);
     let lower = sole_lower(device)?;
     let is_luks2 = uuid.starts_with(LUKS2);
@@ -112,12 +116,12 @@ pub(super) fn recognise(
             let device = device.clone();
             let mut node = Node::new(LayerKind::Crypt, name, size, Crypt { device, mapping });
             node.blockers.extend(blocker);
-            node.over(super::discover(&lower, options)?)
+            node.over(context.discover(&lower)?)
         }
         // Re-encryption splits the table into segments, or stacks helper devices beneath it.
         (None, lower) if is_luks2 => {
             let mut node = match lower {
-                Some(lower) => segmented(device, size, &lower, options)?,
+                Some(lower) => segmented(device, size, &lower, context)?,
                 None => Node::new(LayerKind::Crypt, name, size, Fixed),
             };
             node.blockers.push(reencrypting(name));
@@ -135,7 +139,7 @@ fn segmented(
     device: &Device,
     size: Bytes,
     lower: &Device,
-    options: &Options,
+    context: Context,
 ) -> Result<Node, Error> {
     struct After(Bytes);
     impl Driver for After {
@@ -152,7 +156,7 @@ fn segmented(
     let offset = metadata.and_then(|all| all.pointer("/segments/0/offset")?.as_str()?.parse().ok());
     Ok(match offset {
         Some(offset) => Node::new(LayerKind::Crypt, &device.name, size, After(Bytes(offset)))
-            .over(super::discover(lower, options)?),
+            .over(context.discover(lower)?),
         None => Node::new(LayerKind::Crypt, &device.name, size, Fixed),
     })
 }

@@ -3,12 +3,12 @@
 
 use std::num::NonZeroU64;
 
+use super::context::Context;
 use super::sole_lower;
 use crate::model::{Bytes, Finding, LayerKind, Reason};
+use crate::stack::Error;
 use crate::stack::error::Measuring;
 use crate::stack::node::{Driver, Node};
-use crate::stack::{Error, Options};
-use crate::sys::dm::Table;
 use crate::sys::{Device, SECTOR};
 
 struct Integrity {
@@ -55,7 +55,7 @@ impl Driver for Integrity {
 pub(super) fn recognise(
     device: &Device,
     size: Bytes,
-    options: &Options,
+    context: Context,
 ) -> Result<Option<Node>, Error> {
     let (name, uuid) = (&device.name, device.dm_uuid());
     if !["CRYPT-INTEGRITY-", "CRYPT-SUBDEV-"]
@@ -64,7 +64,10 @@ pub(super) fn recognise(
     {
         return Ok(None);
     }
-    let table = Table::read(device.number).or_fail_to("read the table of", name)?;
+    let table = context
+        .queries
+        .dm_table(device)
+        .or_fail_to("read the table of", name)?;
     let driver = (table.filter(|table| table.target_type() == "integrity"))
         .and_then(|table| Integrity::parse(table.parameters(), size));
     let (Some(driver), Some(lower)) = (driver, sole_lower(device)?) else {
@@ -72,7 +75,7 @@ pub(super) fn recognise(
     };
     let mut node = Node::new(LayerKind::Integrity, name, size, driver);
     node.blockers.push(refusal(name));
-    Ok(Some(node.over(super::discover(&lower, options)?)))
+    Ok(Some(node.over(context.discover(&lower)?)))
 }
 
 pub(super) fn refusal(name: &str) -> Finding {

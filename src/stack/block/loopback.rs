@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use linux_raw_sys::loop_device::loop_info64;
 
+use super::context::Context;
 use crate::model::{Bytes, Finding, LayerKind, Reason};
 use crate::stack::error::Measuring;
 use crate::stack::node::{Ceiling, Driver, Fixed, Node, shown};
@@ -78,7 +79,7 @@ impl Driver for Detached {
 pub(super) fn recognise(
     device: &Device,
     size: Bytes,
-    options: &Options,
+    context: Context,
 ) -> Result<Option<Node>, Error> {
     if !device.has("loop") {
         return Ok(None);
@@ -90,7 +91,7 @@ pub(super) fn recognise(
     let listed = Path::new(OsStr::from_bytes(
         listed.strip_suffix(b"\n").unwrap_or(&listed),
     ));
-    let Some(backing) = find_backing(listed, &status, options) else {
+    let Some(backing) = find_backing(listed, &status, context.options) else {
         return Ok(Some(Node::new(
             LayerKind::Loop,
             name,
@@ -106,7 +107,7 @@ pub(super) fn recognise(
     };
     let lower = match &driver.backing {
         // Past a size limit the backing is not this volume's, so nothing there is refreshed.
-        Backing::Device(lower) if driver.limit().is_none() => super::discover(lower, options)?,
+        Backing::Device(lower) if driver.limit().is_none() => context.discover(lower)?,
         _ => {
             let room = driver.room().or_fail_to("measure the file of", name)?;
             Node::new(LayerKind::File, &shown(listed), room, Fixed)

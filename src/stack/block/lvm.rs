@@ -1,8 +1,9 @@
 //! LVM logical volumes. LVM's metadata and locks live in its own tools, so one is always the base.
 
+use super::context::Context;
 use crate::model::{Bytes, Finding, LayerKind, Reason};
+use crate::stack::Error;
 use crate::stack::node::{Driver, Node, shell_word};
-use crate::stack::{Error, Options};
 use crate::sys::Device;
 
 /// `group/volume`
@@ -20,7 +21,7 @@ impl Driver for LogicalVolume {
     }
 }
 
-pub(super) fn recognise(device: &Device, size: Bytes, _: &Options) -> Result<Option<Node>, Error> {
+pub(super) fn recognise(device: &Device, size: Bytes, _: Context) -> Result<Option<Node>, Error> {
     Ok(device.dm_uuid().starts_with("LVM-").then(|| {
         let name = lvm_name(&device.name);
         Node::new(LayerKind::Lvm, &name, size, LogicalVolume(name.clone()))

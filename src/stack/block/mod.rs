@@ -1,5 +1,8 @@
 //! Block layers. To add one, write its file and list it in [`LAYERS`].
 
+#[cfg(test)]
+mod capture;
+mod context;
 pub(crate) mod crypt;
 pub(crate) mod integrity;
 mod loopback;
@@ -8,17 +11,21 @@ mod multipath;
 mod nvme;
 pub(crate) mod partition;
 mod scsi;
+#[cfg(test)]
+mod tests;
 
 use std::io;
 
+use self::context::Context;
 use super::error::Measuring;
 use super::node::{Fixed, Node};
 use super::{Error, Options};
 use crate::model::{Bytes, Finding, LayerKind, Reason};
 use crate::sys::Device;
+use crate::sys::queries::{Live, Queries};
 
 /// Describes a device of the given size and all beneath it, or says `None`: not of my kind.
-type Recognise = fn(&Device, Bytes, &Options) -> Result<Option<Node>, Error>;
+type Recognise = fn(&Device, Bytes, Context) -> Result<Option<Node>, Error>;
 
 const LAYERS: &[Recognise] = &[
     partition::recognise,
@@ -31,14 +38,28 @@ const LAYERS: &[Recognise] = &[
     lvm::recognise,
 ];
 
-/// Walks down from `device`. One of no known kind is the base, at the size that the kernel has.
+/// Describes `device` and all beneath it.
 pub(super) fn discover(device: &Device, options: &Options) -> Result<Node, Error> {
+    discover_with(device, options, &Live)
+}
+
+fn discover_with(device: &Device, options: &Options, queries: &dyn Queries) -> Result<Node, Error> {
+    let context = Context {
+        options,
+        queries,
+        walk,
+    };
+    context.discover(device)
+}
+
+/// A device of no known kind is the base, at the size that the kernel has.
+fn walk(device: &Device, context: Context) -> Result<Node, Error> {
     let size = device.size().or_fail_to("read the size of", &device.name)?;
     if size == Bytes::ZERO {
         let message = format!("{} has no size. Check that it is attached.", device.name);
         return Err(Error::new(Reason::MeasurementFailed, message));
     }
-    let known = (LAYERS.iter()).find_map(|recognise| recognise(device, size, options).transpose());
+    let known = (LAYERS.iter()).find_map(|recognise| recognise(device, size, context).transpose());
     known.unwrap_or_else(|| Ok(Node::new(LayerKind::Disk, &device.name, size, Fixed)))
 }
 

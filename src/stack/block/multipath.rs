@@ -4,10 +4,11 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::context::Context;
 use crate::model::{Bytes, LayerKind, Reason, printable};
+use crate::stack::Error;
 use crate::stack::error::Measuring;
 use crate::stack::node::{Driver, Node};
-use crate::stack::{Error, Options};
 use crate::sys::{Device, multipathd};
 
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -37,7 +38,7 @@ impl Driver for Multipath {
 pub(super) fn recognise(
     device: &Device,
     size: Bytes,
-    options: &Options,
+    context: Context,
 ) -> Result<Option<Node>, Error> {
     if !device.dm_uuid().starts_with("mpath-") {
         return Ok(None);
@@ -45,13 +46,13 @@ pub(super) fn recognise(
     let name = &device.name;
     let driver = Multipath {
         device: device.clone(),
-        host_root: options.host_root.clone(),
+        host_root: context.options.host_root.clone(),
     };
     let mut node = Node::new(LayerKind::Multipath, name, size, driver);
 
     let mut first_error = None;
     for path in device.lower().or_fail_to("list the paths of", name)? {
-        match super::discover(&path, options) {
+        match context.discover(&path) {
             Ok(measured) => node.below.push(measured),
             Err(error) => {
                 let message = format!(
@@ -68,7 +69,8 @@ pub(super) fn recognise(
         let message = format!("{name} has no paths. Restore its connection.");
         return Err(first_error.unwrap_or_else(|| Error::new(Reason::MeasurementFailed, message)));
     }
-    if multipathd::connect(options.host_root.as_deref()).is_err() {
+    let host_root = context.options.host_root.as_deref();
+    if !context.queries.is_multipathd_reachable(host_root) {
         let message = format!(
             "Only multipathd can resize {name}, and its socket is out of reach. Check that it \
              runs; in a pod, set the chart value `multipath.socket=true` if the node has \

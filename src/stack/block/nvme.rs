@@ -4,10 +4,11 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::context::Context;
 use crate::model::{Bytes, LayerKind};
+use crate::stack::Error;
 use crate::stack::error::Measuring;
 use crate::stack::node::{Driver, Node};
-use crate::stack::{Error, Options};
 use crate::sys::{Device, capacity};
 
 /// A rescan only queues work.
@@ -31,12 +32,19 @@ impl Driver for Nvme {
     }
 }
 
-pub(super) fn recognise(device: &Device, size: Bytes, _: &Options) -> Result<Option<Node>, Error> {
+pub(super) fn recognise(
+    device: &Device,
+    size: Bytes,
+    context: Context,
+) -> Result<Option<Node>, Error> {
     if !device.has("nsid") {
         return Ok(None);
     }
     let name = &device.name;
-    let actual = capacity::of_nvme(device).or_fail_to("ask for the size of", name)?;
+    let actual = context
+        .queries
+        .nvme_capacity(device)
+        .or_fail_to("ask for the size of", name)?;
     let rescans = rescans(device).or_fail_to("find the controllers of", name)?;
 
     let first = rescans.first().cloned().unwrap_or_default();

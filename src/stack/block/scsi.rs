@@ -2,10 +2,11 @@
 
 use std::io;
 
+use super::context::Context;
 use crate::model::{Bytes, LayerKind, Reason, printable};
+use crate::stack::Error;
 use crate::stack::error::Measuring;
 use crate::stack::node::{Driver, Node};
-use crate::stack::{Error, Options};
 use crate::sys::{Device, capacity};
 
 /// The attribute of this one disk, never that of its host adapter.
@@ -20,7 +21,11 @@ impl Driver for Scsi {
     }
 }
 
-pub(super) fn recognise(device: &Device, size: Bytes, _: &Options) -> Result<Option<Node>, Error> {
+pub(super) fn recognise(
+    device: &Device,
+    size: Bytes,
+    context: Context,
+) -> Result<Option<Node>, Error> {
     if !device.has("device/scsi_disk") {
         return Ok(None);
     }
@@ -33,7 +38,10 @@ pub(super) fn recognise(device: &Device, size: Bytes, _: &Options) -> Result<Opt
         let message = format!("{name} is {}. Restore its connection.", printable(&state));
         return Err(Error::new(Reason::MeasurementFailed, message));
     }
-    let actual = capacity::of_scsi(device).or_fail_to("ask for the size of", name)?;
+    let actual = context
+        .queries
+        .scsi_capacity(device)
+        .or_fail_to("ask for the size of", name)?;
     let node = Node::new(LayerKind::Scsi, name, size, Scsi(device.clone()));
     Ok(Some(
         Node { actual, ..node }.needing_to_write(&device.path(RESCAN)),

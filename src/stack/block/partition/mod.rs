@@ -13,6 +13,7 @@ use std::io;
 use nix::fcntl::OFlag;
 
 use self::table::{Extent, Limits, Table};
+use super::context::Context;
 use crate::model::{Bytes, Finding, LayerKind, Reason};
 use crate::stack::error::Measuring;
 use crate::stack::node::{Ceiling, Driver, Node};
@@ -199,7 +200,7 @@ impl Driver for Kept {
 pub(super) fn recognise(
     device: &Device,
     size: Bytes,
-    options: &Options,
+    context: Context,
 ) -> Result<Option<Node>, Error> {
     if !device.has("partition") {
         return Ok(None);
@@ -207,13 +208,13 @@ pub(super) fn recognise(
     let name = &device.name;
     let mut partition = Partition::measure(device, size).or_fail_to("locate", name)?;
     // The permission is for this volume's partition, not for one that its disk lies on.
-    let beneath = Options {
+    let options = &Options {
         grow_partition: false,
-        ..options.clone()
+        ..context.options.clone()
     };
-    let disk = super::discover(&partition.disk, &beneath)?;
+    let disk = Context { options, ..context }.discover(&partition.disk)?;
 
-    let mut node = if options.grow_partition {
+    let mut node = if context.options.grow_partition {
         let blockers = preflight(&mut partition)?;
         let node = Node::new(LayerKind::Partition, name, size, partition.clone());
         Node { blockers, ..node }.needing(Capability::Admin)

@@ -1,0 +1,156 @@
+//! Discovery and planning on stacks that `tests/kernel/captures.rs` built on a real kernel.
+
+use std::fs;
+
+use super::capture::Capture;
+use super::discover_with;
+use crate::model::{Assessment, Bytes, LayerKind, Reason, Verdict};
+use crate::stack::assess::assess;
+use crate::stack::node::Stack;
+use crate::stack::plan::Plan;
+use crate::stack::{Error, Options};
+
+use LayerKind::{Crypt, Disk, Lvm, Multipath, Nvme, Partition, Scsi};
+
+fn try_check(capture: &Capture, wanted_mib: Option<u32>) -> Result<Assessment, Error> {
+    let top = capture.top();
+    let stack = Stack {
+        members: vec![discover_with(&top, &Options::default(), capture)?],
+        name: top.name,
+    };
+    Ok(assess(&Plan::new(&stack, wanted_mib.map(Bytes::mib))))
+}
+
+fn check(capture: &Capture, wanted_mib: Option<u32>) -> Assessment {
+    try_check(capture, wanted_mib).unwrap()
+}
+
+/// Each layer's kind and size in Mi, top first.
+fn layers(found: &Assessment) -> Vec<(LayerKind, u64)> {
+    let layers = found.layers.iter();
+    layers
+        .map(|it| (it.kind, it.bytes.unwrap().0 >> 20))
+        .collect()
+}
+
+/// Each step's kind and new size in Mi, bottom first.
+fn steps(found: &Assessment) -> Vec<(LayerKind, u64)> {
+    found
+        .steps
+        .iter()
+        .map(|it| (it.kind, it.to.0 >> 20))
+        .collect()
+}
+
+#[track_caller]
+fn assert_blocked(found: &Assessment, reason: Reason) {
+    let answer = (found.verdict, found.reason);
+    assert_eq!(answer, (Verdict::Blocked, Some(reason)), "{found:#?}");
+}
+
+#[test]
+fn a_stale_disk_is_rescanned_but_never_followed_down() {
+    for (name, kind) in [("scsi-stale", Scsi), ("nvme-two-controllers", Nvme)] {
+        let mut capture = Capture::load(name);
+        let found = check(&capture, None);
+        assert_eq!(layers(&found), [(kind, 64)]);
+        assert_eq!(steps(&found), [(kind, 128)]);
+
+        let disk = capture.top().number;
+        capture.capacities.insert(disk, Bytes::mib(32));
+        assert_blocked(&check(&capture, None), Reason::DeviceShrank);
+
+        capture.capacities.clear();
+        let error = try_check(&capture, None).unwrap_err();
+        assert_eq!(error.finding().reason, Reason::MeasurementFailed);
+        assert_eq!(error.raw_os_error(), Some(nix::libc::EIO));
+    }
+}
+
+#[test]
+fn a_partition_with_room_after_it_says_so_and_leaves_its_disk_alone() {
+    let found = check(&Capture::load("partition-last"), None);
+    assert_eq!(layers(&found), [(Partition, 16), (Scsi, 64)]);
+    assert_eq!(found.verdict, Verdict::AtMax);
+    assert_eq!(found.warnings[0].reason, Reason::PartitionGrowthDisabled);
+    assert!(found.warnings[0].message.contains("110Mi"), "{found:#?}");
+}
+
+#[test]
+fn a_partition_ends_at_the_next_one() {
+    let found = check(&Capture::load("partition-first"), Some(32));
+    assert_blocked(&found, Reason::PartitionBoxedIn);
+    assert_eq!(found.ceiling, Some(Bytes::mib(16)));
+}
+
+#[test]
+fn a_logical_volume_is_the_base() {
+    let capture = Capture::load("lvm");
+    assert_eq!(layers(&check(&capture, None)), [(Lvm, 32)]);
+    let found = check(&capture, Some(48));
+    assert_blocked(&found, Reason::LogicalVolumeTooSmall);
+    assert!(
+        found.message.contains("lvextend --size 48m vg"),
+        "{found:#?}"
+    );
+}
+
+#[test]
+fn other_mappings_and_arrays_are_taken_at_their_size() {
+    for name in ["dm-linear", "md-raid1"] {
+        let capture = Capture::load(name);
+        let found = check(&capture, None);
+        assert_eq!(layers(&found), [(Disk, 32)], "{name}");
+        assert_eq!(found.verdict, Verdict::AtMax);
+        assert_blocked(&check(&capture, Some(48)), Reason::DeviceTooSmall);
+    }
+}
+
+#[test]
+fn luks1_on_multipath_grows_from_the_paths_up() {
+    let found = check(&Capture::load("luks1-on-multipath"), None);
+    assert_eq!(
+        layers(&found),
+        [(Crypt, 62), (Multipath, 64), (Scsi, 64), (Scsi, 64)]
+    );
+    assert_eq!(
+        steps(&found),
+        [(Scsi, 128), (Scsi, 128), (Multipath, 128), (Crypt, 126)]
+    );
+}
+
+#[test]
+fn nothing_grows_while_the_paths_disagree() {
+    let mut capture = Capture::load("luks1-on-multipath");
+    *capture.capacities.values_mut().next().unwrap() = Bytes::mib(96);
+    assert_blocked(&check(&capture, None), Reason::PathsDisagree);
+}
+
+#[test]
+fn a_map_without_multipathd_keeps_its_size() {
+    let mut capture = Capture::load("luks1-on-multipath");
+    capture.multipathd_runs = false;
+    let found = check(&capture, None);
+    assert!(steps(&found).iter().all(|&(kind, _)| kind == Scsi));
+    assert_eq!(
+        found.obstacle.unwrap().reason,
+        Reason::MultipathdUnreachable
+    );
+}
+
+#[test]
+fn a_suspended_mapping_is_not_reloaded() {
+    let capture = Capture::load("luks1-on-multipath");
+    fs::write(capture.top().path("dm/suspended"), "1\n").unwrap();
+    let found = check(&capture, None);
+    assert!(steps(&found).iter().all(|&(kind, _)| kind != Crypt));
+    assert_eq!(found.obstacle.unwrap().reason, Reason::ResizeBusy);
+}
+
+#[test]
+fn a_map_with_a_path_down_keeps_its_size() {
+    let found = check(&Capture::load("multipath-path-down"), None);
+    assert_eq!(layers(&found), [(Multipath, 64), (Scsi, 64)]);
+    assert!(steps(&found).iter().all(|&(kind, _)| kind == Scsi));
+    assert_eq!(found.obstacle.unwrap().reason, Reason::PathDown);
+}
