@@ -9,8 +9,9 @@ use nix::sched::{CloneFlags, unshare};
 use sys_mount::{MountFlags, Unmount, UnmountFlags};
 
 use super::error::{Measuring, RUN_PRIVILEGED};
+use super::mount::is_node;
 use super::node::shown;
-use super::{Error, Mount, MountTable, Options, Volume, check, fs, grow, volume};
+use super::{Error, Mount, MountTable, Options, Volume, check, fs, grow};
 use crate::model::{Assessment, DeviceNumber, Growth, Reason, Verdict};
 use crate::sys::host::Capability;
 use crate::sys::{self, Device, device_number};
@@ -173,7 +174,7 @@ fn user_of(device: &Device, table: &MountTable) -> io::Result<Option<String>> {
 fn raw_user_of(device: &Device, table: &MountTable) -> io::Result<Option<String>> {
     let name = &device.name;
     let maps_it = |mount: &&Mount| Volume::mapped_at(mount) == Ok(Volume::Block(device.number));
-    let mut nodes = table.iter().filter(|mount| volume::is_node(mount));
+    let mut nodes = table.iter().filter(|mount| is_node(mount));
     if let Some(mount) = nodes.find(maps_it) {
         let place = shown(&mount.mount_point);
         return Ok(Some(format!(

@@ -11,8 +11,11 @@ use nix::fcntl::{OFlag, open};
 use nix::libc::{ENODEV, ENOENT, ENXIO};
 use nix::sys::stat::{Mode, major, minor};
 
-use super::{SECTOR, malformed};
+use super::malformed;
 use crate::model::{Bytes, DeviceNumber, printable};
+
+/// The unit of sysfs and device-mapper, whatever the device's own sector size.
+pub(crate) const SECTOR: u64 = 512;
 
 /// Splits a `dev_t`.
 pub(crate) fn device_number(raw: u64) -> DeviceNumber {

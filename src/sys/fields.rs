@@ -31,3 +31,8 @@ pub(crate) fn c_text(bytes: &[u8]) -> Option<&str> {
         .to_str()
         .ok()
 }
+
+/// The error for an answer that makes no sense.
+pub(crate) fn malformed(what: &str) -> std::io::Error {
+    std::io::Error::new(std::io::ErrorKind::InvalidData, format!("malformed {what}"))
+}

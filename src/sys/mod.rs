@@ -19,15 +19,8 @@ pub(crate) mod queries;
 mod sectors;
 pub(crate) mod signature;
 
-pub(crate) use device::{Device, device_number, lock, unless_gone};
+pub(crate) use device::{Device, SECTOR, device_number, lock, unless_gone};
+pub(crate) use fields::malformed;
 pub(crate) use handle::Handle;
 pub use mounts::{Mount, MountTable};
 pub(crate) use sectors::{DirectDisk, Sectors};
-
-/// The unit of sysfs and device-mapper, whatever the device's own sector size.
-pub(crate) const SECTOR: u64 = 512;
-
-/// The error for an answer that makes no sense.
-pub(crate) fn malformed(what: &str) -> std::io::Error {
-    std::io::Error::new(std::io::ErrorKind::InvalidData, format!("malformed {what}"))
-}

@@ -7,7 +7,8 @@ use std::os::unix::fs::FileExt;
 use serde_json::Value;
 
 use super::context::Context;
-use super::{integrity, sole_lower, suspension};
+use super::guards::{sole_lower, suspension};
+use super::integrity;
 use crate::model::{Bytes, DeviceNumber, Finding, LayerKind, Reason};
 use crate::stack::Error;
 use crate::stack::error::Measuring;

@@ -4,7 +4,7 @@
 use std::num::NonZeroU64;
 
 use super::context::Context;
-use super::sole_lower;
+use super::guards::sole_lower;
 use crate::model::{Bytes, Finding, LayerKind, Reason};
 use crate::stack::Error;
 use crate::stack::error::Measuring;

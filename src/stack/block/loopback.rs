@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use linux_raw_sys::loop_device::loop_info64;
 
 use super::context::Context;
+use super::guards;
 use crate::model::{Bytes, Finding, LayerKind, Reason};
 use crate::stack::error::Measuring;
 use crate::stack::node::{Ceiling, Driver, Fixed, Node, shown};
@@ -57,7 +58,7 @@ impl Driver for Loop {
     }
 
     fn grow(&self, to: Bytes) -> io::Result<()> {
-        super::still_reaches(self.fit(self.room()?), to)?;
+        guards::still_reaches(self.fit(self.room()?), to)?;
         sys::block::loop_refresh(&self.device)
     }
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::context::Context;
+use super::guards;
 use crate::model::{Bytes, LayerKind, Reason, printable};
 use crate::stack::Error;
 use crate::stack::error::Measuring;
@@ -21,7 +22,7 @@ struct Multipath {
 impl Driver for Multipath {
     fn grow(&self, to: Bytes) -> io::Result<()> {
         for path in self.device.lower()? {
-            super::still_reaches(path.size()?, to)?;
+            guards::still_reaches(path.size()?, to)?;
         }
         let socket = multipathd::connect(self.host_root.as_deref())?;
         let command = format!("resize map dm-{}", self.device.number.minor);
@@ -78,6 +79,6 @@ pub(super) fn recognise(
         );
         node.block(Reason::MultipathdUnreachable, message);
     }
-    node.blockers.extend(super::suspension(device));
+    node.blockers.extend(guards::suspension(device));
     Ok(Some(node))
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::context::Context;
+use super::guards;
 use crate::model::{Bytes, LayerKind};
 use crate::stack::Error;
 use crate::stack::error::Measuring;
@@ -21,7 +22,7 @@ struct Nvme {
 
 impl Driver for Nvme {
     fn grow(&self, to: Bytes) -> io::Result<()> {
-        super::still_reaches(capacity::of_nvme(&self.device)?, to)?;
+        guards::still_reaches(capacity::of_nvme(&self.device)?, to)?;
         // One controller that is down must not keep the others from being asked.
         let outcomes = self
             .rescans

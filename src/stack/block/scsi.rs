@@ -3,6 +3,7 @@
 use std::io;
 
 use super::context::Context;
+use super::guards;
 use crate::model::{Bytes, LayerKind, Reason, printable};
 use crate::stack::Error;
 use crate::stack::error::Measuring;
@@ -16,7 +17,7 @@ struct Scsi(Device);
 
 impl Driver for Scsi {
     fn grow(&self, to: Bytes) -> io::Result<()> {
-        super::still_reaches(capacity::of_scsi(&self.0)?, to)?;
+        guards::still_reaches(capacity::of_scsi(&self.0)?, to)?;
         std::fs::write(self.0.path(RESCAN), "1")
     }
 }

@@ -9,11 +9,11 @@ use std::path::{Path, PathBuf};
 use linux_raw_sys::btrfs::btrfs_ioctl_fs_info_args;
 use nix::fcntl::OFlag;
 
-use super::{Filesystem, Member};
+use super::filesystem::{Filesystem, Member};
 use crate::model::{Bytes, Finding, LayerKind, Reason, printable};
 use crate::stack::error::Measuring;
 use crate::stack::node::{Driver, Node, round_down, shown};
-use crate::stack::{Error, Mount, Options, volume};
+use crate::stack::{Error, Mount, Options, mount};
 use crate::sys::fields::{array, le64};
 use crate::sys::host::Capability;
 use crate::sys::signature::Signature;
@@ -62,7 +62,7 @@ fn discover(file: File, mount: &Mount, _: &Options) -> Result<Vec<Member>, Error
     let operation = exclusive_operation(&directory(info.fsid));
     // A Btrfs descriptor does not tell its mount's device, and mount ids are reused at once.
     // While the file is open its id is not, so the table can tell.
-    let read_only = volume::current(mount)?.superblock_read_only;
+    let read_only = mount::current(mount)?.superblock_read_only;
 
     let mut members = members.or_fail_to("measure", "the Btrfs filesystem")?;
     for (node, device) in &mut members {

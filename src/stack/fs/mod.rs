@@ -2,36 +2,19 @@
 
 mod btrfs;
 pub(crate) mod ext4;
+mod filesystem;
 mod xfs;
 
 use std::fs::File;
 
+pub(super) use self::filesystem::Filesystem;
 use super::error::Measuring;
 use super::node::{Node, Stack, shown};
-use super::{Error, Mount, Options, block, volume};
+use super::{Error, Mount, Options, block, mount};
 use crate::model::{DeviceNumber, LayerKind, Reason, printable};
 use crate::sys::Device;
-use crate::sys::signature::Signature;
 
 const FILESYSTEMS: &[Filesystem] = &[ext4::EXT3, ext4::EXT4, xfs::XFS, btrfs::BTRFS];
-
-/// A filesystem's share of one device, not yet joined to the layers beneath.
-type Member = (Node, Device);
-
-/// How one type of filesystem is handled.
-pub(super) struct Filesystem {
-    /// Its name in the mount table, and to libblkid.
-    pub(super) name: &'static str,
-    kind: LayerKind,
-    /// Measures it through an open file of the verified mount.
-    discover: fn(File, &Mount, &Options) -> Result<Vec<Member>, Error>,
-    /// Refuses an unmounted one that is not safe to mount.
-    pub(super) vet_unmounted: fn(&Device, &Signature) -> Result<(), Error>,
-    /// The options for a temporary writable mount.
-    pub(super) mount_options: &'static str,
-    /// The options that keep a read-only mount from writing.
-    pub(super) inspection_options: &'static str,
-}
 
 pub(super) fn supported(name: &str) -> Result<&'static Filesystem, Error> {
     let known = FILESYSTEMS.iter().find(|known| known.name == name);
@@ -74,13 +57,9 @@ pub(super) fn lies_on(mount: &Mount, device: DeviceNumber) -> bool {
 }
 
 fn open(mount: &Mount) -> Result<File, Error> {
-    volume::open(mount)?
+    mount::open(mount)?
         .for_ioctls()
         .or_fail_to("open", "the mount point")
-}
-
-fn device_of(mount: &Mount) -> Result<Device, Error> {
-    Device::new(mount.device).or_fail_to("find device", mount.device)
 }
 
 /// All three give EROFS. The deepest cause is the one to fix.

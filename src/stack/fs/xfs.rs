@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io;
 use std::num::NonZeroU64;
 
-use super::{Filesystem, Member, device_of};
+use super::filesystem::{Filesystem, Member, device_of};
 use crate::model::{Bytes, Finding, LayerKind, Reason};
 use crate::stack::error::Measuring;
 use crate::stack::node::{Driver, Node, shown};

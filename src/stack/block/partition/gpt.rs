@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use crc::{CRC_32_ISO_HDLC, Crc};
 
-use super::table::{Write, refusal};
+use super::edit::{Write, refusal};
 use crate::sys::Sectors;
 use crate::sys::fields::{array, le32, le64, put};
 

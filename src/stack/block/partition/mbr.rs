@@ -3,7 +3,7 @@
 use std::io;
 use std::ops::Range;
 
-use super::table::refusal;
+use super::edit::refusal;
 use crate::sys::fields::{array, le32, put};
 
 const SLOTS: [usize; 4] = [446, 462, 478, 494];

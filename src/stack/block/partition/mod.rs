@@ -1,5 +1,6 @@
 //! Partitions. One grows only when asked to, and only into the free space directly after it.
 
+mod edit;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
 mod gpt;
@@ -14,6 +15,7 @@ use nix::fcntl::OFlag;
 
 use self::table::{Extent, Limits, Table};
 use super::context::Context;
+use super::guards;
 use crate::model::{Bytes, Finding, LayerKind, Reason};
 use crate::stack::error::Measuring;
 use crate::stack::node::{Ceiling, Driver, Node};
@@ -235,7 +237,7 @@ pub(super) fn recognise(
 /// Reads the table, and returns what would keep it from being edited.
 fn preflight(partition: &mut Partition) -> Result<Vec<Finding>, Error> {
     let disk = partition.disk.clone();
-    let mut blockers = Vec::from_iter(disk.is_read_only().then(|| super::read_only(&disk)));
+    let mut blockers = Vec::from_iter(disk.is_read_only().then(|| guards::read_only(&disk)));
     let opened = DirectDisk::open(&disk, OFlag::O_RDONLY);
     match opened.and_then(|opened| partition.read_table(&opened)) {
         Err(error) if error.kind() == io::ErrorKind::InvalidData => {

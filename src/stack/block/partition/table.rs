@@ -4,6 +4,7 @@ use std::io;
 use std::num::NonZeroU64;
 use std::ops::Range;
 
+use super::edit::{Write, refusal};
 use super::gpt::Gpt;
 use super::mbr::Mbr;
 use crate::model::Bytes;
@@ -29,14 +30,6 @@ pub(super) struct Limits {
     pub(super) tail: Bytes,
     /// The last offset that the table can express.
     pub(super) addressable: Option<Bytes>,
-}
-
-/// Sectors to write at a sector number. Each must be durable before the next begins.
-pub(super) type Write = (u64, Vec<u8>);
-
-/// The refusal to edit a table. `why` completes "The table is left alone:".
-pub(super) fn refusal(why: &str) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, why)
 }
 
 /// A sound table, and the one partition in it that may change.

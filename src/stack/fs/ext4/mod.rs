@@ -10,11 +10,11 @@ use std::os::unix::fs::FileExt;
 use procfs::KernelVersion;
 
 use self::superblock::Superblock;
-use super::{Filesystem, Member, device_of, kind_of};
+use super::filesystem::{Filesystem, Member, device_of};
 use crate::model::{Bytes, Finding, LayerKind, Reason};
 use crate::stack::error::Measuring;
 use crate::stack::node::{Driver, Node, round_down, shown};
-use crate::stack::{Error, Mount, Options, volume};
+use crate::stack::{Error, Mount, Options, mount};
 use crate::sys::host::Capability;
 use crate::sys::signature::Signature;
 use crate::sys::{self, Device, malformed};
@@ -75,7 +75,11 @@ fn discover(file: File, mount: &Mount, options: &Options) -> Result<Vec<Member>,
         superblock,
         page_size: NonZeroU64::new(procfs::page_size()).unwrap_or(NonZeroU64::MIN),
     };
-    let kind = kind_of(&mount.fs_type).unwrap_or(EXT4.kind);
+    let kind = if mount.fs_type == EXT3.name {
+        EXT3.kind
+    } else {
+        EXT4.kind
+    };
     let mut node = Node::new(kind, &shown(&mount.mount_point), superblock.size(), driver);
     node.ceiling = superblock.ceiling();
     node.blockers.extend(refusals(&superblock, &device.name));
@@ -98,7 +102,7 @@ fn discover(file: File, mount: &Mount, options: &Options) -> Result<Vec<Member>,
 /// committed. So can the copy on the disk, since the kernel writes it out to record the error.
 fn refuse_if_aborted(superblock: &Superblock, mount: &Mount, device: &str) -> Result<(), Error> {
     let suspect = superblock.has_errors() && !superblock.is_journal_flushed();
-    if !suspect || !volume::current(mount)?.superblock_read_only {
+    if !suspect || !mount::current(mount)?.superblock_read_only {
         return Ok(());
     }
     let message = format!(

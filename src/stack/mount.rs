@@ -1,0 +1,64 @@
+//! Reads the mount table, and opens a mount that is proved to be the one meant.
+
+use std::path::Path;
+
+use super::Error;
+use super::error::Measuring;
+use crate::model::{Bytes, Reason, Usage, printable};
+use crate::sys::{Handle, Mount, MountTable};
+
+impl MountTable {
+    /// The mounts that the calling thread sees.
+    pub fn read() -> Result<Self, Error> {
+        let table = std::fs::read("/proc/thread-self/mountinfo");
+        Ok(Self::parse(
+            &table.or_fail_to("read", "the mount table in /proc")?,
+        ))
+    }
+}
+
+/// Whether this could be a device node, bind-mounted from a `/dev`.
+pub(super) fn is_node(mount: &Mount) -> bool {
+    matches!(mount.fs_type.as_str(), "devtmpfs" | "tmpfs") && mount.root != Path::new("/")
+}
+
+/// Opens the mount, and proves that it is still the one in the table.
+pub(super) fn open(mount: &Mount) -> Result<Handle, Error> {
+    let handle = Handle::open(mount).or_fail_to("open", "the mount point")?;
+    handle.ok_or_else(mount_changed)
+}
+
+/// The mount as the table has it now. A filesystem that an error turns read-only raises no mount
+/// event, so the caller's copy can be out of date for good.
+pub(super) fn current(mount: &Mount) -> Result<Mount, Error> {
+    let is_same =
+        |now: &&Mount| (now.id, now.device, &now.source) == (mount.id, mount.device, &mount.source);
+    let table = MountTable::read()?;
+    let found = table.iter().find(is_same);
+    found.cloned().ok_or_else(mount_changed)
+}
+
+fn mount_changed() -> Error {
+    let message = "The volume was unmounted, or another mount now covers it. Check its mounts.";
+    Error::new(Reason::MountChanged, message)
+}
+
+/// How full the filesystem of a block-backed mount is.
+// The fields of statvfs are narrower on some architectures.
+#[allow(clippy::useless_conversion)]
+pub fn usage(mount: &Mount) -> Result<Usage, Error> {
+    if !mount.is_block_backed() {
+        let message = format!("{} is not on a block device.", printable(&mount.fs_type));
+        return Err(Error::new(Reason::UnsupportedFilesystem, message));
+    }
+    let figures = open(mount)?
+        .statistics()
+        .or_fail_to("measure", "the filesystem")?;
+    let bytes = |blocks: u64| Bytes(blocks.saturating_mul(figures.fragment_size().into()));
+    Ok(Usage {
+        total: bytes(figures.blocks().into()),
+        available: bytes(figures.blocks_available().into()),
+        inodes: figures.files().into(),
+        free_inodes: figures.files_free().into(),
+    })
+}
