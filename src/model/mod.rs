@@ -1,4 +1,4 @@
-//! The shared words: sizes, layers, verdicts and reason codes. Portable and free of I/O.
+//! The shared types: sizes, layers, verdicts and reason codes. Portable and free of I/O.
 
 mod assessment;
 mod bytes;

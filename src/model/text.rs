@@ -1,4 +1,4 @@
-//! Keeps text from outside harmless.
+//! Escapes untrusted text for output.
 
 /// Escapes whatever could steer a terminal or forge a line of output.
 pub fn printable(text: &str) -> String {

@@ -10,15 +10,15 @@ use super::plan::{Plan, Planned};
 use super::{Error, Options, Volume, check};
 use crate::model::{DeviceNumber, Finding, Growth, Reason, Step};
 
-/// Ends the work on a disk that keeps growing. No real stack has this many layers.
-const MOST_STEPS: usize = 256;
+/// Bounds the loop if a disk keeps growing. No real stack has this many layers.
+const MAX_STEPS: usize = 256;
 
 /// Grows every layer that can grow, bottom first, and reports measured sizes.
 ///
 /// It makes no call when nothing can be gained. It can block for as long as the kernel does: on
 /// a frozen filesystem, until the thaw.
 pub fn grow(volume: &Volume, options: &Options) -> Growth {
-    let Some(_turn) = Turn::take(volume.device()) else {
+    let Some(_lock) = GrowLock::try_acquire(volume.device()) else {
         let busy = "This volume is being grown already; try again later.";
         return unchanged(volume, options, Error::new(Reason::ResizeBusy, busy));
     };
@@ -32,7 +32,7 @@ pub fn grow(volume: &Volume, options: &Options) -> Growth {
 
     while let Ok(found) = &stack
         && failure.is_none()
-        && steps.len() < MOST_STEPS
+        && steps.len() < MAX_STEPS
     {
         let plan = Plan::new(found, options.wanted);
         let Some(layer) = plan.steps().next() else {
@@ -112,19 +112,19 @@ fn confirm(volume: &Volume, step: &Step, measured: Option<&Node>) -> Result<(), 
     ))
 }
 
-/// This process's claim on a volume. Against other processes, each layer guards its own call.
-struct Turn(DeviceNumber);
+/// Keeps this process's other threads off a volume. Each layer guards against other processes.
+struct GrowLock(DeviceNumber);
 
 static GROWING: Mutex<BTreeSet<DeviceNumber>> = Mutex::new(BTreeSet::new());
 
-impl Turn {
-    fn take(device: DeviceNumber) -> Option<Self> {
+impl GrowLock {
+    fn try_acquire(device: DeviceNumber) -> Option<Self> {
         let mut growing = GROWING.lock().unwrap_or_else(PoisonError::into_inner);
         growing.insert(device).then(|| Self(device))
     }
 }
 
-impl Drop for Turn {
+impl Drop for GrowLock {
     fn drop(&mut self) {
         let mut growing = GROWING.lock().unwrap_or_else(PoisonError::into_inner);
         growing.remove(&self.0);
@@ -142,11 +142,11 @@ mod tests {
             let growth = grow(&Volume::Block(device), &Options::default());
             growth.failure.map(|failure| failure.reason)
         };
-        let turn = Turn::take(busy);
+        let lock = GrowLock::try_acquire(busy);
         assert_eq!(reason(busy), Some(Reason::ResizeBusy));
         assert_eq!(reason(busy), Some(Reason::ResizeBusy));
         assert_eq!(reason(other), None);
-        drop(turn);
+        drop(lock);
         assert_eq!(reason(busy), None);
     }
 }

@@ -1,6 +1,6 @@
-//! Puts a plan into words: the verdict, its reason, and the figures behind it. Pure.
+//! Turns a plan into an assessment: the verdict, its reason, and the figures behind it. Pure.
 
-use super::node::shown;
+use super::node::display_path;
 use super::plan::{Plan, Planned, Position, total};
 use super::{Error, Volume, fs};
 use crate::model::{Assessment, Bytes, Coverage, Finding, Layer, LayerKind, Reason, Step, Verdict};
@@ -39,7 +39,7 @@ pub(super) fn unknown(volume: &Volume, error: &Error) -> Assessment {
     let top = match volume {
         Volume::Filesystem(mount) => {
             let kind = fs::kind_of(&mount.fs_type).unwrap_or(LayerKind::Other);
-            Layer::new(kind, shown(&mount.mount_point), None)
+            Layer::new(kind, display_path(&mount.mount_point), None)
         }
         Volume::Block(number) => Layer::new(LayerKind::Disk, number.to_string(), None),
     };

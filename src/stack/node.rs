@@ -133,7 +133,7 @@ pub(super) fn round_down(size: Bytes, unit: NonZeroU64) -> Bytes {
 }
 
 /// A path as part of a message.
-pub(super) fn shown(path: &Path) -> String {
+pub(super) fn display_path(path: &Path) -> String {
     printable(&path.to_string_lossy())
 }
 

@@ -10,7 +10,7 @@ use sys_mount::{MountFlags, Unmount, UnmountFlags};
 
 use super::error::{Measuring, RUN_PRIVILEGED};
 use super::mount::is_node;
-use super::node::shown;
+use super::node::display_path;
 use super::{Error, Mount, MountTable, Options, Volume, check, fs, grow};
 use crate::model::{Assessment, DeviceNumber, Growth, Reason, Verdict};
 use crate::sys::host::Capability;
@@ -51,7 +51,7 @@ pub fn grow_offline(device: DeviceNumber, options: &Options) -> Result<Growth, E
         .iter_mut()
         .filter(|step| step.kind.is_filesystem())
     {
-        step.name = shown(&unmounted.device.node());
+        step.name = display_path(&unmounted.device.node());
     }
     Ok(growth)
 }
@@ -84,7 +84,7 @@ impl Unmounted {
                 )
             })?;
         let filesystem = fs::supported(&signature.kind)?;
-        (filesystem.vet_unmounted)(&device, &signature)?;
+        (filesystem.check_unmounted)(&device, &signature)?;
         Ok(Self { device, filesystem })
     }
 
@@ -110,7 +110,7 @@ impl Unmounted {
             .iter_mut()
             .map(|step| (step.kind, &mut step.name));
         for (_, name) in layers.chain(steps).filter(|(kind, _)| kind.is_filesystem()) {
-            *name = shown(&self.device.node());
+            *name = display_path(&self.device.node());
         }
     }
 
@@ -176,7 +176,7 @@ fn raw_user_of(device: &Device, table: &MountTable) -> io::Result<Option<String>
     let maps_it = |mount: &&Mount| Volume::mapped_at(mount) == Ok(Volume::Block(device.number));
     let mut nodes = table.iter().filter(|mount| is_node(mount));
     if let Some(mount) = nodes.find(maps_it) {
-        let place = shown(&mount.mount_point);
+        let place = display_path(&mount.mount_point);
         return Ok(Some(format!(
             "{name} is mapped at {place}, as a pod's block volume is"
         )));

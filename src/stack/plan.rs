@@ -64,15 +64,15 @@ impl<'a> Planned<'a> {
         }
         // A shared disk is left alone unless this volume gains by refreshing it.
         if position == Position::Base && planned.reach == node.size {
-            planned.hold();
+            planned.cancel_steps();
         }
         planned
     }
 
     /// Cancels the steps of this layer and all beneath it.
-    fn hold(&mut self) {
+    fn cancel_steps(&mut self) {
         self.reach = self.node.size;
-        self.below.iter_mut().for_each(Self::hold);
+        self.below.iter_mut().for_each(Self::cancel_steps);
     }
 
     /// This layer and all beneath it, top first.
@@ -211,7 +211,7 @@ impl<'a> Plan<'a> {
         let fault = (layers().find_map(Planned::shrinkage))
             .or_else(|| layers().find_map(Planned::disagreement));
         if fault.is_some() {
-            members.iter_mut().for_each(Planned::hold);
+            members.iter_mut().for_each(Planned::cancel_steps);
         }
         Self {
             name: &stack.name,

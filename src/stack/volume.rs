@@ -1,4 +1,4 @@
-//! What the engine is pointed at.
+//! Resolves a path or a mount to a volume.
 
 use std::io::ErrorKind;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
@@ -8,7 +8,7 @@ use nix::sys::statvfs::FsFlags;
 
 use super::error::Measuring;
 use super::mount::{is_node, open};
-use super::node::{Stack, shell_word, shown};
+use super::node::{Stack, display_path, shell_word};
 use super::{Error, Mount, MountTable, Options, block, fs};
 use crate::model::{DeviceNumber, Reason};
 use crate::sys::{Device, device_number};
@@ -35,7 +35,7 @@ impl Volume {
             return Ok(Self::Filesystem(mount.clone()));
         }
 
-        let name = shown(path);
+        let name = display_path(path);
         let not_a_volume = |problem: String| Error::new(Reason::NotAVolume, problem);
         let real = match path.canonicalize() {
             Err(error)
@@ -55,7 +55,7 @@ impl Volume {
             holder => Err(not_a_volume(format!(
                 "{name} is neither a mount point nor a block device. Give {} if you mean the \
                  filesystem that holds it.",
-                shell_word(&shown(
+                shell_word(&display_path(
                     holder.map_or(Path::new("/"), |mount| &mount.mount_point)
                 ))
             ))),
@@ -63,7 +63,7 @@ impl Volume {
     }
 
     fn on_device(device: DeviceNumber, table: &MountTable) -> Self {
-        let mounts = table.iter().filter(|mount| fs::lies_on(mount, device));
+        let mounts = table.iter().filter(|mount| fs::is_on_device(mount, device));
         let reachable = mounts.filter(|&mount| table.at(&mount.mount_point) == Some(mount));
         let best = reachable.min_by_key(|mount| mount.read_only);
         best.map_or(Self::Block(device), |mount| Self::Filesystem(mount.clone()))
@@ -77,7 +77,10 @@ impl Volume {
         if found.file_type().is_block_device() {
             Ok(Self::Block(device_number(found.rdev())))
         } else {
-            let message = format!("{} is not a block device.", shown(&mount.mount_point));
+            let message = format!(
+                "{} is not a block device.",
+                display_path(&mount.mount_point)
+            );
             Err(Error::new(Reason::NotAVolume, message))
         }
     }

@@ -100,7 +100,7 @@ fn scsi_timeout_ms(disk_timeout_seconds: u32) -> u32 {
 fn scsi_read<const N: usize>(disk: &File, command: &[u8], timeout_ms: u32) -> io::Result<[u8; N]> {
     const FROM_DEVICE: c_int = -3;
     const FAILED: u32 = 1;
-    // A disk that was just resized answers first with the news of it, and may have more queued.
+    // A disk that was just resized first reports a unit attention, and may have more queued.
     const ATTEMPTS: usize = 5;
     const CHECK_CONDITION: u8 = 2;
 

@@ -36,11 +36,11 @@ pub(crate) fn unless_gone<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
 /// Takes the lock that udev and partitioning tools honour. Closing the device releases it.
 pub(crate) fn lock(device: &File) -> io::Result<()> {
     /// How long udev or another editor may keep it.
-    const PATIENCE: Duration = Duration::from_secs(5);
+    const TIMEOUT: Duration = Duration::from_secs(5);
     let start = Instant::now();
     loop {
         match device.try_lock() {
-            Err(fs::TryLockError::WouldBlock) if start.elapsed() < PATIENCE => {
+            Err(fs::TryLockError::WouldBlock) if start.elapsed() < TIMEOUT => {
                 std::thread::sleep(Duration::from_millis(10));
             }
             outcome => return Ok(outcome?),
@@ -126,10 +126,10 @@ impl Device {
         self.read_sectors("size")
     }
 
-    /// Returns when the size has reached `size`, or `patience` has run out.
-    pub(crate) fn wait_for_size(&self, size: Bytes, patience: Duration) -> io::Result<()> {
+    /// Returns when the size has reached `size`, or `timeout` has run out.
+    pub(crate) fn wait_for_size(&self, size: Bytes, timeout: Duration) -> io::Result<()> {
         let start = Instant::now();
-        while self.size()? < size && start.elapsed() < patience {
+        while self.size()? < size && start.elapsed() < timeout {
             std::thread::sleep(Duration::from_millis(5));
         }
         Ok(())

@@ -177,19 +177,19 @@ fn describe(found: &Assessment, table: String) -> String {
         return verdict;
     }
     let mut lines = vec![table, String::new(), verdict];
-    let is_news = |finding: &&Finding| found.obstacle.as_ref() != Some(finding);
+    let is_not_the_obstacle = |finding: &&Finding| found.obstacle.as_ref() != Some(finding);
     lines.extend(
         found
             .blockers
             .iter()
-            .filter(is_news)
+            .filter(is_not_the_obstacle)
             .map(|it| line("blocker", it)),
     );
     lines.extend(
         found
             .warnings
             .iter()
-            .filter(is_news)
+            .filter(is_not_the_obstacle)
             .map(|it| line("warning", it)),
     );
     lines.extend(found.ceiling.map(|ceiling| format!("ceiling: {ceiling}")));

@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 use serde_json::Value;
 
 use super::context::Context;
-use super::guards::{sole_lower, suspension};
+use super::guards::{exclusive_lower, suspension};
 use super::integrity;
 use crate::model::{Bytes, DeviceNumber, Finding, LayerKind, Reason};
 use crate::stack::Error;
@@ -73,8 +73,8 @@ impl Driver for Crypt {
 
     fn grow(&self, to: Bytes) -> io::Result<()> {
         // The kernel takes any length, so a slower volgrow with an older plan could shrink it.
-        let turn = self.device.open()?;
-        sys::lock(&turn)?;
+        let locked = self.device.open()?;
+        sys::lock(&locked)?;
         let table = Table::read(self.device.number)?
             .filter(|_| suspension(&self.device).is_none())
             .filter(|table| Mapping::of(table).as_ref() == Some(&self.mapping))
@@ -86,11 +86,7 @@ impl Driver for Crypt {
     }
 }
 
-pub(super) fn recognise(
-    device: &Device,
-    size: Bytes,
-    context: Context,
-) -> Result<Option<Node>, Error> {
+pub(super) fn probe(device: &Device, size: Bytes, context: Context) -> Result<Option<Node>, Error> {
     let (name, uuid) = (&device.name, device.dm_uuid());
     if !FORMATS.iter().any(|format| uuid.starts_with(format)) {
         return Ok(None);
@@ -100,7 +96,7 @@ pub(super) fn recognise(
         .dm_table(device)
         .or_fail_to("read the table of", name)?;
     let mapping = table.as_ref().and_then(Mapping::of);
-    let lower = sole_lower(device)?;
+    let lower = exclusive_lower(device)?;
     let is_luks2 = uuid.starts_with(LUKS2);
 
     let mut node = match (mapping, lower) {
@@ -142,8 +138,8 @@ fn segmented(
     lower: &Device,
     context: Context,
 ) -> Result<Node, Error> {
-    struct After(Bytes);
-    impl Driver for After {
+    struct DataOffset(Bytes);
+    impl Driver for DataOffset {
         fn fit(&self, room: Bytes) -> Bytes {
             room.saturating_sub(self.0)
         }
@@ -156,8 +152,13 @@ fn segmented(
     let metadata = luks2_metadata(lower).or_fail_to("read the header of", &device.name)?;
     let offset = metadata.and_then(|all| all.pointer("/segments/0/offset")?.as_str()?.parse().ok());
     Ok(match offset {
-        Some(offset) => Node::new(LayerKind::Crypt, &device.name, size, After(Bytes(offset)))
-            .over(context.discover(lower)?),
+        Some(offset) => Node::new(
+            LayerKind::Crypt,
+            &device.name,
+            size,
+            DataOffset(Bytes(offset)),
+        )
+        .over(context.discover(lower)?),
         None => Node::new(LayerKind::Crypt, &device.name, size, Fixed),
     })
 }
@@ -176,9 +177,9 @@ fn luks2_metadata(device: &Device) -> io::Result<Option<Value>> {
 }
 
 fn metadata_length(header: &[u8]) -> Option<usize> {
-    const LARGEST_HEADER: u64 = 4 << 20;
+    const MAX_HEADER_SIZE: u64 = 4 << 20;
     let size = u64::from_be_bytes(array(header, 8)?);
-    let valid = header.starts_with(b"LUKS\xba\xbe\0\x02") && size <= LARGEST_HEADER;
+    let valid = header.starts_with(b"LUKS\xba\xbe\0\x02") && size <= MAX_HEADER_SIZE;
     size.checked_sub(4096).filter(|_| valid)?.try_into().ok()
 }
 

@@ -15,8 +15,8 @@ pub(in crate::stack) fn read_only(device: &Device) -> Finding {
     Finding::new(Reason::ReadOnlyDevice, message)
 }
 
-/// The last look before a refresh, which takes no size and would follow the storage down.
-pub(super) fn still_reaches(room: Bytes, planned: Bytes) -> io::Result<()> {
+/// A rescan takes no size and shrinks the device if its storage shrank, so check just before.
+pub(super) fn ensure_capacity(room: Bytes, planned: Bytes) -> io::Result<()> {
     if room < planned {
         return Err(io::Error::other(format!("its storage now has only {room}")));
     }
@@ -24,7 +24,7 @@ pub(super) fn still_reaches(room: Bytes, planned: Bytes) -> io::Result<()> {
 }
 
 /// The one device beneath a mapping, unless something else is built on it too.
-pub(super) fn sole_lower(device: &Device) -> Result<Option<Device>, Error> {
+pub(super) fn exclusive_lower(device: &Device) -> Result<Option<Device>, Error> {
     let lower = device.lower().or_fail_to("look beneath", &device.name)?;
     let Ok([lower]) = <[Device; 1]>::try_from(lower) else {
         return Ok(None);
@@ -35,7 +35,7 @@ pub(super) fn sole_lower(device: &Device) -> Result<Option<Device>, Error> {
     Ok((holders.len() == 1).then_some(lower))
 }
 
-/// Reloading a suspended mapping would resume it behind the back of whoever suspended it.
+/// Reloading a suspended mapping would resume it, which is for whoever suspended it to do.
 pub(super) fn suspension(device: &Device) -> Option<Finding> {
     device
         .read::<u8>("dm/suspended")

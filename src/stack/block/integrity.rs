@@ -1,10 +1,10 @@
-//! dm-integrity. It is never grown, but it is looked through, so that its tags and journal are
-//! not taken for a shortfall, and a larger disk beneath it is noticed.
+//! dm-integrity. It is never grown, but discovery goes on beneath it, so that its tags and
+//! journal do not count as unused space, and a larger disk is noticed.
 
 use std::num::NonZeroU64;
 
 use super::context::Context;
-use super::guards::sole_lower;
+use super::guards::exclusive_lower;
 use crate::model::{Bytes, Finding, LayerKind, Reason};
 use crate::stack::Error;
 use crate::stack::error::Measuring;
@@ -52,11 +52,7 @@ impl Driver for Integrity {
     }
 }
 
-pub(super) fn recognise(
-    device: &Device,
-    size: Bytes,
-    context: Context,
-) -> Result<Option<Node>, Error> {
+pub(super) fn probe(device: &Device, size: Bytes, context: Context) -> Result<Option<Node>, Error> {
     let (name, uuid) = (&device.name, device.dm_uuid());
     if !["CRYPT-INTEGRITY-", "CRYPT-SUBDEV-"]
         .iter()
@@ -70,7 +66,7 @@ pub(super) fn recognise(
         .or_fail_to("read the table of", name)?;
     let driver = (table.filter(|table| table.target_type() == "integrity"))
         .and_then(|table| Integrity::parse(table.parameters(), size));
-    let (Some(driver), Some(lower)) = (driver, sole_lower(device)?) else {
+    let (Some(driver), Some(lower)) = (driver, exclusive_lower(device)?) else {
         return Ok(None);
     };
     let mut node = Node::new(LayerKind::Integrity, name, size, driver);

@@ -13,7 +13,7 @@ use super::context::Context;
 use super::guards;
 use crate::model::{Bytes, Finding, LayerKind, Reason};
 use crate::stack::error::Measuring;
-use crate::stack::node::{Ceiling, Driver, Fixed, Node, shown};
+use crate::stack::node::{Ceiling, Driver, Fixed, Node, display_path};
 use crate::stack::{Error, Options};
 use crate::sys::host::Capability;
 use crate::sys::{self, Device, SECTOR, device_number};
@@ -58,15 +58,15 @@ impl Driver for Loop {
     }
 
     fn grow(&self, to: Bytes) -> io::Result<()> {
-        guards::still_reaches(self.fit(self.room()?), to)?;
+        guards::ensure_capacity(self.fit(self.room()?), to)?;
         sys::block::loop_refresh(&self.device)
     }
 }
 
-/// A loop device whose file cannot be found. Refreshing it blind could shrink it.
-struct Detached(String);
+/// A loop device whose file cannot be found. Refreshing it unchecked could shrink it.
+struct MissingBackingFile(String);
 
-impl Driver for Detached {
+impl Driver for MissingBackingFile {
     fn too_small(&self, size: Bytes, wanted: Bytes) -> Option<Finding> {
         let message = format!(
             "{} has {size}, and {wanted} is wanted. Its file is out of sight (see --host-root), \
@@ -77,11 +77,7 @@ impl Driver for Detached {
     }
 }
 
-pub(super) fn recognise(
-    device: &Device,
-    size: Bytes,
-    context: Context,
-) -> Result<Option<Node>, Error> {
+pub(super) fn probe(device: &Device, size: Bytes, context: Context) -> Result<Option<Node>, Error> {
     if !device.has("loop") {
         return Ok(None);
     }
@@ -97,7 +93,7 @@ pub(super) fn recognise(
             LayerKind::Loop,
             name,
             size,
-            Detached(name.clone()),
+            MissingBackingFile(name.clone()),
         )));
     };
 
@@ -111,7 +107,7 @@ pub(super) fn recognise(
         Backing::Device(lower) if driver.limit().is_none() => context.discover(lower)?,
         _ => {
             let room = driver.room().or_fail_to("measure the file of", name)?;
-            Node::new(LayerKind::File, &shown(listed), room, Fixed)
+            Node::new(LayerKind::File, &display_path(listed), room, Fixed)
         }
     };
     let ceiling = driver.limit().map(|limit| Ceiling {

@@ -21,7 +21,7 @@ impl Driver for LogicalVolume {
     }
 }
 
-pub(super) fn recognise(device: &Device, size: Bytes, _: Context) -> Result<Option<Node>, Error> {
+pub(super) fn probe(device: &Device, size: Bytes, _: Context) -> Result<Option<Node>, Error> {
     Ok(device.dm_uuid().starts_with("LVM-").then(|| {
         let name = lvm_name(&device.name);
         Node::new(LayerKind::Lvm, &name, size, LogicalVolume(name.clone()))

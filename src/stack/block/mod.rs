@@ -24,18 +24,18 @@ use crate::model::{Bytes, LayerKind, Reason};
 use crate::sys::Device;
 use crate::sys::queries::{Live, Queries};
 
-/// Describes a device of the given size and all beneath it, or says `None`: not of my kind.
-type Recognise = fn(&Device, Bytes, Context) -> Result<Option<Node>, Error>;
+/// Describes a device of the given size and all beneath it, or gives `None` for another kind.
+type Probe = fn(&Device, Bytes, Context) -> Result<Option<Node>, Error>;
 
-const LAYERS: &[Recognise] = &[
-    partition::recognise,
-    loopback::recognise,
-    scsi::recognise,
-    nvme::recognise,
-    multipath::recognise,
-    crypt::recognise,
-    integrity::recognise,
-    lvm::recognise,
+const LAYERS: &[Probe] = &[
+    partition::probe,
+    loopback::probe,
+    scsi::probe,
+    nvme::probe,
+    multipath::probe,
+    crypt::probe,
+    integrity::probe,
+    lvm::probe,
 ];
 
 /// Describes `device` and all beneath it.
@@ -59,6 +59,6 @@ fn walk(device: &Device, context: Context) -> Result<Node, Error> {
         let message = format!("{} has no size. Check that it is attached.", device.name);
         return Err(Error::new(Reason::MeasurementFailed, message));
     }
-    let known = (LAYERS.iter()).find_map(|recognise| recognise(device, size, context).transpose());
+    let known = (LAYERS.iter()).find_map(|probe| probe(device, size, context).transpose());
     known.unwrap_or_else(|| Ok(Node::new(LayerKind::Disk, &device.name, size, Fixed)))
 }

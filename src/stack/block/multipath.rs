@@ -12,7 +12,8 @@ use crate::stack::error::Measuring;
 use crate::stack::node::{Driver, Node};
 use crate::sys::{Device, multipathd};
 
-const PATIENCE: Duration = Duration::from_secs(2);
+/// How long the map may take to show its new size.
+const TIMEOUT: Duration = Duration::from_secs(2);
 
 struct Multipath {
     device: Device,
@@ -22,12 +23,12 @@ struct Multipath {
 impl Driver for Multipath {
     fn grow(&self, to: Bytes) -> io::Result<()> {
         for path in self.device.lower()? {
-            guards::still_reaches(path.size()?, to)?;
+            guards::ensure_capacity(path.size()?, to)?;
         }
         let socket = multipathd::connect(self.host_root.as_deref())?;
         let command = format!("resize map dm-{}", self.device.number.minor);
-        match multipathd::ask(socket, &command)?.as_str() {
-            "ok" => self.device.wait_for_size(to, PATIENCE),
+        match multipathd::request(socket, &command)?.as_str() {
+            "ok" => self.device.wait_for_size(to, TIMEOUT),
             reply => Err(io::Error::other(format!(
                 "multipathd said: {}",
                 printable(reply)
@@ -36,11 +37,7 @@ impl Driver for Multipath {
     }
 }
 
-pub(super) fn recognise(
-    device: &Device,
-    size: Bytes,
-    context: Context,
-) -> Result<Option<Node>, Error> {
+pub(super) fn probe(device: &Device, size: Bytes, context: Context) -> Result<Option<Node>, Error> {
     if !device.dm_uuid().starts_with("mpath-") {
         return Ok(None);
     }

@@ -13,7 +13,7 @@ use crate::stack::node::{Driver, Node};
 use crate::sys::{Device, capacity};
 
 /// A rescan only queues work.
-const PATIENCE: Duration = Duration::from_secs(10);
+const RESCAN_TIMEOUT: Duration = Duration::from_secs(10);
 
 struct Nvme {
     device: Device,
@@ -22,22 +22,18 @@ struct Nvme {
 
 impl Driver for Nvme {
     fn grow(&self, to: Bytes) -> io::Result<()> {
-        guards::still_reaches(capacity::of_nvme(&self.device)?, to)?;
+        guards::ensure_capacity(capacity::of_nvme(&self.device)?, to)?;
         // One controller that is down must not keep the others from being asked.
         let outcomes = self
             .rescans
             .iter()
             .map(|rescan| std::fs::write(rescan, "1"));
         outcomes.reduce(Result::or).unwrap_or(Ok(()))?;
-        self.device.wait_for_size(to, PATIENCE)
+        self.device.wait_for_size(to, RESCAN_TIMEOUT)
     }
 }
 
-pub(super) fn recognise(
-    device: &Device,
-    size: Bytes,
-    context: Context,
-) -> Result<Option<Node>, Error> {
+pub(super) fn probe(device: &Device, size: Bytes, context: Context) -> Result<Option<Node>, Error> {
     if !device.has("nsid") {
         return Ok(None);
     }

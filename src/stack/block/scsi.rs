@@ -17,16 +17,12 @@ struct Scsi(Device);
 
 impl Driver for Scsi {
     fn grow(&self, to: Bytes) -> io::Result<()> {
-        guards::still_reaches(capacity::of_scsi(&self.0)?, to)?;
+        guards::ensure_capacity(capacity::of_scsi(&self.0)?, to)?;
         std::fs::write(self.0.path(RESCAN), "1")
     }
 }
 
-pub(super) fn recognise(
-    device: &Device,
-    size: Bytes,
-    context: Context,
-) -> Result<Option<Node>, Error> {
+pub(super) fn probe(device: &Device, size: Bytes, context: Context) -> Result<Option<Node>, Error> {
     if !device.has("device/scsi_disk") {
         return Ok(None);
     }

@@ -12,7 +12,7 @@ use nix::fcntl::OFlag;
 use super::filesystem::{Filesystem, Member};
 use crate::model::{Bytes, Finding, LayerKind, Reason, printable};
 use crate::stack::error::Measuring;
-use crate::stack::node::{Driver, Node, round_down, shown};
+use crate::stack::node::{Driver, Node, display_path, round_down};
 use crate::stack::{Error, Mount, Options, mount};
 use crate::sys::fields::{array, le64};
 use crate::sys::host::Capability;
@@ -23,7 +23,7 @@ pub(super) const BTRFS: Filesystem = Filesystem {
     name: "btrfs",
     kind: LayerKind::Btrfs,
     discover,
-    vet_unmounted,
+    check_unmounted,
     mount_options: "skip_balance",
     inspection_options: "rescue=nologreplay",
 };
@@ -78,17 +78,17 @@ fn discover(file: File, mount: &Mount, _: &Options) -> Result<Vec<Member>, Error
 /// failed, which turns the filesystem read-only. The next mount gets the size on the disk.
 fn limit_to_committed(node: &mut Node, device: &Device, read_only: bool) -> Result<(), Error> {
     let name = &device.name;
-    let label = Label::read_direct(device).or_fail_to("read the superblock of", name)?;
-    if read_only && label.size < node.size {
+    let superblock = Superblock::read_direct(device).or_fail_to("read the superblock of", name)?;
+    if read_only && superblock.size < node.size {
         let message = format!(
             "The filesystem on {name} turned read-only before its growth to {} was written, so it \
              still has {}. Look for errors in the kernel log, fix the storage, then unmount it \
              and mount it again.",
-            node.size, label.size
+            node.size, superblock.size
         );
         node.block(Reason::ReadOnlyFilesystem, message);
     }
-    node.size = node.size.min(label.size);
+    node.size = node.size.min(superblock.size);
     Ok(())
 }
 
@@ -99,16 +99,16 @@ fn members(file: &File, info: &btrfs_ioctl_fs_info_args, mount: &Mount) -> io::R
 
     let mut members = Vec::new();
     for device in devices {
-        let mut name = shown(&mount.mount_point);
+        let mut name = display_path(&mount.mount_point);
         let mut id = info.max_id;
         if !alone {
             // The kernel pairs ids only with paths, which may be those of another namespace.
-            let label = Label::read(&device)?;
+            let superblock = Superblock::read(&device)?;
             // A seed never changes, and the target of a running replace has no id yet.
-            if label.is_seed || label.id == 0 {
+            if superblock.is_seed || superblock.id == 0 {
                 continue;
             }
-            id = label.id;
+            id = superblock.id;
             name = format!("{name} (devid {id})");
         }
         let size = sys::fs::btrfs_member_size(file, id)?;
@@ -157,7 +157,7 @@ fn busy(operation: &str) -> Finding {
     }
 }
 
-fn vet_unmounted(device: &Device, signature: &Signature) -> Result<(), Error> {
+fn check_unmounted(device: &Device, signature: &Signature) -> Result<(), Error> {
     let name = &device.name;
     // The kernel could take a clone for a member of its mounted origin.
     if Path::new(SYSFS)
@@ -171,7 +171,7 @@ fn vet_unmounted(device: &Device, signature: &Signature) -> Result<(), Error> {
             message + " Unmount that one first.",
         ));
     }
-    if Label::read(device).or_fail_to("read", name)?.members != 1 {
+    if Superblock::read(device).or_fail_to("read", name)?.members != 1 {
         let message = format!("{name} is one of several Btrfs members. Mount them, then grow.");
         return Err(Error::new(Reason::UnsupportedFilesystem, message));
     }
@@ -179,7 +179,7 @@ fn vet_unmounted(device: &Device, signature: &Signature) -> Result<(), Error> {
 }
 
 /// What a member's superblock says about it.
-struct Label {
+struct Superblock {
     id: u64,
     /// How much of the device the filesystem spans.
     size: Bytes,
@@ -187,7 +187,7 @@ struct Label {
     is_seed: bool,
 }
 
-impl Label {
+impl Superblock {
     const OFFSET: u64 = 64 << 10;
 
     fn read(device: &Device) -> io::Result<Self> {

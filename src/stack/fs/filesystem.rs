@@ -20,7 +20,7 @@ pub(in crate::stack) struct Filesystem {
     /// Measures it through an open file of the verified mount.
     pub(super) discover: fn(File, &Mount, &Options) -> Result<Vec<Member>, Error>,
     /// Refuses an unmounted one that is not safe to mount.
-    pub(in crate::stack) vet_unmounted: fn(&Device, &Signature) -> Result<(), Error>,
+    pub(in crate::stack) check_unmounted: fn(&Device, &Signature) -> Result<(), Error>,
     /// The options for a temporary writable mount.
     pub(in crate::stack) mount_options: &'static str,
     /// The options that keep a read-only mount from writing.

@@ -9,7 +9,7 @@ use std::fs::File;
 
 pub(super) use self::filesystem::Filesystem;
 use super::error::Measuring;
-use super::node::{Node, Stack, shown};
+use super::node::{Node, Stack, display_path};
 use super::{Error, Mount, Options, block, mount};
 use crate::model::{DeviceNumber, LayerKind, Reason, printable};
 use crate::sys::Device;
@@ -42,13 +42,13 @@ pub(super) fn discover(mount: &Mount, options: &Options) -> Result<Stack, Error>
         members.push(node.over(block::discover(&device, options)?));
     }
     Ok(Stack {
-        name: shown(&mount.mount_point),
+        name: display_path(&mount.mount_point),
         members,
     })
 }
 
 /// Whether the mount's filesystem is on `device`, wholly or in part.
-pub(super) fn lies_on(mount: &Mount, device: DeviceNumber) -> bool {
+pub(super) fn is_on_device(mount: &Mount, device: DeviceNumber) -> bool {
     if mount.fs_type == btrfs::BTRFS.name {
         let devices = open(mount).ok().and_then(|file| btrfs::devices(&file).ok());
         return devices.is_some_and(|all| all.iter().any(|member| member.number == device));

@@ -7,7 +7,7 @@ use std::num::NonZeroU64;
 use super::filesystem::{Filesystem, Member, device_of};
 use crate::model::{Bytes, Finding, LayerKind, Reason};
 use crate::stack::error::Measuring;
-use crate::stack::node::{Driver, Node, shown};
+use crate::stack::node::{Driver, Node, display_path};
 use crate::stack::{Error, Mount, Options};
 use crate::sys::host::Capability;
 use crate::sys::{self, malformed};
@@ -16,16 +16,16 @@ pub(super) const XFS: Filesystem = Filesystem {
     name: "xfs",
     kind: LayerKind::Xfs,
     discover,
-    vet_unmounted: |_, _| Ok(()),
+    check_unmounted: |_, _| Ok(()),
     // A restored snapshot has the UUID of its origin, which may be mounted.
     mount_options: "nouuid",
     inspection_options: "nouuid,norecovery",
 };
 
 /// The kernel drops a last allocation group with fewer blocks.
-const SMALLEST_GROUP: u64 = 64;
+const MIN_GROUP_BLOCKS: u64 = 64;
 /// xfs_repair reads this much at the start of each group, and gives up if the device ends sooner.
-const SMALLEST_REPAIRABLE_GROUP: Bytes = Bytes(128 << 10);
+const MIN_REPAIRABLE_GROUP: Bytes = Bytes(128 << 10);
 const MANY_GROUPS: u64 = 1000;
 
 struct Xfs {
@@ -37,7 +37,7 @@ struct Xfs {
 fn discover(file: File, mount: &Mount, _: &Options) -> Result<Vec<Member>, Error> {
     let device = device_of(mount)?;
     let (xfs, size) = measure(file).or_fail_to("measure XFS on", &device.name)?;
-    let node = Node::new(XFS.kind, &shown(&mount.mount_point), size, xfs);
+    let node = Node::new(XFS.kind, &display_path(&mount.mount_point), size, xfs);
     Ok(vec![(node.needing(Capability::Admin), device)])
 }
 
@@ -63,7 +63,7 @@ impl Driver for Xfs {
     fn fit(&self, room: Bytes) -> Bytes {
         let blocks = room.0 / self.block_size;
         let tail = blocks % self.group_blocks;
-        if tail < SMALLEST_GROUP || self.bytes(tail) < SMALLEST_REPAIRABLE_GROUP {
+        if tail < MIN_GROUP_BLOCKS || self.bytes(tail) < MIN_REPAIRABLE_GROUP {
             self.bytes(blocks.saturating_sub(tail))
         } else {
             self.bytes(blocks)

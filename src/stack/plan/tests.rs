@@ -11,7 +11,7 @@ use crate::stack::node::{Driver, Fixed, round_down};
 
 /// A layer with a header, which grows in whole units.
 #[derive(Clone, Copy, Debug)]
-struct Toy {
+struct FakeLayer {
     size: Bytes,
     header: Bytes,
     unit: NonZeroU64,
@@ -19,7 +19,7 @@ struct Toy {
     blocker: Option<Reason>,
 }
 
-impl Driver for Toy {
+impl Driver for FakeLayer {
     fn fit(&self, room: Bytes) -> Bytes {
         round_down(room.saturating_sub(self.header), self.unit)
     }
@@ -31,15 +31,15 @@ impl Driver for Toy {
 
 /// Layers over paths to one disk. Each is named by its index, paths first.
 #[derive(Clone, Debug)]
-struct World {
+struct Model {
     /// What the kernel believes, and the truth.
     paths: Vec<(Bytes, Bytes)>,
     /// Bottom first.
-    layers: Vec<Toy>,
+    layers: Vec<FakeLayer>,
     wanted: Option<Bytes>,
 }
 
-impl World {
+impl Model {
     fn random(seed: u64) -> Self {
         let mut random = Rng::with_seed(seed);
         let scale = random.choice([1 << 12, 1 << 40, u64::MAX]).unwrap();
@@ -53,16 +53,16 @@ impl World {
         let mut room = known;
         let layers = (0..random.usize(1..=3)).map(|_| {
             let blockers = [Reason::FilesystemErrors, Reason::PassphraseNeeded];
-            let mut toy = Toy {
+            let mut fake = FakeLayer {
                 size: Bytes::ZERO,
                 header: Bytes(random.u64(..100)),
                 unit: NonZeroU64::new(random.u64(1..100)).unwrap(),
                 ceiling: (random.u8(..4) == 0).then(|| Bytes(random.u64(..scale))),
                 blocker: blockers.get(random.usize(..12)).copied(),
             };
-            toy.size = toy.fit(random.choice([room, Bytes(room.0 / 2)]).unwrap());
-            room = toy.size;
-            toy
+            fake.size = fake.fit(random.choice([room, Bytes(room.0 / 2)]).unwrap());
+            room = fake.size;
+            fake
         });
         Self {
             layers: layers.collect(),
@@ -77,15 +77,15 @@ impl World {
             ..Node::new(LayerKind::Scsi, &index.to_string(), size, Fixed)
         };
         let mut below: Vec<_> = self.paths.iter().enumerate().map(path).collect();
-        for (index, toy) in (self.paths.len()..).zip(&self.layers) {
+        for (index, fake) in (self.paths.len()..).zip(&self.layers) {
             below = vec![Node {
                 below,
-                ceiling: toy.ceiling.map(|size| Ceiling {
+                ceiling: fake.ceiling.map(|size| Ceiling {
                     size,
                     finding: Finding::new(Reason::InodeCountLimit, ""),
                 }),
-                blockers: Vec::from_iter(toy.blocker.map(|reason| Finding::new(reason, ""))),
-                ..Node::new(LayerKind::Crypt, &index.to_string(), toy.size, *toy)
+                blockers: Vec::from_iter(fake.blocker.map(|reason| Finding::new(reason, ""))),
+                ..Node::new(LayerKind::Crypt, &index.to_string(), fake.size, *fake)
             }];
         }
         let stack = Stack {
@@ -109,37 +109,37 @@ impl World {
             let room = self.layers[..index]
                 .last()
                 .map_or(smallest_path, |lower| lower.size);
-            let toy = self.layers[index];
+            let fake = self.layers[index];
             assert!(
-                toy.footprint(step.to) <= room,
+                fake.footprint(step.to) <= room,
                 "passes the device: {self:?}"
             );
             assert!(
-                toy.ceiling.is_none_or(|most| step.to <= most),
+                fake.ceiling.is_none_or(|most| step.to <= most),
                 "passes the ceiling: {self:?}"
             );
-            assert_eq!(toy.blocker, None, "ignores a blocker: {self:?}");
+            assert_eq!(fake.blocker, None, "ignores a blocker: {self:?}");
             self.layers[index].size = step.to;
         }
     }
 }
 
-fn worlds() -> impl Iterator<Item = World> {
-    (0..20_000).map(World::random)
+fn worlds() -> impl Iterator<Item = Model> {
+    (0..20_000).map(Model::random)
 }
 
 #[test]
 fn steps_are_safe_and_one_pass_is_enough() {
     let mut grown = 0;
-    for mut world in worlds() {
-        let before = world.assess();
-        world.grow();
-        let after = world.assess();
-        assert_eq!(after.steps, [], "{world:?}");
+    for mut model in worlds() {
+        let before = model.assess();
+        model.grow();
+        let after = model.assess();
+        assert_eq!(after.steps, [], "{model:?}");
         assert_eq!(
             before.obstacle.map(|found| found.reason),
             after.reason,
-            "{world:?}"
+            "{model:?}"
         );
         grown += usize::from(before.verdict == Verdict::Grow);
     }
@@ -148,53 +148,53 @@ fn steps_are_safe_and_one_pass_is_enough() {
 
 #[test]
 fn at_max_means_that_the_base_is_used_and_covers_what_is_wanted() {
-    for mut world in worlds() {
-        world.grow();
-        let found = world.assess();
+    for mut model in worlds() {
+        model.grow();
+        let found = model.assess();
         let coverage = found.coverage.unwrap();
-        assert!(coverage.in_use <= coverage.base, "{world:?}");
+        assert!(coverage.in_use <= coverage.base, "{model:?}");
         if found.verdict == Verdict::AtMax {
-            assert_eq!(coverage.in_use, coverage.base, "{world:?}");
-            assert!(Some(coverage.in_use) >= world.wanted, "{world:?}");
+            assert_eq!(coverage.in_use, coverage.base, "{model:?}");
+            assert!(Some(coverage.in_use) >= model.wanted, "{model:?}");
         }
     }
 }
 
 #[test]
 fn contradictory_measurements_stop_every_step() {
-    for world in worlds() {
-        let shrank = world.paths.iter().any(|(known, truth)| truth < known);
-        let disagree = world.paths.iter().any(|path| path.1 != world.paths[0].1);
-        let found = world.assess();
+    for model in worlds() {
+        let shrank = model.paths.iter().any(|(known, truth)| truth < known);
+        let disagree = model.paths.iter().any(|path| path.1 != model.paths[0].1);
+        let found = model.assess();
         if shrank {
-            assert_eq!(found.reason, Some(Reason::DeviceShrank), "{world:?}");
+            assert_eq!(found.reason, Some(Reason::DeviceShrank), "{model:?}");
         } else if disagree {
-            assert_eq!(found.reason, Some(Reason::PathsDisagree), "{world:?}");
+            assert_eq!(found.reason, Some(Reason::PathsDisagree), "{model:?}");
         }
     }
 }
 
 #[test]
 fn a_small_disk_is_blamed_after_real_blockers_and_before_a_passphrase() {
-    for mut world in worlds() {
-        world.grow();
-        let found = world.assess();
-        let arrived = Some(found.coverage.unwrap().base) >= world.wanted;
+    for mut model in worlds() {
+        model.grow();
+        let found = model.assess();
+        let arrived = Some(found.coverage.unwrap().base) >= model.wanted;
         match found.reason {
-            Some(Reason::PassphraseNeeded) => assert!(arrived, "{world:?}"),
-            Some(Reason::DeviceTooSmall) => assert!(!arrived, "{world:?}"),
+            Some(Reason::PassphraseNeeded) => assert!(arrived, "{model:?}"),
+            Some(Reason::DeviceTooSmall) => assert!(!arrived, "{model:?}"),
             _ => {}
         }
     }
-    let mut world = World::random(0);
-    world.paths = vec![(Bytes::gib(1), Bytes::gib(1))];
-    world.wanted = Some(Bytes::gib(2));
-    world.layers = vec![Toy {
+    let mut model = Model::random(0);
+    model.paths = vec![(Bytes::gib(1), Bytes::gib(1))];
+    model.wanted = Some(Bytes::gib(2));
+    model.layers = vec![FakeLayer {
         size: Bytes::gib(1),
         header: Bytes::ZERO,
         unit: NonZeroU64::MIN,
         ceiling: None,
         blocker: Some(Reason::FilesystemErrors),
     }];
-    assert_eq!(world.assess().reason, Some(Reason::FilesystemErrors));
+    assert_eq!(model.assess().reason, Some(Reason::FilesystemErrors));
 }

@@ -33,7 +33,7 @@ pub(crate) fn run(data: &[u8]) {
     }
     for (bit, sector) in [(2, 1), (4, last)] {
         if choice & bit == 0 {
-            image.seal(sector);
+            image.update_checksums(sector);
         }
     }
     check_growth(&image);
@@ -121,7 +121,7 @@ impl Image {
                 let entry = [1, 1, 2, index as u64, first, last, 4, 0x61].map(u64::to_le_bytes);
                 image.put(entries as usize * 512 + index * 128, &entry.concat());
             }
-            image.seal(own);
+            image.update_checksums(own);
         }
         image
     }
@@ -135,7 +135,7 @@ impl Image {
     }
 
     /// Gives the GPT header at `sector` the right checksums.
-    pub(super) fn seal(&mut self, sector: u64) {
+    pub(super) fn update_checksums(&mut self, sector: u64) {
         let checksum = |bytes: &[u8]| {
             Crc::<u32>::new(&CRC_32_ISO_HDLC)
                 .checksum(bytes)

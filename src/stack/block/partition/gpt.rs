@@ -14,12 +14,12 @@ static CRC: Crc<u32> = Crc::<u32>::new(&CRC_32_ISO_HDLC);
 // Offsets in a header.
 const HEADER_SIZE: usize = 12;
 const HEADER_CRC: usize = 16;
-const OWN_SECTOR: usize = 24;
-const OTHER_SECTOR: usize = 32;
+const MY_LBA: usize = 24;
+const ALTERNATE_LBA: usize = 32;
 const FIRST_USABLE: usize = 40;
 const LAST_USABLE: usize = 48;
 const DISK_GUID: usize = 56;
-const ENTRIES_SECTOR: usize = 72;
+const ENTRIES_LBA: usize = 72;
 const ENTRY_COUNT: usize = 80;
 const ENTRY_SIZE: usize = 84;
 const ENTRIES_CRC: usize = 88;
@@ -30,7 +30,7 @@ const LAST: usize = 40;
 const ENTRY: usize = 128;
 
 /// The usual table has 128.
-const MOST_ENTRIES: u64 = 8192;
+const MAX_ENTRIES: u64 = 8192;
 
 /// A header with a valid checksum, and the entries that it points to, which may lack one.
 pub(super) struct Gpt {
@@ -43,31 +43,31 @@ pub(super) struct Gpt {
 
 impl Gpt {
     /// Reads the primary table. If an attempt on the entry at `index` died while writing it, the
-    /// backup that it wrote first vouches for the entries.
+    /// backup that it wrote first is used to verify the entries.
     pub(super) fn read(disk: &impl Sectors, disk_sectors: u64, index: usize) -> io::Result<Self> {
         let damaged = || refusal("its primary GPT is damaged");
         let mut primary = Self::read_copy(disk, 1, disk_sectors)?.ok_or_else(damaged)?;
-        if !primary.is_laid_out_soundly(disk_sectors) {
+        if !primary.has_valid_layout(disk_sectors) {
             return Err(refusal("its GPT does not fit the disk"));
         }
         if primary.is_intact() {
             return Ok(primary);
         }
-        for place in [disk_sectors.saturating_sub(1), primary.field(OTHER_SECTOR)] {
+        for place in [disk_sectors.saturating_sub(1), primary.field(ALTERNATE_LBA)] {
             if let Some(backup) = Self::read_copy(disk, place, disk_sectors)?
                 && backup.is_intact()
                 && primary.differs_only_in_end(&backup, index)
             {
                 // The backup's header knows how far the disk was usable when it was written.
                 let end = [
-                    (OTHER_SECTOR, place),
+                    (ALTERNATE_LBA, place),
                     (LAST_USABLE, backup.field(LAST_USABLE)),
                 ];
                 primary.entries = backup.entries;
                 primary.header = primary
                     .header_with(&end, &primary.entries)
                     .ok_or_else(damaged)?;
-                let sound = primary.is_laid_out_soundly(disk_sectors);
+                let sound = primary.has_valid_layout(disk_sectors);
                 return sound.then_some(primary).ok_or_else(damaged);
             }
         }
@@ -83,14 +83,14 @@ impl Gpt {
             let count = le32(&header, ENTRY_COUNT)?;
             let bytes = count.checked_mul(ENTRY as u64)?;
             let (first, sectors) = (
-                le64(&header, ENTRIES_SECTOR)?,
+                le64(&header, ENTRIES_LBA)?,
                 bytes.div_ceil(disk.sector_size()),
             );
             let valid = header.starts_with(b"EFI PART")
                 && le32(&header, HEADER_CRC)? == u64::from(header_checksum(&header)?)
-                && le64(&header, OWN_SECTOR)? == place
+                && le64(&header, MY_LBA)? == place
                 && le32(&header, ENTRY_SIZE)? == ENTRY as u64
-                && (1..=MOST_ENTRIES).contains(&count)
+                && (1..=MAX_ENTRIES).contains(&count)
                 && first.checked_add(sectors)? <= disk_sectors;
             valid.then_some((first, sectors, usize::try_from(bytes).ok()?))
         };
@@ -118,13 +118,13 @@ impl Gpt {
     }
 
     /// Header, entries, usable sectors, backup entries and backup header follow in that order.
-    fn is_laid_out_soundly(&self, disk_sectors: u64) -> bool {
-        let entries = self.field(ENTRIES_SECTOR);
+    fn has_valid_layout(&self, disk_sectors: u64) -> bool {
+        let entries = self.field(ENTRIES_LBA);
         entries >= 2
             && entries.saturating_add(self.entry_sectors) <= self.field(FIRST_USABLE)
             && self.field(FIRST_USABLE) <= self.field(LAST_USABLE)
             && self.tail() > self.entry_sectors
-            && self.field(OTHER_SECTOR) < disk_sectors
+            && self.field(ALTERNATE_LBA) < disk_sectors
     }
 
     fn differs_only_in_end(&self, other: &Self, index: usize) -> bool {
@@ -138,7 +138,7 @@ impl Gpt {
 
     /// The sectors after the last usable one. A moved table keeps as many.
     pub(super) fn tail(&self) -> u64 {
-        self.field(OTHER_SECTOR)
+        self.field(ALTERNATE_LBA)
             .saturating_sub(self.field(LAST_USABLE))
     }
 
@@ -169,17 +169,17 @@ impl Gpt {
         let usable = (LAST_USABLE, last.checked_sub(self.tail())?);
         let backup_entries = last.checked_sub(self.entry_sectors)?;
 
-        let primary = self.header_with(&[usable, (OTHER_SECTOR, last)], &entries)?;
+        let primary = self.header_with(&[usable, (ALTERNATE_LBA, last)], &entries)?;
         let moved = [
             usable,
-            (OWN_SECTOR, last),
-            (OTHER_SECTOR, 1),
-            (ENTRIES_SECTOR, backup_entries),
+            (MY_LBA, last),
+            (ALTERNATE_LBA, 1),
+            (ENTRIES_LBA, backup_entries),
         ];
         let backup = self.header_with(&moved, &entries)?;
 
         let mut writes = vec![(backup_entries, [entries.as_slice(), &backup].concat())];
-        match self.field(ENTRIES_SECTOR) {
+        match self.field(ENTRIES_LBA) {
             // One request leaves the least time in which the two disagree.
             2 => writes.push((1, [primary, entries].concat())),
             elsewhere => writes.extend([(elsewhere, entries), (1, primary)]),

@@ -1,4 +1,4 @@
-//! The master boot record: a table of its own, or the guard in front of a GPT.
+//! The master boot record: a table of its own, or the protective MBR of a GPT.
 
 use std::io;
 use std::ops::Range;

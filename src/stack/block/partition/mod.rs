@@ -161,13 +161,13 @@ impl Driver for Partition {
 }
 
 /// A partition that must keep its size. Its table is not even read.
-struct Kept {
+struct FixedPartition {
     partition: Partition,
     /// What it could grow to, judged by the kernel's list of partitions.
     possible: Bytes,
 }
 
-impl Driver for Kept {
+impl Driver for FixedPartition {
     fn fit(&self, _: Bytes) -> Bytes {
         self.partition.extent.size
     }
@@ -199,11 +199,7 @@ impl Driver for Kept {
     }
 }
 
-pub(super) fn recognise(
-    device: &Device,
-    size: Bytes,
-    context: Context,
-) -> Result<Option<Node>, Error> {
+pub(super) fn probe(device: &Device, size: Bytes, context: Context) -> Result<Option<Node>, Error> {
     if !device.has("partition") {
         return Ok(None);
     }
@@ -221,9 +217,9 @@ pub(super) fn recognise(
         let node = Node::new(LayerKind::Partition, name, size, partition.clone());
         Node { blockers, ..node }.needing(Capability::Admin)
     } else {
-        // Room for a backup GPT is assumed, so that a full disk raises no false hope.
+        // Room for a backup GPT is assumed, so that a full disk shows no room to grow.
         partition.limits.tail = Bytes(ALIGNMENT);
-        let kept = Kept {
+        let kept = FixedPartition {
             possible: partition.fit(crate::stack::plan::potential(&disk)),
             partition: partition.clone(),
         };

@@ -32,7 +32,7 @@ pub(super) struct Limits {
     pub(super) addressable: Option<Bytes>,
 }
 
-/// A sound table, and the one partition in it that may change.
+/// A valid table, and the one partition in it that may change.
 pub(super) struct Table {
     mbr: Mbr,
     gpt: Option<Gpt>,
@@ -64,10 +64,10 @@ impl Table {
             .filter(|own| own.end.saturating_sub(own.start) >= kernel.size.0 / sector_size)
             .ok_or_else(|| refusal("it disagrees with the kernel about this partition"))?;
         let others = || partitions.iter().flatten();
-        let is_astray = |it: &Range<u64>| it.start < usable.start || it.end > usable.end;
+        let is_out_of_bounds = |it: &Range<u64>| it.start < usable.start || it.end > usable.end;
         if others()
             .chain([&own])
-            .any(|it| it.is_empty() || is_astray(it))
+            .any(|it| it.is_empty() || is_out_of_bounds(it))
         {
             return Err(refusal(
                 "a partition lies outside the usable part of the disk",

@@ -5,10 +5,10 @@ use fastrand::Rng;
 use super::fuzz::{GROWN, Image, NEW_SECTORS, check_growth};
 
 impl Image {
-    fn is_sealed(&self, sector: u64) -> bool {
-        let mut sealed = self.clone();
-        sealed.seal(sector);
-        sealed == *self
+    fn has_valid_checksums(&self, sector: u64) -> bool {
+        let mut updated = self.clone();
+        updated.update_checksums(sector);
+        updated == *self
     }
 }
 
@@ -17,14 +17,14 @@ fn a_crash_after_any_sector_leaves_a_whole_table_and_the_next_attempt_finishes()
     for original in [Image::gpt(2), Image::gpt(10)] {
         let writes = original.writes().unwrap();
         let done = original.after(&writes);
-        assert!(done.is_sealed(1) && done.is_sealed(NEW_SECTORS - 1));
+        assert!(done.has_valid_checksums(1) && done.has_valid_checksums(NEW_SECTORS - 1));
         assert_eq!(done.table().unwrap().limits().recorded, GROWN);
         assert_eq!(done.field(1, 48), NEW_SECTORS - 34);
 
         for count in 0..=writes.len() {
             let crashed = original.after(&writes[..count]);
             assert!(
-                crashed.is_sealed(1) || crashed.is_sealed(NEW_SECTORS - 1),
+                crashed.has_valid_checksums(1) || crashed.has_valid_checksums(NEW_SECTORS - 1),
                 "after {count}"
             );
             assert!(
@@ -71,7 +71,7 @@ fn arbitrary_damage_never_panics_or_leads_to_a_write_inside_a_partition() {
             image.put(random.usize(region) / 4 * 4, &value[..random.usize(1..=8)]);
         }
         // Valid checksums, so that the damage gets past them.
-        image.seal(1);
+        image.update_checksums(1);
         accepted += usize::from(check_growth(&image));
         random.fill(&mut image.0[..2048]);
         assert!(image.table().is_err());

@@ -13,7 +13,7 @@ use self::superblock::Superblock;
 use super::filesystem::{Filesystem, Member, device_of};
 use crate::model::{Bytes, Finding, LayerKind, Reason};
 use crate::stack::error::Measuring;
-use crate::stack::node::{Driver, Node, round_down, shown};
+use crate::stack::node::{Driver, Node, display_path, round_down};
 use crate::stack::{Error, Mount, Options, mount};
 use crate::sys::host::Capability;
 use crate::sys::signature::Signature;
@@ -23,7 +23,7 @@ pub(super) const EXT4: Filesystem = Filesystem {
     name: "ext4",
     kind: LayerKind::Ext4,
     discover,
-    vet_unmounted,
+    check_unmounted,
     mount_options: "",
     // One that is clean has no journal to replay.
     inspection_options: "",
@@ -80,7 +80,12 @@ fn discover(file: File, mount: &Mount, options: &Options) -> Result<Vec<Member>,
     } else {
         EXT4.kind
     };
-    let mut node = Node::new(kind, &shown(&mount.mount_point), superblock.size(), driver);
+    let mut node = Node::new(
+        kind,
+        &display_path(&mount.mount_point),
+        superblock.size(),
+        driver,
+    );
     node.ceiling = superblock.ceiling();
     node.blockers.extend(refusals(&superblock, &device.name));
     if mount.backup_superblock {
@@ -93,7 +98,7 @@ fn discover(file: File, mount: &Mount, options: &Options) -> Result<Vec<Member>,
     }
     if !options.assume_backports {
         node.blockers
-            .extend(kernel_hazard(&superblock, sys::host::kernel_version));
+            .extend(known_kernel_bug(&superblock, sys::host::kernel_version));
     }
     Ok(vec![(node.needing(Capability::Resource), device)])
 }
@@ -135,7 +140,7 @@ fn read_superblock(device: &Device) -> Result<Superblock, Error> {
     settled.or_fail_to("read the superblock of", &device.name)
 }
 
-/// What the kernel would refuse, or punish by flagging the filesystem as damaged.
+/// What the kernel would refuse, or answer by flagging the filesystem as damaged.
 fn refusals(superblock: &Superblock, device: &str) -> Vec<Finding> {
     let checks = [
         (
@@ -190,11 +195,11 @@ fn has_fix(kernel: KernelVersion, fixed_in: FixedIn) -> bool {
     }
 }
 
-fn kernel_hazard(
+fn known_kernel_bug(
     superblock: &Superblock,
     kernel: impl Fn() -> Option<KernelVersion>,
 ) -> Option<Finding> {
-    let hazards = [
+    let bugs = [
         (
             superblock.adds_plain_groups_under_meta_bg(),
             META_BG_BACKUPS,
@@ -206,7 +211,7 @@ fn kernel_hazard(
             "with bigalloc and 1Ki blocks",
         ),
     ];
-    let (.., layout) = hazards.into_iter().find(|&(exposed, fixed_in, _)| {
+    let (.., layout) = bugs.into_iter().find(|&(exposed, fixed_in, _)| {
         exposed && !kernel().is_some_and(|kernel| has_fix(kernel, fixed_in))
     })?;
     let message = format!(
@@ -216,7 +221,7 @@ fn kernel_hazard(
     Some(Finding::new(Reason::UnsafeOnThisKernel, message))
 }
 
-fn vet_unmounted(device: &Device, _: &Signature) -> Result<(), Error> {
+fn check_unmounted(device: &Device, _: &Signature) -> Result<(), Error> {
     if read_superblock(device)?.is_clean() {
         return Ok(());
     }

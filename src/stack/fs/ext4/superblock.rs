@@ -21,14 +21,14 @@ const SPARSE_SUPER2: u64 = 0x200;
 // s_feature_incompat
 const NEEDS_RECOVERY: u64 = 0x4;
 const META_BG: u64 = 0x10;
-const WIDE_BLOCK_NUMBERS: u64 = 0x80;
+const IS_64BIT: u64 = 0x80;
 // s_feature_ro_compat
 const SPARSE_SUPER: u64 = 0x1;
 const BIGALLOC: u64 = 0x200;
 
 /// mke2fs and resize2fs drop a last group with fewer data blocks.
-const SMALLEST_USEFUL_TAIL: u64 = 50;
-const MOST_32_BIT: u64 = u32::MAX as u64;
+const MIN_LAST_GROUP_DATA_BLOCKS: u64 = 50;
+const MAX_32_BIT: u64 = u32::MAX as u64;
 
 /// The fields that growth depends on. Counts are in filesystem blocks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,7 +54,7 @@ impl Superblock {
     pub(super) fn parse(bytes: &[u8]) -> Option<Self> {
         const MAGIC: u64 = 0xef53;
         let (incompat, ro_compat) = (le32(bytes, 0x60)?, le32(bytes, 0x64)?);
-        let wide = incompat & WIDE_BLOCK_NUMBERS != 0;
+        let wide = incompat & IS_64BIT != 0;
         let kibibytes = |at, most| {
             le32(bytes, at)
                 .filter(|&log| log <= most)
@@ -147,8 +147,8 @@ impl Superblock {
     pub(super) fn fit(&self, room: Bytes) -> Bytes {
         let mut blocks = room.0 / self.block_size;
         // A device of exactly 2^32 blocks is common, and its last block is no shortfall.
-        if !self.is_wide() && blocks == 1 << 32 {
-            blocks = MOST_32_BIT;
+        if !self.is_64bit() && blocks == 1 << 32 {
+            blocks = MAX_32_BIT;
         }
         blocks = blocks.saturating_sub(blocks % self.cluster_blocks);
         let tail = blocks.saturating_sub(self.first_block) % self.group_blocks;
@@ -185,7 +185,7 @@ impl Superblock {
             .saturating_add(self.cluster_blocks.get())
             .saturating_add(1);
         let tool_copies = backup(table.max(self.descriptor_blocks(groups)));
-        let for_tools = tool_copies.saturating_add(SMALLEST_USEFUL_TAIL);
+        let for_tools = tool_copies.saturating_add(MIN_LAST_GROUP_DATA_BLOCKS);
         let bitmaps_and_inodes = self.inode_table_blocks.saturating_add(2);
         for_kernel.max(for_tools).saturating_add(bitmaps_and_inodes)
     }
@@ -197,15 +197,15 @@ impl Superblock {
             self.bytes(blocks.saturating_add(self.first_block))
         };
         let inodes = Some((
-            groups_size(MOST_32_BIT / self.group_inodes),
+            groups_size(MAX_32_BIT / self.group_inodes),
             Reason::InodeCountLimit,
             "it would have more than 2^32 inodes. Copy the data to a filesystem made at the size \
              wanted",
         ));
         // The kernel does not check this one: the block count would wrap.
-        let block_numbers = (!self.is_wide()).then(|| {
+        let block_numbers = (!self.is_64bit()).then(|| {
             (
-                self.fit(self.bytes(MOST_32_BIT)),
+                self.fit(self.bytes(MAX_32_BIT)),
                 Reason::BlockCountLimit,
                 "it lacks the 64bit feature. Unmount it and convert it with `resize2fs -b`",
             )
@@ -254,8 +254,8 @@ impl Superblock {
         self.incompat & META_BG != 0
     }
 
-    fn is_wide(&self) -> bool {
-        self.incompat & WIDE_BLOCK_NUMBERS != 0
+    fn is_64bit(&self) -> bool {
+        self.incompat & IS_64BIT != 0
     }
 
     fn groups(&self, blocks: u64) -> u64 {

@@ -22,7 +22,7 @@ pub(crate) fn run(data: &[u8]) {
 pub(super) fn check_geometry(superblock: &Superblock, room: Bytes) {
     assert!(superblock.fit(room) <= room, "{superblock:?} in {room:?}");
     let most = superblock.ceiling().unwrap().size.0 / superblock.block_size;
-    assert!(superblock.is_wide() || most < 1 << 32, "{superblock:?}");
+    assert!(superblock.is_64bit() || most < 1 << 32, "{superblock:?}");
     let inodes = superblock.groups(most) * superblock.group_inodes.get();
     assert!(inodes < 1 << 32, "{superblock:?}");
     superblock.adds_plain_groups_under_meta_bg();
@@ -39,7 +39,7 @@ pub(super) fn image(changes: &[(usize, u64)]) -> Vec<u8> {
         (0x4c, 1),
         (0x58, 256),
         (0x5c, RESIZE_INODE),
-        (0x60, WIDE_BLOCK_NUMBERS),
+        (0x60, IS_64BIT),
         (0x64, SPARSE_SUPER),
         (0xcc, 127 << 16),
         (0xfc, 64 << 16),

@@ -39,7 +39,7 @@ fn only_groups_in_the_contiguous_table_are_exposed_to_the_meta_bg_bug() {
     let exposed = |changes: &[(usize, u64)]| {
         superblock(&[&NO_RESIZE_INODE, changes].concat()).adds_plain_groups_under_meta_bg()
     };
-    let meta_bg = (0x60, WIDE_BLOCK_NUMBERS | META_BG);
+    let meta_bg = (0x60, IS_64BIT | META_BG);
     assert!(!superblock(&[]).adds_plain_groups_under_meta_bg());
     assert!(exposed(&[]));
     assert!(exposed(&[meta_bg, (0x104, 1)]));
