@@ -77,8 +77,8 @@ fn a_btrfs_whose_commit_failed_keeps_the_size_on_its_disk() {
 kernel_tests! {
     xfs_on_a_full_pool_fails_and_covers_nothing => fails_and_covers_nothing("xfs");
     ext4_on_a_full_pool_fails_and_covers_nothing => fails_and_covers_nothing("ext4");
-    ext4_without_a_journal_fails_on_a_full_pool =>
-        drop(FullPool::new("ext4 -O ^has_journal").fails_to_grow());
+    ext4_without_a_journal_fails_and_covers_nothing =>
+        fails_and_covers_nothing("ext4 -O ^has_journal");
 }
 
 fn fails_and_covers_nothing(mkfs: &str) {

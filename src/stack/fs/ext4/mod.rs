@@ -103,15 +103,18 @@ fn discover(file: File, mount: &Mount, options: &Options) -> Result<Vec<Member>,
     Ok(vec![(node.needing(Capability::Resource), device)])
 }
 
-/// After an error has turned it read-only, the superblock can show a growth that was never
-/// committed. So can the copy on the disk, since the kernel writes it out to record the error.
+/// After a failed write, the superblock can show a growth that was never committed.
+/// So can the copy on the disk, since the kernel writes it out to record the error.
 fn refuse_if_aborted(superblock: &Superblock, mount: &Mount, device: &str) -> Result<(), Error> {
     let suspect = superblock.has_errors() && !superblock.is_journal_flushed();
-    if !suspect || !mount::current(mount)?.superblock_read_only {
+    // Not every kernel shows an aborted filesystem as read-only.
+    if !(suspect
+        && (superblock.io_error_since_mount || mount::current(mount)?.superblock_read_only))
+    {
         return Ok(());
     }
     let message = format!(
-        "The filesystem on {device} turned read-only after an error, so its size cannot be \
+        "The filesystem on {device} has aborted or met an I/O error, so its size cannot be \
          trusted, and a restarted pod may be unable to mount it. Take a snapshot, stop its users \
          and run e2fsck."
     );

@@ -14,6 +14,8 @@ use crate::sys::fields::{le16, le32};
 // s_state
 const CLEANLY_UNMOUNTED: u64 = 1;
 const ERRORS: u64 = 2;
+// s_first_error_errcode and s_last_error_errcode, since Linux 5.6: EIO, ENOSPC and EROFS
+const IO_ERROR_CODES: [u8; 3] = [2, 6, 8];
 // s_feature_compat
 const HAS_JOURNAL: u64 = 0x4;
 const RESIZE_INODE: u64 = 0x10;
@@ -44,6 +46,8 @@ pub(super) struct Superblock {
     reserved_descriptor_blocks: u64,
     first_meta_bg: u64,
     state: u64,
+    /// Whether the first or last error on record is an I/O error of the present mount.
+    pub(super) io_error_since_mount: bool,
     compat: u64,
     incompat: u64,
     ro_compat: u64,
@@ -73,6 +77,10 @@ impl Superblock {
         let descriptor_size = if wide { le16(bytes, 0xfe)? } else { 32 };
         let high_blocks = if wide { le32(bytes, 0x150)? } else { 0 };
         let group_inodes = NonZeroU64::new(le32(bytes, 0x28)?)?;
+        let mount_time = le32(bytes, 0x2c)?;
+        let is_recent_io_error = |time, code: usize| {
+            Some(le32(bytes, time)? >= mount_time && IO_ERROR_CODES.contains(bytes.get(code)?))
+        };
         let parsed = Self {
             block_size,
             blocks: (high_blocks << 32) | le32(bytes, 0x4)?,
@@ -86,6 +94,8 @@ impl Superblock {
             reserved_descriptor_blocks: le16(bytes, 0xce)?,
             first_meta_bg: le32(bytes, 0x104)?,
             state: le16(bytes, 0x3a)?,
+            io_error_since_mount: is_recent_io_error(0x198, 0x27a)?
+                || is_recent_io_error(0x1cc, 0x27b)?,
             compat: le32(bytes, 0x5c)?,
             incompat,
             ro_compat,
