@@ -51,7 +51,7 @@ impl Subject {
             problem: standing.is_problem(),
             note: standing.note,
             since: standing.since,
-            stale: standing.stale,
+            stale: standing.stale.is_some(),
             blockers: standing.blockers,
             warnings: standing.warnings,
             report: self.published().map(|published| &published.report),

@@ -6,7 +6,7 @@ use super::feed::Feed;
 use super::record::Items;
 use super::screen::{self, Format, Output, age, paint, size, style_of};
 use super::selection::{Scope, Selection};
-use super::standing::Standing;
+use super::standing::{Stale, Standing};
 use super::survey::{Subject, Survey};
 use super::{Cluster, Error, Exit, Screen};
 use crate::claim::pod::ClaimKey;
@@ -85,8 +85,20 @@ impl View<'_> {
             .iter()
             .map(|(subject, standing)| self.row(subject, standing));
         screen.print(&screen::columns([self.header()].into_iter().chain(rows))?.join("\n"))?;
-        if judged.iter().any(|(_, standing)| standing.stale) {
-            screen::remark("*", "stale; no agent measures this volume now");
+        let causes = [
+            (Stale::Unmeasured, "no agent measures this volume now"),
+            (
+                Stale::ControllerResizing,
+                "the report is not updated while the controller resizes the volume",
+            ),
+        ];
+        let causes: Vec<_> = causes
+            .into_iter()
+            .filter(|(cause, _)| judged.iter().any(|(_, it)| it.stale == Some(*cause)))
+            .map(|(_, text)| text)
+            .collect();
+        if !causes.is_empty() {
+            screen::remark("*", &format!("stale; {}", causes.join(", or ")));
         }
         Ok(())
     }
@@ -148,7 +160,7 @@ impl View<'_> {
         let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".into());
         let measured = |bytes: Option<Bytes>| {
             size(bytes)
-                + if standing.stale && bytes.is_some() {
+                + if standing.stale.is_some() && bytes.is_some() {
                     "*"
                 } else {
                     ""

@@ -100,6 +100,35 @@ fn the_figures_of_a_node_whose_agent_is_down_are_stale() {
 
 #[test]
 #[ignore = "needs the lab: scripts/test plugin"]
+fn the_figures_are_stale_while_the_controller_resizes() {
+    use volgrow_lab::Mode::{Legacy, Recovery};
+    const WHY: &str = "the report is not updated while the controller resizes the volume";
+    let node = served_node();
+    let _agent = node.agent(&[]);
+    for mode in [Legacy, Recovery] {
+        let ns = plane().namespace();
+        let volume = node.volume(&ns, 320 * MIB);
+        let claim = &volume.claim;
+        assert_eq!(stands(&ns, claim, "Ok", "CoversCapacity")["stale"], false);
+
+        claim.request(GIB);
+        claim.controller(mode).start();
+        volume.image.resize(GIB);
+
+        assert_eq!(record(&ns, claim)["stale"], true);
+        let table = run(&ns, "status");
+        expect(&table, 0, &["1Gi 320Mi 320Mi* 320Mi* Waiting", WHY]);
+        assert!(!table.stderr.contains("no agent measures"), "{table}");
+        expect(&run(&ns, format!("explain {}", claim.name())), 0, &[WHY]);
+
+        claim.controller(mode).finish();
+        eventually("the new size", || record(&ns, claim)["filesystem"] == GIB);
+        assert_eq!(record(&ns, claim)["stale"], false);
+    }
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test plugin"]
 fn a_forged_report_is_named_as_such_and_stays_text() {
     let ns = plane().namespace();
     let claim = unused_claim(&ns);

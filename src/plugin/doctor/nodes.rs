@@ -10,6 +10,7 @@ use crate::model::Reason;
 use crate::plugin::agents::Agent;
 use crate::plugin::cluster::{list, timed};
 use crate::plugin::objects::{DaemonSet, Event};
+use crate::plugin::standing::Stale;
 use crate::plugin::survey::Subject;
 use crate::plugin::{Cluster, Error};
 
@@ -104,7 +105,7 @@ pub(super) fn capabilities(sets: &[DaemonSet], subjects: &[Subject]) -> Diagnosi
     }
     let current = subjects
         .iter()
-        .filter(|subject| !subject.standing().stale)
+        .filter(|subject| subject.standing().stale != Some(Stale::Unmeasured))
         .filter_map(Subject::published);
     let lacking = current.filter(|published| {
         published

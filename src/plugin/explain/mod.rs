@@ -11,7 +11,7 @@ use super::objects::Event;
 use super::record::Record;
 use super::screen::{Output, age, paint, paragraph, style_of};
 use super::selection::{Selection, Target};
-use super::standing::Standing;
+use super::standing::{Stale, Standing};
 use super::survey::{Subject, Survey};
 use super::{Cluster, Error, Exit, Screen};
 use crate::claim::{Cause, LastGrowth, LastRequest, Note};
@@ -175,9 +175,10 @@ fn facts(subject: &Subject, standing: &Standing) -> Vec<(&'static str, String)> 
     let single = [
         (
             "Stale",
-            standing
-                .stale
-                .then(|| "The sizes below the PV are the last that an agent measured.".into()),
+            standing.stale.map(|cause| match cause {
+                Stale::Unmeasured => "The sizes below the PV are the last that an agent measured.".into(),
+                Stale::ControllerResizing => "The sizes below the PV are the last that an agent reported; the report is not updated while the controller resizes the volume.".into(),
+            }),
         ),
         (
             "Used by",

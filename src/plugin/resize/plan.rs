@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::claim::amount::Amount;
 use crate::claim::{Cause, Note, ResizeStatus, State};
 use crate::model::{Bytes, Reason, printable};
-use crate::plugin::standing::Gap;
+use crate::plugin::standing::{Gap, Stale};
 use crate::plugin::survey::Subject;
 
 #[derive(Clone, Copy)]
@@ -178,7 +178,7 @@ impl Item {
         let obstacles = past_ceiling
             .into_iter()
             .chain(lasting.into_iter().map(|note| note.message.clone()));
-        if standing.stale {
+        if standing.stale == Some(Stale::Unmeasured) {
             // It may have been repaired offline, and only a mount would tell.
             self.warnings.push(
                 "No agent measures the volume now, so the checks rest on an old report.".into(),
@@ -268,6 +268,15 @@ mod tests {
             it.consumers = Some(Vec::new());
         };
         assert_eq!(outcome(11, unused), (Outcome::Planned, 2));
+    }
+
+    #[test]
+    fn a_blocker_still_fails_while_the_controller_resizes() {
+        let resizing = |it: &mut Subject| {
+            block(it, Reason::FilesystemErrors);
+            it.listed.claim.resizing = true;
+        };
+        assert_eq!(outcome(11, resizing), (Outcome::Failed, 0));
     }
 
     #[test]

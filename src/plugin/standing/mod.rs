@@ -28,14 +28,23 @@ pub(super) enum Gap {
     ReportNewer,
 }
 
+/// Why a report's sizes may be out of date.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Stale {
+    /// No pod uses the claim, or its node's agent is not ready.
+    Unmeasured,
+    /// The agent writes nothing meanwhile, lest the controller's own write conflict.
+    ControllerResizing,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Standing {
     /// `None` when nothing is measured and nothing is due.
     pub state: Option<State>,
     pub note: Note,
     pub since: Option<Timestamp>,
-    /// Whether there is a report that no agent keeps up.
-    pub stale: bool,
+    /// `None` if the report is kept up to date, or there is none.
+    pub stale: Option<Stale>,
     pub blockers: Vec<Note>,
     pub warnings: Vec<Note>,
 }
@@ -132,12 +141,26 @@ impl Subject {
             since: reported
                 .map(|it| it.report.since)
                 .or(self.listed.condition_since),
-            stale: published.is_some() && (self.is_unused() || self.agent_ready == Some(false)),
+            stale: published.and(self.staleness()),
             blockers: others(published.map_or(&[], |it| &it.report.blockers)),
             warnings: others(&warnings),
             state,
             note,
         }
+    }
+
+    fn staleness(&self) -> Option<Stale> {
+        if self.is_unused() || self.agent_ready == Some(false) {
+            return Some(Stale::Unmeasured);
+        }
+        // `Phase::Controller`, but without the PV, which the user may not be allowed to read.
+        let claim = &self.listed.claim;
+        let is_resizing = match claim.resize_status {
+            Some(ResizeStatus::ControllerResizeInProgress | ResizeStatus::Unrecognised) => true,
+            Some(_) => false,
+            None => claim.resizing && !claim.file_system_resize_pending,
+        };
+        is_resizing.then_some(Stale::ControllerResizing)
     }
 
     pub(super) fn forbidden(&self) -> Option<Note> {

@@ -2,6 +2,7 @@ use strum::IntoEnumIterator;
 
 use super::*;
 use crate::claim::fixtures::{csi_volume, local_volume, pending};
+use crate::claim::{Expansion, Phase};
 use crate::plugin::survey::fixtures::{healthy, reported};
 
 fn judged(edit: impl FnOnce(&mut Subject)) -> (String, String, bool) {
@@ -12,7 +13,7 @@ fn judged(edit: impl FnOnce(&mut Subject)) -> (String, String, bool) {
     (
         format!("{} {code}", standing.state_name()),
         standing.note.message.clone(),
-        standing.stale,
+        standing.stale.is_some(),
     )
 }
 
@@ -73,6 +74,37 @@ fn a_report_that_no_agent_keeps_up_is_stale() {
         make_pending(subject);
         subject.consumers = Some(Vec::new());
     });
+}
+
+#[test]
+fn a_report_is_stale_exactly_while_the_agent_leaves_the_claim_to_the_controller() {
+    use ResizeStatus::*;
+    let statuses = [
+        ControllerResizeInProgress,
+        ControllerResizeInfeasible,
+        NodeResizePending,
+        NodeResizeInProgress,
+        NodeResizeInfeasible,
+        Unrecognised,
+    ];
+    for status in statuses.map(Some).into_iter().chain([None]) {
+        for conditions in [(false, false), (false, true), (true, false), (true, true)] {
+            let mut subject = healthy(1);
+            request(&mut subject);
+            subject.volume = None;
+            let claim = &mut subject.listed.claim;
+            claim.resize_status = status;
+            (claim.resizing, claim.file_system_resize_pending) = conditions;
+            let phase = Expansion::of(claim, &csi_volume(1), false).phase;
+            assert_eq!(
+                subject.standing().stale,
+                (phase == Phase::Controller).then_some(Stale::ControllerResizing),
+                "{status:?} {conditions:?}"
+            );
+            subject.report = Err(Unreadable::Absent);
+            assert_eq!(subject.standing().stale, None);
+        }
+    }
 }
 
 #[test]
