@@ -99,7 +99,7 @@ where
 {
     let (sender, view) = watch::channel(None);
     let slot = context.slot;
-    let mut follower = Follower {
+    let mut cache = Cache {
         sender,
         health: context.metrics.watch(resource),
         listing: Objects::new(),
@@ -111,11 +111,11 @@ where
             let events = watcher(api.clone(), selection.clone());
             let ended = events
                 .try_for_each(|event| {
-                    follower.apply(event, &digest);
+                    cache.apply(event, &digest);
                     std::future::ready(Ok(()))
                 })
                 .await;
-            follower.broke(ended.err());
+            cache.broke(ended.err());
             if started.elapsed() > LAST_RETRY {
                 delay = FIRST_RETRY;
             }
@@ -129,13 +129,13 @@ where
     }
 }
 
-struct Follower<T> {
+struct Cache<T> {
     sender: watch::Sender<Option<Objects<T>>>,
     health: WatchHealth,
     listing: Objects<T>,
 }
 
-impl<T: PartialEq> Follower<T> {
+impl<T: PartialEq> Cache<T> {
     fn apply<K>(&mut self, event: Event<Object<K>>, digest: impl Fn(Object<K>) -> Option<T>) {
         match event {
             Event::Init => self.listing.clear(),
@@ -173,7 +173,7 @@ impl<T: PartialEq> Follower<T> {
     fn broke(&mut self, error: Option<watcher::Error>) {
         self.sender.send_replace(None);
         let (resource, error) = (self.health.resource(), error.map(|error| explain(&error)));
-        // One outage breaks hundreds of watches; the first of each kind speaks for them.
+        // One outage breaks hundreds of watches; only the first of each kind logs a warning.
         if self.health.broke() {
             tracing::warn!(
                 resource,

@@ -18,7 +18,7 @@ pub(super) struct Agent {
     pub ready: bool,
     pub version: Option<String>,
     /// Why its container is not running, or last ended.
-    pub trouble: Option<String>,
+    pub last_error: Option<String>,
 }
 
 pub(super) async fn find(cluster: &Cluster) -> Result<Vec<Agent>, Error> {
@@ -33,15 +33,15 @@ fn read(mut pod: AgentPod) -> Option<Agent> {
     let mut conditions = status.conditions.iter();
     let ready = conditions.any(|it| it.type_ == "Ready" && it.status == "True");
     let container = status.container_statuses.into_iter().next();
-    let trouble = container.and_then(|container| {
+    let last_error = container.and_then(|container| {
         let (now, before) = (container.state, container.last_state);
         // The termination message is the end of the log, and its last line names the cause.
         let log = now
             .terminated
             .or(before.terminated)
             .and_then(|end| end.message);
-        let last_words = log.and_then(|log| log.lines().last().map(String::from));
-        last_words.or_else(|| {
+        let last_line = log.and_then(|log| log.lines().last().map(String::from));
+        last_line.or_else(|| {
             now.waiting
                 .and_then(|waiting| waiting.message.or(waiting.reason))
         })
@@ -52,6 +52,6 @@ fn read(mut pod: AgentPod) -> Option<Agent> {
         node: spec.node_name?,
         ready: ready && pod.metadata.deletion_timestamp.is_none(),
         version: pod.metadata.labels.remove("app.kubernetes.io/version"),
-        trouble,
+        last_error,
     })
 }

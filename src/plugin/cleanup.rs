@@ -7,8 +7,8 @@ use kube::api::ListParams;
 use serde_json::{Value, json};
 
 use super::cluster::{DryRun, if_allowed, list, patch};
-use super::screen::remark;
-use super::{Cluster, Error, Exit, Screen, agents};
+use super::output::print_stderr;
+use super::{Cluster, Error, Exit, Printer, agents};
 use crate::claim::annotation::{AUTO_LAST_REQUEST, NUDGE, REPORT_KEYS};
 use crate::kubernetes::{MetadataOnly, Partial};
 
@@ -24,46 +24,46 @@ pub(super) struct Arguments {
 pub(super) async fn run(
     arguments: Arguments,
     cluster: &Cluster,
-    screen: &mut Screen,
+    printer: &mut Printer,
 ) -> Result<Exit, Error> {
     let agents = if_allowed(agents::find(cluster).await)?.unwrap_or_default();
     if !arguments.dry_run.is_on && agents.iter().any(|agent| agent.ready) {
         return Err(Error::StillInstalled);
     }
-    let mut sweep = Sweep {
+    let mut cleaner = Cleaner {
         cluster,
-        screen,
+        printer,
         namespace: (!arguments.all_namespaces).then_some(&cluster.namespace),
         dry_run: arguments.dry_run.is_on,
         found: false,
         exit: Exit::Done,
     };
     let on_claims = [&REPORT_KEYS[..], &[AUTO_LAST_REQUEST]].concat();
-    sweep
+    cleaner
         .remove::<PersistentVolumeClaim>("pvc", &on_claims)
         .await?;
-    sweep.remove::<Pod>("pod", &[NUDGE]).await?;
-    match (sweep.namespace, sweep.found) {
-        (Some(name), _) => remark(
+    cleaner.remove::<Pod>("pod", &[NUDGE]).await?;
+    match (cleaner.namespace, cleaner.found) {
+        (Some(name), _) => print_stderr(
             "note",
             &format!("only the namespace {name} was searched; -A searches all"),
         ),
-        (None, false) => remark("note", "there was nothing to clean"),
+        (None, false) => print_stderr("note", "there was nothing to clean"),
         (None, true) => {}
     }
-    Ok(sweep.exit)
+    Ok(cleaner.exit)
 }
 
-struct Sweep<'a> {
+struct Cleaner<'a> {
     cluster: &'a Cluster,
-    screen: &'a mut Screen,
+    printer: &'a mut Printer,
     namespace: Option<&'a String>,
     dry_run: bool,
     found: bool,
     exit: Exit,
 }
 
-impl Sweep<'_> {
+impl Cleaner<'_> {
     /// Removes these annotations from every object of a kind. One refusal does not stop the rest.
     async fn remove<K>(&mut self, kind: &str, keys: &[&str]) -> Result<(), Error>
     where
@@ -85,11 +85,11 @@ impl Sweep<'_> {
             let suffix = if self.dry_run { " (dry run)" } else { "" };
             match patch(&api, &name, change.clone(), self.dry_run).await {
                 Ok(()) => self
-                    .screen
+                    .printer
                     .print(&format!("{kind}/{name} in {namespace} cleaned{suffix}"))?,
                 Err(error) if error.has_code(Error::NOT_FOUND) => {}
                 Err(refusal @ Error::Refused { .. }) => {
-                    remark("error", &format!("{kind}/{name} in {namespace}: {refusal}"));
+                    print_stderr("error", &format!("{kind}/{name} in {namespace}: {refusal}"));
                     self.exit = Exit::Failed;
                 }
                 Err(error) => return Err(error),

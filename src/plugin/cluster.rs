@@ -14,14 +14,14 @@ use serde_json::Value;
 use tower::util::MapResponseLayer;
 
 use super::Error;
-use super::screen::remark;
+use super::output::print_stderr;
 use super::selection::object_name;
 use crate::kubernetes::{Object, Partial, explain, lossy_utf8};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 const PAGE: u32 = 2500;
 /// How many requests about single objects are under way at a time.
-pub(super) const AT_ONCE: usize = 8;
+pub(super) const CONCURRENCY: usize = 8;
 
 #[derive(Default, clap::Args)]
 #[command(next_help_heading = "Cluster")]
@@ -60,12 +60,14 @@ impl Cluster {
         };
         let config = match (&connection.kubeconfig, &connection.context) {
             (Some(path), _) => {
-                let file = Kubeconfig::read_from(path).map_err(unusable)?;
+                let file = Kubeconfig::read_from(path).map_err(config_error)?;
                 let config = Config::from_custom_kubeconfig(file, &options).await;
-                config.map_err(unusable)?
+                config.map_err(config_error)?
             }
-            (None, Some(_)) => Config::from_kubeconfig(&options).await.map_err(unusable)?,
-            (None, None) => Config::infer().await.map_err(unusable)?,
+            (None, Some(_)) => Config::from_kubeconfig(&options)
+                .await
+                .map_err(config_error)?,
+            (None, None) => Config::infer().await.map_err(config_error)?,
         };
         Ok(Self {
             client: client(config.clone())?,
@@ -100,8 +102,8 @@ impl Cluster {
         config.auth_info.impersonate = Some(account.into());
         config.auth_info.impersonate_groups = None;
         let header = (
-            NODE_NAME.parse().map_err(unusable)?,
-            node.parse().map_err(unusable)?,
+            NODE_NAME.parse().map_err(config_error)?,
+            node.parse().map_err(config_error)?,
         );
         config.headers.push(header);
         client(config)
@@ -109,14 +111,14 @@ impl Cluster {
 }
 
 fn client(config: Config) -> Result<Client, Error> {
-    let builder = ClientBuilder::try_from(config).map_err(unusable)?;
+    let builder = ClientBuilder::try_from(config).map_err(config_error)?;
     Ok(builder
         .with_layer(&MapResponseLayer::new(lossy_utf8))
         .build())
 }
 
-/// The outer words name the file or the step; the innermost, the cause.
-fn unusable(error: impl std::error::Error + 'static) -> Error {
+/// The outer error names the file or the step, and the innermost the cause.
+fn config_error(error: impl std::error::Error + 'static) -> Error {
     let (outer, cause) = (error.to_string(), explain(&error));
     Error::Config(if outer.contains(&cause) {
         outer
@@ -126,15 +128,15 @@ fn unusable(error: impl std::error::Error + 'static) -> Error {
 }
 
 pub(super) async fn timed<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
-    let silent = |_| Error::Unreachable(format!("no answer within {REQUEST_TIMEOUT:?}"));
+    let timed_out = |_| Error::Unreachable(format!("no answer within {REQUEST_TIMEOUT:?}"));
     let answer = tokio::time::timeout(REQUEST_TIMEOUT, request).await;
-    Ok(answer.map_err(silent)??)
+    Ok(answer.map_err(timed_out)??)
 }
 
 /// Skips an object that cannot be read, and says so.
 pub(super) fn readable<K>(object: Object<K>) -> Option<K> {
     let read = object.read();
-    read.inspect_err(|error| remark("warning", &format!("{error}, so it is left out")))
+    read.inspect_err(|error| print_stderr("warning", &format!("{error}, so it is left out")))
         .ok()
 }
 
@@ -186,7 +188,7 @@ pub(super) async fn patch<K: Partial>(
         .map(drop)
 }
 
-/// `None` when the user may not read this. A command then does with less.
+/// `None` when the user may not read this. The command then leaves it out.
 pub(super) fn if_allowed<T>(outcome: Result<T, Error>) -> Result<Option<T>, Error> {
     match outcome {
         Err(error) if error.has_code(Error::FORBIDDEN) => Ok(None),

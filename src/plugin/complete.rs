@@ -12,11 +12,11 @@ use kube::config::Kubeconfig;
 
 use super::cluster::{Connection, list};
 use super::selection::object_name;
-use super::{Cli, Cluster, Error, Exit, Screen};
+use super::{Cli, Cluster, Error, Exit, Printer};
 use crate::kubernetes::MetadataOnly;
 use crate::model::printable;
 
-const PATIENCE: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(3);
 /// The last line tells the shell whether to offer files.
 const NO_FILES: &str = ":4";
 const FILES: &str = ":0";
@@ -29,23 +29,23 @@ pub(super) fn request() -> Option<Vec<String>> {
         .then(|| words.map(|word| word.to_string_lossy().into()).collect())
 }
 
-pub(super) async fn run(words: &[String], screen: &mut Screen) -> Result<Exit, Error> {
+pub(super) async fn run(words: &[String], printer: &mut Printer) -> Result<Exit, Error> {
     let (typed, before) = words
         .split_last()
         .map_or(("", &[][..]), |(last, before)| (last, before));
     if before.last().is_some_and(|flag| flag == "--kubeconfig") {
-        return screen.print(FILES).map(|()| Exit::Done);
+        return printer.print(FILES).map(|()| Exit::Done);
     }
     // A shell has no use for an error.
-    let found = tokio::time::timeout(PATIENCE, candidates(before, typed)).await;
+    let found = tokio::time::timeout(TIMEOUT, candidates(before, typed)).await;
     let found = found.ok().flatten().unwrap_or_default();
     for candidate in found
         .iter()
         .filter(|candidate| candidate.starts_with(typed))
     {
-        screen.print(&printable(candidate))?;
+        printer.print(&printable(candidate))?;
     }
-    screen.print(NO_FILES).map(|()| Exit::Done)
+    printer.print(NO_FILES).map(|()| Exit::Done)
 }
 
 async fn candidates(before: &[String], typed: &str) -> Option<Vec<String>> {

@@ -1,6 +1,6 @@
 //! `kubectl volgrow`: reads the agents' reports through the API, with the user's own credentials.
 //!
-//! `selection` finds the claims, `survey` gathers what bears on them, and `standing` judges each.
+//! `selection` finds the claims, `snapshot` reads their related objects, and `pvc_status` judges each.
 //! The rest is one module for each command.
 
 mod agents;
@@ -10,15 +10,15 @@ mod complete;
 mod doctor;
 mod error;
 mod explain;
-mod feed;
 mod objects;
+mod output;
+mod pvc_status;
+mod pvc_watcher;
 mod record;
 mod resize;
-mod screen;
 mod selection;
-mod standing;
+mod snapshot;
 mod status;
-mod survey;
 mod wait;
 
 use std::process::ExitCode;
@@ -27,7 +27,7 @@ use clap::Parser;
 
 use cluster::{Cluster, Connection};
 use error::Error;
-use screen::Screen;
+use output::Printer;
 
 /// See, explain and drive the expansion of persistent volume claims.
 #[derive(Parser)]
@@ -72,16 +72,16 @@ pub fn main() -> ExitCode {
         .build();
     let outcome = (runtime.map_err(Error::Terminal)).and_then(|runtime| runtime.block_on(run()));
     let exit = outcome.unwrap_or_else(|error| {
-        screen::remark("error", &error.to_string());
+        output::print_stderr("error", &error.to_string());
         Exit::Failed
     });
     ExitCode::from(exit as u8)
 }
 
 async fn run() -> Result<Exit, Error> {
-    let screen = &mut Screen::new();
+    let printer = &mut Printer::new();
     if let Some(words) = complete::request() {
-        return complete::run(&words, screen).await;
+        return complete::run(&words, printer).await;
     }
     let Cli {
         command,
@@ -89,11 +89,11 @@ async fn run() -> Result<Exit, Error> {
     } = Cli::parse();
     let cluster = &Cluster::connect(&connection).await?;
     match command {
-        Command::Status(arguments) => status::run(arguments, cluster, screen).await,
-        Command::Explain(arguments) => explain::run(arguments, cluster, screen).await,
-        Command::Resize(arguments) => resize::run(arguments, cluster, screen).await,
-        Command::Wait(arguments) => wait::run(arguments, cluster, screen).await,
-        Command::Doctor(arguments) => doctor::run(arguments, cluster, screen).await,
-        Command::Cleanup(arguments) => cleanup::run(arguments, cluster, screen).await,
+        Command::Status(arguments) => status::run(arguments, cluster, printer).await,
+        Command::Explain(arguments) => explain::run(arguments, cluster, printer).await,
+        Command::Resize(arguments) => resize::run(arguments, cluster, printer).await,
+        Command::Wait(arguments) => wait::run(arguments, cluster, printer).await,
+        Command::Doctor(arguments) => doctor::run(arguments, cluster, printer).await,
+        Command::Cleanup(arguments) => cleanup::run(arguments, cluster, printer).await,
     }
 }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::survey::Subject;
+use super::snapshot::PvcInfo;
 use crate::claim::{LastRequest, Note, Report};
 use crate::model::Bytes;
 
@@ -35,25 +35,25 @@ pub(super) struct Record<'a> {
     last_auto_request: Option<LastRequest>,
 }
 
-impl Subject {
+impl PvcInfo {
     pub(super) fn record(&self) -> Record<'_> {
-        let (claim, standing) = (&self.listed.claim, self.standing());
+        let (claim, status) = (&self.summary.claim, self.status());
         Record {
             namespace: &claim.namespace,
             name: &claim.name,
             node: self.node.as_deref(),
             requested: claim.request,
-            capacity: self.listed.bound.then_some(claim.capacity),
+            capacity: self.summary.bound.then_some(claim.capacity),
             pv: self.volume_size(),
             device: self.device_size(),
             filesystem: self.filesystem_size(),
-            state: standing.state_name(),
-            problem: standing.is_problem(),
-            note: standing.note,
-            since: standing.since,
-            stale: standing.stale.is_some(),
-            blockers: standing.blockers,
-            warnings: standing.warnings,
+            state: status.state_name(),
+            problem: status.is_problem(),
+            note: status.note,
+            since: status.since,
+            stale: status.stale.is_some(),
+            blockers: status.blockers,
+            warnings: status.warnings,
             report: self.published().map(|published| &published.report),
             last_auto_request: LastRequest::read(claim).ok().flatten(),
         }

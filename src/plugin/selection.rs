@@ -6,9 +6,9 @@ use std::ops::Range;
 use futures::{StreamExt, TryStreamExt, stream};
 use kube::api::{Api, ListParams};
 
-use super::cluster::{AT_ONCE, get, list};
+use super::cluster::{CONCURRENCY, get, list};
 use super::objects::{StatefulSet, StatefulSetSpec};
-use super::survey::Listed;
+use super::snapshot::PvcSummary;
 use super::{Cluster, Error};
 use crate::claim::Pvc;
 use crate::claim::pod::is_object_name;
@@ -33,7 +33,7 @@ impl Target {
     }
 }
 
-/// No name has capitals, so they can only be a slip. A name goes into a URL, so it is checked.
+/// No name has capitals, so they can only be a typo. A name goes into a URL, so it is checked.
 pub(super) fn object_name(text: &str) -> Result<String, String> {
     let name = text.trim().to_ascii_lowercase();
     if is_object_name(&name) && !name.starts_with('.') {
@@ -73,19 +73,19 @@ pub(super) struct Scope {
     pub labels: Option<String>,
     pub names: BTreeSet<String>,
     pub stateful_sets: Vec<String>,
-    members: Vec<Members>,
+    members: Vec<StatefulSetClaims>,
 }
 
 /// How a StatefulSet's claims are recognised.
 #[derive(Clone)]
-struct Members {
+struct StatefulSetClaims {
     /// Their names, up to the ordinal.
     prefixes: Vec<String>,
     ordinals: Range<i32>,
     labels: BTreeMap<String, String>,
 }
 
-impl Members {
+impl StatefulSetClaims {
     fn of(set: &str, spec: StatefulSetSpec) -> Self {
         let templates = spec.volume_claim_templates.into_iter();
         let first = spec
@@ -143,7 +143,7 @@ impl Selection {
                     let set = set.ok_or_else(|| scope.missing("the StatefulSet", &name))?;
                     scope
                         .members
-                        .extend(set.spec.map(|spec| Members::of(&name, spec)));
+                        .extend(set.spec.map(|spec| StatefulSetClaims::of(&name, spec)));
                     scope.stateful_sets.push(name);
                 }
             }
@@ -165,26 +165,26 @@ impl Scope {
     }
 
     /// The claims, in kubectl's order. One that was named and does not exist is an error.
-    pub(super) async fn claims(&self, cluster: &Cluster) -> Result<Vec<Listed>, Error> {
+    pub(super) async fn claims(&self, cluster: &Cluster) -> Result<Vec<PvcSummary>, Error> {
         let api = &self.api(cluster);
-        let claims: Vec<Listed> = if self.names.is_empty() || !self.stateful_sets.is_empty() {
+        let claims: Vec<PvcSummary> = if self.names.is_empty() || !self.stateful_sets.is_empty() {
             let params = ListParams {
                 label_selector: self.labels.clone(),
                 ..Default::default()
             };
-            let wanted = |pvc| self.includes(&pvc).then(|| Listed::read(pvc));
+            let wanted = |pvc| self.includes(&pvc).then(|| PvcSummary::read(pvc));
             match (list(api.clone(), params, wanted).await, &self.labels) {
                 (Err(error), Some(labels)) if error.has_code(Error::BAD_REQUEST) => {
                     return Err(Error::Selector(labels.clone(), error.to_string()));
                 }
-                (listed, _) => listed?,
+                (claims, _) => claims?,
             }
         } else {
             let gets = stream::iter(&self.names).map(|name| get(api, name));
-            let found: Vec<_> = gets.buffered(AT_ONCE).try_collect().await?;
-            found.into_iter().flatten().map(Listed::read).collect()
+            let found: Vec<_> = gets.buffered(CONCURRENCY).try_collect().await?;
+            found.into_iter().flatten().map(PvcSummary::read).collect()
         };
-        let exists = |name: &String| claims.iter().any(|listed| listed.claim.name == *name);
+        let exists = |name: &String| claims.iter().any(|summary| summary.claim.name == *name);
         match self.names.iter().find(|name| !exists(name)) {
             Some(name) => Err(self.missing("the claim", name)),
             None => Ok(claims),
@@ -192,7 +192,7 @@ impl Scope {
     }
 
     /// The claims, for a command that has nothing to do without any.
-    pub(super) async fn some_claims(&self, cluster: &Cluster) -> Result<Vec<Listed>, Error> {
+    pub(super) async fn some_claims(&self, cluster: &Cluster) -> Result<Vec<PvcSummary>, Error> {
         let claims = Some(self.claims(cluster).await?).filter(|claims| !claims.is_empty());
         claims.ok_or_else(|| Error::NothingSelected(self.place()))
     }
@@ -246,7 +246,7 @@ mod tests {
 
     #[test]
     fn a_stateful_set_does_not_take_its_namesakes_claims() {
-        let members = Members {
+        let members = StatefulSetClaims {
             prefixes: vec!["data-db-".into()],
             ordinals: 0..2,
             labels: [("app".into(), "db".into())].into(),

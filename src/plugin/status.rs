@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::feed::Feed;
+use super::output::{self, Format, Output, age, paint, size, style_of};
+use super::pvc_status::{PvcStatus, Stale};
+use super::pvc_watcher::PvcWatcher;
 use super::record::Items;
-use super::screen::{self, Format, Output, age, paint, size, style_of};
 use super::selection::{Scope, Selection};
-use super::standing::{Stale, Standing};
-use super::survey::{Subject, Survey};
-use super::{Cluster, Error, Exit, Screen};
+use super::snapshot::{PvcInfo, Snapshot};
+use super::{Cluster, Error, Exit, Printer};
 use crate::claim::pod::ClaimKey;
 use crate::model::Bytes;
 
@@ -29,32 +29,32 @@ pub(super) struct Arguments {
 pub(super) async fn run(
     arguments: Arguments,
     cluster: &Cluster,
-    screen: &mut Screen,
+    printer: &mut Printer,
 ) -> Result<Exit, Error> {
     let scope = &arguments.selection.resolve(cluster).await?;
     let claims = scope.claims(cluster).await?;
-    let mut view = View {
+    let mut table = Table {
         scope,
         format: arguments.output.format,
         only_problems: arguments.problems,
         shown: BTreeMap::new(),
     };
-    let feed = arguments
+    let watcher = arguments
         .watch
-        .then(|| Feed::new(cluster, scope, claims.clone()));
-    let survey = Survey::of(cluster, claims).await?;
-    survey.remark_on_hidden();
-    let Some(mut feed) = feed else {
-        return view.list(&survey.subjects, screen).map(|()| Exit::Done);
+        .then(|| PvcWatcher::new(cluster, scope, claims.clone()));
+    let snapshot = Snapshot::of(cluster, claims).await?;
+    snapshot.note_forbidden_kinds();
+    let Some(mut watcher) = watcher else {
+        return table.list(&snapshot.pvcs, printer).map(|()| Exit::Done);
     };
-    view.update(&survey.subjects, screen)?;
-    while !screen.is_closed() {
-        view.update(&feed.next().await?, screen)?;
+    table.update(&snapshot.pvcs, printer)?;
+    while !printer.is_closed() {
+        table.update(&watcher.next().await?, printer)?;
     }
     Ok(Exit::Done)
 }
 
-struct View<'a> {
+struct Table<'a> {
     scope: &'a Scope,
     format: Format,
     only_problems: bool,
@@ -62,29 +62,29 @@ struct View<'a> {
     shown: BTreeMap<ClaimKey, Vec<String>>,
 }
 
-impl View<'_> {
-    fn list(&self, subjects: &[Subject], screen: &mut Screen) -> Result<(), Error> {
-        let judged = subjects.iter().map(|subject| (subject, subject.standing()));
-        let judged: Vec<_> = judged
-            .filter(|(_, standing)| self.wants(standing))
+impl Table<'_> {
+    fn list(&self, pvcs: &[PvcInfo], printer: &mut Printer) -> Result<(), Error> {
+        let with_status = pvcs.iter().map(|pvc| (pvc, pvc.status()));
+        let with_status: Vec<_> = with_status
+            .filter(|(_, status)| self.wants(status))
             .collect();
-        if !self.format.is_for_people() {
-            let items = judged.iter().map(|(subject, _)| subject.record()).collect();
-            return screen.data(self.format, &Items { items });
+        if !self.format.is_text() {
+            let items = with_status.iter().map(|(pvc, _)| pvc.record()).collect();
+            return printer.data(self.format, &Items { items });
         }
-        if judged.is_empty() {
+        if with_status.is_empty() {
             let which = if self.only_problems {
                 "claim has a problem"
             } else {
                 "claim matches"
             };
-            screen::remark("note", &format!("no {which} in {}", self.scope.place()));
+            output::print_stderr("note", &format!("no {which} in {}", self.scope.place()));
             return Ok(());
         }
-        let rows = judged
+        let rows = with_status
             .iter()
-            .map(|(subject, standing)| self.row(subject, standing));
-        screen.print(&screen::columns([self.header()].into_iter().chain(rows))?.join("\n"))?;
+            .map(|(pvc, status)| self.row(pvc, status));
+        printer.print(&output::columns([self.header()].into_iter().chain(rows))?.join("\n"))?;
         let causes = [
             (Stale::Unmeasured, "no agent measures this volume now"),
             (
@@ -94,54 +94,54 @@ impl View<'_> {
         ];
         let causes: Vec<_> = causes
             .into_iter()
-            .filter(|(cause, _)| judged.iter().any(|(_, it)| it.stale == Some(*cause)))
+            .filter(|(cause, _)| with_status.iter().any(|(_, it)| it.stale == Some(*cause)))
             .map(|(_, text)| text)
             .collect();
         if !causes.is_empty() {
-            screen::remark("*", &format!("stale; {}", causes.join(", or ")));
+            output::print_stderr("*", &format!("stale; {}", causes.join(", or ")));
         }
         Ok(())
     }
 
-    /// Prints the claims that have news. A problem is also shown when it ends.
-    fn update(&mut self, subjects: &[Subject], screen: &mut Screen) -> Result<(), Error> {
+    /// Prints the claims that have changed. A problem is also shown when it ends.
+    fn update(&mut self, pvcs: &[PvcInfo], printer: &mut Printer) -> Result<(), Error> {
         let is_first = self.shown.is_empty();
         let mut rows = vec![self.header()];
-        for subject in subjects {
-            let (key, standing) = (subject.listed.key(), subject.standing());
-            let timeless = self.row(
-                subject,
-                &Standing {
+        for pvc in pvcs {
+            let (key, status) = (pvc.summary.key(), pvc.status());
+            let without_age = self.row(
+                pvc,
+                &PvcStatus {
                     since: None,
-                    ..standing.clone()
+                    ..status.clone()
                 },
             );
             let earlier = self.shown.get(&key);
-            if earlier == Some(&timeless) || (earlier.is_none() && !self.wants(&standing)) {
+            if earlier == Some(&without_age) || (earlier.is_none() && !self.wants(&status)) {
                 continue;
             }
-            self.shown.insert(key, timeless);
-            if self.format.is_for_people() {
-                rows.push(self.row(subject, &standing));
+            self.shown.insert(key, without_age);
+            if self.format.is_text() {
+                rows.push(self.row(pvc, &status));
             } else {
-                screen.data(self.format, &subject.record())?;
+                printer.data(self.format, &pvc.record())?;
             }
         }
         // The earlier rows only set the columns' widths.
-        let news = rows.len();
-        let lines = screen::columns(
+        let changed = rows.len();
+        let lines = output::columns(
             rows.into_iter()
-                .chain(self.shown.values().filter(|_| news > 1).cloned()),
+                .chain(self.shown.values().filter(|_| changed > 1).cloned()),
         )?;
         let lines = lines
             .iter()
-            .take(news)
-            .skip(usize::from(!is_first || news == 1));
-        lines.into_iter().try_for_each(|line| screen.print(line))
+            .take(changed)
+            .skip(usize::from(!is_first || changed == 1));
+        lines.into_iter().try_for_each(|line| printer.print(line))
     }
 
-    fn wants(&self, standing: &Standing) -> bool {
-        !self.only_problems || standing.is_problem()
+    fn wants(&self, status: &PvcStatus) -> bool {
+        !self.only_problems || status.is_problem()
     }
 
     fn header(&self) -> Vec<String> {
@@ -155,12 +155,12 @@ impl View<'_> {
         )
     }
 
-    fn row(&self, subject: &Subject, standing: &Standing) -> Vec<String> {
-        let claim = &subject.listed.claim;
+    fn row(&self, pvc: &PvcInfo, status: &PvcStatus) -> Vec<String> {
+        let claim = &pvc.summary.claim;
         let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".into());
         let measured = |bytes: Option<Bytes>| {
             size(bytes)
-                + if standing.stale.is_some() && bytes.is_some() {
+                + if status.stale.is_some() && bytes.is_some() {
                     "*"
                 } else {
                     ""
@@ -168,23 +168,22 @@ impl View<'_> {
         };
         let usual = [
             claim.name.clone(),
-            or_dash(subject.node.clone()),
+            or_dash(pvc.node.clone()),
             claim.request.to_string(),
-            size(subject.volume_size()),
-            measured(subject.device_size()),
-            measured(subject.filesystem_size()),
-            paint(style_of(standing.state), standing.state_name()),
-            or_dash(standing.since.map(age)),
-            or_dash(standing.code().map(String::from)),
+            size(pvc.volume_size()),
+            measured(pvc.device_size()),
+            measured(pvc.filesystem_size()),
+            paint(style_of(status.state), status.state_name()),
+            or_dash(status.since.map(age)),
+            or_dash(status.code().map(String::from)),
         ];
         let wide = [
-            or_dash(subject.listed.class.as_deref().map(crate::model::printable)),
+            or_dash(pvc.summary.class.as_deref().map(crate::model::printable)),
             size(
-                subject
-                    .published()
+                pvc.published()
                     .and_then(|published| published.report.ceiling),
             ),
-            standing.note.message.clone(),
+            status.note.message.clone(),
         ];
         self.choose(claim.namespace.clone(), usual, wide)
     }

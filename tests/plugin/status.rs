@@ -10,7 +10,7 @@ fn record(ns: &Namespace, claim: &Claim) -> Value {
 }
 
 #[track_caller]
-fn stands(ns: &Namespace, claim: &Claim, state: &str, reason: &str) -> Value {
+fn wait_for_status(ns: &Namespace, claim: &Claim, state: &str, reason: &str) -> Value {
     eventually(&format!("{state} for {reason}"), || {
         let record = record(ns, claim);
         if record["state"] == state && record["reason"] == reason {
@@ -46,19 +46,33 @@ fn it_shows_what_no_agent_can_see() {
     }));
     unmounted.expand(2 * GIB, Recovery);
 
-    stands(&ns, &untouched, "Waiting", "WaitingForController");
+    wait_for_status(&ns, &untouched, "Waiting", "WaitingForController");
     let message = |record: Value| record["message"].as_str().unwrap().to_owned();
     assert!(
-        message(stands(&ns, &refused, "Blocked", "ControllerFailed")).ends_with("the pool is full")
+        message(wait_for_status(
+            &ns,
+            &refused,
+            "Blocked",
+            "ControllerFailed"
+        ))
+        .ends_with("the pool is full")
     );
-    assert!(message(stands(&ns, &failing, "Waiting", "ControllerFailed")).ends_with("throttled"));
-    stands(&ns, &unmounted, "Waiting", "NotMounted");
-    assert!(stands(&ns, &idle, "Unmeasured", "NotMounted")["device"].is_null());
+    assert!(
+        message(wait_for_status(
+            &ns,
+            &failing,
+            "Waiting",
+            "ControllerFailed"
+        ))
+        .ends_with("throttled")
+    );
+    wait_for_status(&ns, &unmounted, "Waiting", "NotMounted");
+    assert!(wait_for_status(&ns, &idle, "Unmeasured", "NotMounted")["device"].is_null());
     plane().patch(
         &untouched.class_path(),
         &json!({"allowVolumeExpansion": false}),
     );
-    stands(&ns, &untouched, "Blocked", "ExpansionForbidden");
+    wait_for_status(&ns, &untouched, "Blocked", "ExpansionForbidden");
 
     let problems = run(&ns, "status --problems");
     expect(
@@ -79,7 +93,7 @@ fn the_figures_of_a_node_whose_agent_is_down_are_stale() {
     let pod = agent_pod(plane(), &node.name, ready());
     let volume = node.volume(&ns, 320 * MIB);
     let _agent = node.agent(&[]);
-    let fresh = stands(&ns, &volume.claim, "Ok", "CoversCapacity");
+    let fresh = wait_for_status(&ns, &volume.claim, "Ok", "CoversCapacity");
     assert_eq!(
         (&fresh["filesystem"], &fresh["stale"]),
         (&json!(320 * MIB), &json!(false))
@@ -88,7 +102,7 @@ fn the_figures_of_a_node_whose_agent_is_down_are_stale() {
     plane().delete(&pod);
 
     assert_eq!(
-        stands(&ns, &volume.claim, "Unknown", "AgentDown")["stale"],
+        wait_for_status(&ns, &volume.claim, "Unknown", "AgentDown")["stale"],
         true
     );
     expect(
@@ -109,7 +123,10 @@ fn the_figures_are_stale_while_the_controller_resizes() {
         let ns = plane().namespace();
         let volume = node.volume(&ns, 320 * MIB);
         let claim = &volume.claim;
-        assert_eq!(stands(&ns, claim, "Ok", "CoversCapacity")["stale"], false);
+        assert_eq!(
+            wait_for_status(&ns, claim, "Ok", "CoversCapacity")["stale"],
+            false
+        );
 
         claim.request(GIB);
         claim.controller(mode).start();
@@ -180,7 +197,7 @@ fn a_forged_report_is_named_as_such_and_stays_text() {
         (edited("version", 2.into()), "ReportNewer"),
     ] {
         claim.annotate("volgrow.io/report", &report);
-        assert!(stands(&ns, &claim, "Unknown", reason)["device"].is_null());
+        assert!(wait_for_status(&ns, &claim, "Unknown", reason)["device"].is_null());
     }
 }
 

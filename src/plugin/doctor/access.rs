@@ -13,7 +13,7 @@ use crate::kubernetes::{MetadataOnly, Object};
 use crate::plugin::agents::Agent;
 use crate::plugin::cluster::{get, patch, timed};
 use crate::plugin::objects::{DaemonSet, PolicyBinding};
-use crate::plugin::survey::Subject;
+use crate::plugin::snapshot::PvcInfo;
 use crate::plugin::{Cluster, Error};
 use crate::rbac::Right;
 
@@ -141,7 +141,7 @@ impl<'a> Release<'a> {
         &self,
         cluster: &Cluster,
         agents: &[Agent],
-        subjects: &[Subject],
+        pvcs: &[PvcInfo],
     ) -> Result<Diagnosis, Error> {
         if self.policy() != Policy::Grow || self.has("--no-nudge") {
             return Ok(Outcome::Ok.because("Turned off."));
@@ -151,10 +151,10 @@ impl<'a> Release<'a> {
                 .iter()
                 .any(|agent| agent.namespace == self.namespace && agent.node == *node)
         };
-        let candidate = subjects.iter().find_map(|subject| {
-            let consumer = subject.consumers.as_ref()?.first()?;
+        let candidate = pvcs.iter().find_map(|pvc| {
+            let consumer = pvc.consumers.as_ref()?.first()?;
             Some((
-                &subject.listed.claim.namespace,
+                &pvc.summary.claim.namespace,
                 &consumer.pod_name,
                 consumer.node.as_deref().filter(is_served)?,
             ))

@@ -9,11 +9,11 @@ use serde::Serialize;
 
 use super::cluster::list;
 use super::objects::DaemonSet;
+use super::output::{BAD, FAINT, GOOD, Output, WARNING, paint, paragraph};
 use super::record::Items;
-use super::screen::{BAD, DOUBTFUL, FAINT, GOOD, Output, paint, paragraph};
 use super::selection::Scope;
-use super::survey::Survey;
-use super::{Cluster, Error, Exit, Screen, agents};
+use super::snapshot::Snapshot;
+use super::{Cluster, Error, Exit, Printer, agents};
 use crate::model::printable;
 
 /// More names than this are counted, not listed.
@@ -72,9 +72,9 @@ struct Check {
 pub(super) async fn run(
     arguments: Arguments,
     cluster: &Cluster,
-    screen: &mut Screen,
+    printer: &mut Printer,
 ) -> Result<Exit, Error> {
-    let checks = examine(cluster).await?.into_iter();
+    let checks = run_checks(cluster).await?.into_iter();
     let items: Vec<_> = checks
         .map(|(check, diagnosis)| Check { check, diagnosis })
         .collect();
@@ -82,23 +82,23 @@ pub(super) async fn run(
         .iter()
         .any(|item| item.diagnosis.outcome == Outcome::Failed);
     let format = arguments.output.format;
-    if format.is_for_people() {
+    if format.is_text() {
         items
             .iter()
-            .try_for_each(|item| screen.print(&describe(item)))?;
+            .try_for_each(|item| printer.print(&describe(item)))?;
     } else {
-        screen.data(format, &Items { items })?;
+        printer.data(format, &Items { items })?;
     }
     Ok(if failed { Exit::Failed } else { Exit::Done })
 }
 
-async fn examine(cluster: &Cluster) -> Result<Vec<(&'static str, Diagnosis)>, Error> {
+async fn run_checks(cluster: &Cluster) -> Result<Vec<(&'static str, Diagnosis)>, Error> {
     let sets: Vec<DaemonSet> = match list(cluster.all(), agents::labelled(), Some).await {
         Err(error) if error.has_code(Error::FORBIDDEN) => {
-            let blind = Outcome::Failed.because("You may not look at the installation.");
+            let forbidden = Outcome::Failed.because("You may not look at the installation.");
             let remedy =
                 "Ask a cluster admin to run this; `kubectl volgrow status` works with less.";
-            return Ok(vec![("agents", blind.remedy(remedy))]);
+            return Ok(vec![("agents", forbidden.remedy(remedy))]);
         }
         sets => sets?,
     };
@@ -110,16 +110,16 @@ async fn examine(cluster: &Cluster) -> Result<Vec<(&'static str, Diagnosis)>, Er
         )]);
     }
     let agents = agents::find(cluster).await?;
-    let subjects = Survey::of(cluster, Scope::default().claims(cluster).await?)
+    let pvcs = Snapshot::of(cluster, Scope::default().claims(cluster).await?)
         .await?
-        .subjects;
+        .pvcs;
     let mut checks = vec![
-        ("agents", nodes::coverage(&agents, &subjects)),
+        ("agents", nodes::coverage(&agents, &pvcs)),
         (
             "kubelet root",
             or_unknown(nodes::kubelet_root(cluster, &agents).await)?,
         ),
-        ("capabilities", nodes::capabilities(&sets, &subjects)),
+        ("capabilities", nodes::capabilities(&sets, &pvcs)),
     ];
     for release in sets.iter().filter_map(access::Release::of) {
         checks.extend([
@@ -127,7 +127,7 @@ async fn examine(cluster: &Cluster) -> Result<Vec<(&'static str, Diagnosis)>, Er
             ("admission", or_unknown(release.admission(cluster).await)?),
             (
                 "nudge",
-                or_unknown(release.nudge(cluster, &agents, &subjects).await)?,
+                or_unknown(release.nudge(cluster, &agents, &pvcs).await)?,
             ),
         ]);
     }
@@ -150,7 +150,7 @@ fn or_unknown(checked: Result<Diagnosis, Error>) -> Result<Diagnosis, Error> {
 fn describe(Check { check, diagnosis }: &Check) -> String {
     let style = match diagnosis.outcome {
         Outcome::Ok => GOOD,
-        Outcome::Warning => DOUBTFUL,
+        Outcome::Warning => WARNING,
         Outcome::Failed => BAD,
         Outcome::Unknown => FAINT,
     };

@@ -10,37 +10,36 @@ use crate::model::Reason;
 use crate::plugin::agents::Agent;
 use crate::plugin::cluster::{list, timed};
 use crate::plugin::objects::{DaemonSet, Event};
-use crate::plugin::standing::Stale;
-use crate::plugin::survey::Subject;
+use crate::plugin::pvc_status::Stale;
+use crate::plugin::snapshot::PvcInfo;
 use crate::plugin::{Cluster, Error};
 
 const OLDEST_KUBERNETES: u32 = 30;
 
-pub(super) fn coverage(agents: &[Agent], subjects: &[Subject]) -> Diagnosis {
-    let served = subjects.iter().filter(|subject| {
-        subject
-            .volume
+pub(super) fn coverage(agents: &[Agent], pvcs: &[PvcInfo]) -> Diagnosis {
+    let served = pvcs.iter().filter(|pvc| {
+        pvc.volume
             .as_ref()
             .is_none_or(|volume| volume.source != Source::Other)
     });
-    let consumers = served.flat_map(|subject| subject.consumers.iter().flatten());
+    let consumers = served.flat_map(|pvc| pvc.consumers.iter().flatten());
     let nodes: BTreeSet<_> = consumers
         .filter_map(|consumer| consumer.node.as_deref())
         .collect();
     let present: BTreeSet<_> = agents.iter().map(|agent| &*agent.node).collect();
-    if let Some(bare) = some_of(nodes.difference(&present).copied()) {
+    if let Some(uncovered) = some_of(nodes.difference(&present).copied()) {
         let remedy =
             "Check the chart's nodeSelector, affinity and tolerations, and the DaemonSet's events.";
         return Outcome::Failed
             .because(format!(
-                "No agent runs on {bare}, where volumes are in use."
+                "No agent runs on {uncovered}, where volumes are in use."
             ))
             .remedy(remedy);
     }
     let unready = || agents.iter().filter(|agent| !agent.ready);
     if let Some(names) = some_of(unready().map(|agent| &*agent.node)) {
-        let said = unready()
-            .find_map(|agent| agent.trouble.as_deref())
+        let messages = unready()
+            .find_map(|agent| agent.last_error.as_deref())
             .unwrap_or_default();
         let matters = unready().any(|agent| nodes.contains(&*agent.node));
         let outcome = if matters {
@@ -48,7 +47,7 @@ pub(super) fn coverage(agents: &[Agent], subjects: &[Subject]) -> Diagnosis {
         } else {
             Outcome::Warning
         };
-        let message = format!("The agent is not ready on {names}. {said}");
+        let message = format!("The agent is not ready on {names}. {messages}");
         return outcome
             .because(message.trim_end())
             .remedy("Read its pod's events and log.");
@@ -67,14 +66,14 @@ pub(super) async fn kubelet_root(cluster: &Cluster, agents: &[Agent]) -> Result<
             "reason=FailedMount,involvedObject.name={}",
             agent.name
         ));
-        let mut said = list(
+        let mut messages = list(
             cluster.api(Some(&agent.namespace)),
             params,
             |event: Event| event.message,
         )
         .await?;
-        said.extend(agent.trouble.clone());
-        if said.iter().any(|text| text.contains("kubelet-root")) {
+        messages.extend(agent.last_error.clone());
+        if messages.iter().any(|text| text.contains("kubelet-root")) {
             wrong.push(&*agent.node);
         }
     }
@@ -85,7 +84,7 @@ pub(super) async fn kubelet_root(cluster: &Cluster, agents: &[Agent]) -> Result<
     })
 }
 
-pub(super) fn capabilities(sets: &[DaemonSet], subjects: &[Subject]) -> Diagnosis {
+pub(super) fn capabilities(sets: &[DaemonSet], pvcs: &[PvcInfo]) -> Diagnosis {
     const REMEDY: &str = "Run the agent privileged, outside a user namespace, as the chart does; check for a policy that alters its pod.";
     let is_privileged = |set: &DaemonSet| {
         let container = set
@@ -103,10 +102,10 @@ pub(super) fn capabilities(sets: &[DaemonSet], subjects: &[Subject]) -> Diagnosi
             .because("The DaemonSet's container is not privileged.")
             .remedy(REMEDY);
     }
-    let current = subjects
+    let current = pvcs
         .iter()
-        .filter(|subject| subject.standing().stale != Some(Stale::Unmeasured))
-        .filter_map(Subject::published);
+        .filter(|pvc| pvc.status().stale != Some(Stale::Unmeasured))
+        .filter_map(PvcInfo::published);
     let lacking = current.filter(|published| {
         published
             .notes()

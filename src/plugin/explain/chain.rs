@@ -4,8 +4,8 @@ use serde::Serialize;
 
 use crate::claim::{Expansion, Phase, Report, State};
 use crate::model::{Bytes, Layer};
-use crate::plugin::screen::{BAD, FAINT, paint, size};
-use crate::plugin::survey::Subject;
+use crate::plugin::output::{BAD, FAINT, paint, size};
+use crate::plugin::snapshot::PvcInfo;
 
 /// With these, a line fits 80 columns.
 const LABEL_WIDTH: usize = 38;
@@ -23,8 +23,8 @@ pub(super) struct Link {
     first_short: bool,
 }
 
-pub(super) fn links(subject: &Subject) -> Vec<Link> {
-    let claim = &subject.listed.claim;
+pub(super) fn links(pvc: &PvcInfo) -> Vec<Link> {
+    let claim = &pvc.summary.claim;
     let link = |label: &str, bytes, depth, short| Link {
         label: label.into(),
         bytes,
@@ -32,25 +32,25 @@ pub(super) fn links(subject: &Subject) -> Vec<Link> {
         first_short: short,
     };
     let mut links = vec![link("request", Some(claim.request), 0, false)];
-    if !subject.listed.bound {
+    if !pvc.summary.bound {
         return links;
     }
     // The status follows the node's step, so it is never the cause.
     links.push(link("claim's status", Some(claim.capacity), 1, false));
-    let granted = subject.declared() >= claim.request || claim.file_system_resize_pending;
-    let is_agents = subject
+    let granted = pvc.declared() >= claim.request || claim.file_system_resize_pending;
+    let is_agents = pvc
         .published()
         .is_some_and(|it| it.report.target >= claim.request);
     links.push(link(
         &format!("PV {}", claim.volume_name),
-        subject.volume_size(),
+        pvc.volume_size(),
         1,
         !granted && !is_agents,
     ));
 
-    if let Some(published) = subject.published() {
+    if let Some(published) = pvc.published() {
         let report = &published.report;
-        let target = report.target.max(subject.declared());
+        let target = report.target.max(pvc.declared());
         let is_short = published.state != State::Ok || target > report.target;
         let expansion = Expansion {
             phase: Phase::Settled,
@@ -189,7 +189,7 @@ fn bar(size: Option<Bytes>, largest: Bytes) -> String {
 mod tests {
     use super::*;
     use crate::model::LayerKind::{self, *};
-    use crate::plugin::survey::fixtures::{healthy, reported};
+    use crate::plugin::snapshot::fixtures::{healthy, reported};
 
     /// A 5Gi claim. Each layer, top first, has its size and what it could reach, in GiB.
     fn first_short(state: State, base: u32, stack: &[(LayerKind, u32, u32)]) -> Option<String> {
@@ -206,7 +206,7 @@ mod tests {
             });
         published.report.layers = layers.collect();
         published.report.layers.last_mut().unwrap().base = true;
-        let links = links(&Subject {
+        let links = links(&PvcInfo {
             report: Ok(published),
             ..healthy(5)
         });
@@ -262,9 +262,9 @@ mod tests {
 
     #[test]
     fn a_request_that_nobody_has_answered_marks_the_pv() {
-        let mut subject = healthy(1);
-        subject.listed.claim.request = Bytes::gib(2);
-        let marked = links(&subject).into_iter().find(|link| link.first_short);
+        let mut pvc = healthy(1);
+        pvc.summary.claim.request = Bytes::gib(2);
+        let marked = links(&pvc).into_iter().find(|link| link.first_short);
         assert_eq!(marked.unwrap().label, "PV ");
     }
 }

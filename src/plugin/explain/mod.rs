@@ -8,12 +8,12 @@ use serde::Serialize;
 
 use super::cluster::{if_allowed, list};
 use super::objects::Event;
+use super::output::{Output, age, paint, paragraph, style_of};
+use super::pvc_status::{PvcStatus, Stale};
 use super::record::Record;
-use super::screen::{Output, age, paint, paragraph, style_of};
 use super::selection::{Selection, Target};
-use super::standing::{Stale, Standing};
-use super::survey::{Subject, Survey};
-use super::{Cluster, Error, Exit, Screen};
+use super::snapshot::{PvcInfo, Snapshot};
+use super::{Cluster, Error, Exit, Printer};
 use crate::claim::{Cause, LastGrowth, LastRequest, Note};
 
 const RECENT_EVENTS: usize = 5;
@@ -41,11 +41,11 @@ struct Explanation<'a> {
     #[serde(flatten)]
     record: Record<'a>,
     chain: Vec<chain::Link>,
-    events: Vec<Happening>,
+    events: Vec<RecentEvent>,
 }
 
 #[derive(Serialize)]
-struct Happening {
+struct RecentEvent {
     at: Timestamp,
     #[serde(flatten)]
     note: Note,
@@ -54,23 +54,23 @@ struct Happening {
 pub(super) async fn run(
     arguments: Arguments,
     cluster: &Cluster,
-    screen: &mut Screen,
+    printer: &mut Printer,
 ) -> Result<Exit, Error> {
     let selection = Selection {
         targets: arguments.targets,
         ..Selection::default()
     };
     let scope = selection.resolve(cluster).await?;
-    let survey = Survey::of(cluster, scope.some_claims(cluster).await?).await?;
-    survey.remark_on_hidden();
+    let snapshot = Snapshot::of(cluster, scope.some_claims(cluster).await?).await?;
+    snapshot.note_forbidden_kinds();
     let (format, mut pages) = (arguments.output.format, Vec::new());
-    for subject in &survey.subjects {
-        let events = if_allowed(recent_events(cluster, subject).await)?.unwrap_or_default();
-        if format.is_for_people() {
-            pages.push(page(subject, &events));
+    for pvc in &snapshot.pvcs {
+        let events = if_allowed(recent_events(cluster, pvc).await)?.unwrap_or_default();
+        if format.is_text() {
+            pages.push(page(pvc, &events));
         } else {
-            let (record, chain) = (subject.record(), chain::links(subject));
-            screen.data(
+            let (record, chain) = (pvc.record(), chain::links(pvc));
+            printer.data(
                 format,
                 &Explanation {
                     record,
@@ -81,14 +81,14 @@ pub(super) async fn run(
         }
     }
     if !pages.is_empty() {
-        screen.print(&pages.join("\n\n\n"))?;
+        printer.print(&pages.join("\n\n\n"))?;
     }
     Ok(Exit::Done)
 }
 
-async fn recent_events(cluster: &Cluster, subject: &Subject) -> Result<Vec<Happening>, Error> {
-    let claim = &subject.listed.claim;
-    let pods = subject
+async fn recent_events(cluster: &Cluster, pvc: &PvcInfo) -> Result<Vec<RecentEvent>, Error> {
+    let claim = &pvc.summary.claim;
+    let pods = pvc
         .consumers
         .iter()
         .flatten()
@@ -103,7 +103,7 @@ async fn recent_events(cluster: &Cluster, subject: &Subject) -> Result<Vec<Happe
                 .reason
                 .filter(|reason| *uid == claim.uid || ON_PODS.contains(&&**reason))?;
             let note = Note::new(reason, event.message?);
-            Some(Happening { at, note })
+            Some(RecentEvent { at, note })
         };
         events.extend(list(cluster.api(Some(&claim.namespace)), params, relevant).await?);
     }
@@ -111,29 +111,29 @@ async fn recent_events(cluster: &Cluster, subject: &Subject) -> Result<Vec<Happe
     Ok(events.split_off(events.len().saturating_sub(RECENT_EVENTS)))
 }
 
-fn page(subject: &Subject, events: &[Happening]) -> String {
-    let (claim, standing) = (&subject.listed.claim, subject.standing());
-    let place = subject
+fn page(pvc: &PvcInfo, events: &[RecentEvent]) -> String {
+    let (claim, status) = (&pvc.summary.claim, pvc.status());
+    let place = pvc
         .node
         .as_ref()
         .map(|node| format!(" on {node}"))
         .unwrap_or_default();
-    let state = paint(style_of(standing.state), standing.state_name());
-    let since = standing
+    let state = paint(style_of(status.state), status.state_name());
+    let since = status
         .since
         .map(|since| format!(" for {}", age(since)))
         .unwrap_or_default();
     let title = format!(
         "{}/{}{place}: {state}{since} ({})",
-        claim.namespace, claim.name, standing.note.reason
+        claim.namespace, claim.name, status.note.reason
     );
 
-    let mut facts = facts(subject, &standing);
+    let mut facts = facts(pvc, &status);
     facts.extend(
         events
             .iter()
             .enumerate()
-            .map(|(index, Happening { at, note })| {
+            .map(|(index, RecentEvent { at, note })| {
                 let label = if index == 0 { "Events" } else { "" };
                 (
                     label,
@@ -144,17 +144,17 @@ fn page(subject: &Subject, events: &[Happening]) -> String {
     let field = |(label, text): &(&str, String)| paragraph(&format!("{label:<13}"), text);
     let sections = [
         title,
-        chain::draw(&chain::links(subject)),
+        chain::draw(&chain::links(pvc)),
         facts.iter().map(field).collect::<Vec<_>>().join("\n"),
-        field(&("Next step", next_step(&standing))),
+        field(&("Next step", next_step(&status))),
     ];
     let sections = sections.into_iter().filter(|section| !section.is_empty());
     sections.collect::<Vec<_>>().join("\n\n")
 }
 
-fn facts(subject: &Subject, standing: &Standing) -> Vec<(&'static str, String)> {
-    let report = subject.published().map(|published| &published.report);
-    let pods: Vec<_> = subject
+fn facts(pvc: &PvcInfo, status: &PvcStatus) -> Vec<(&'static str, String)> {
+    let report = pvc.published().map(|published| &published.report);
+    let pods: Vec<_> = pvc
         .consumers
         .iter()
         .flatten()
@@ -175,7 +175,7 @@ fn facts(subject: &Subject, standing: &Standing) -> Vec<(&'static str, String)> 
     let single = [
         (
             "Stale",
-            standing.stale.map(|cause| match cause {
+            status.stale.map(|cause| match cause {
                 Stale::Unmeasured => "The sizes below the PV are the last that an agent measured.".into(),
                 Stale::ControllerResizing => "The sizes below the PV are the last that an agent reported; the report is not updated while the controller resizes the volume.".into(),
             }),
@@ -202,7 +202,7 @@ fn facts(subject: &Subject, standing: &Standing) -> Vec<(&'static str, String)> 
         ),
         (
             "Last asked",
-            LastRequest::read(&subject.listed.claim)
+            LastRequest::read(&pvc.summary.claim)
                 .ok()
                 .flatten()
                 .map(request),
@@ -212,19 +212,19 @@ fn facts(subject: &Subject, standing: &Standing) -> Vec<(&'static str, String)> 
         .into_iter()
         .filter_map(|(label, text)| Some((label, text?)));
     let noted = |label| move |note: &Note| (label, format!("{}: {}", note.reason, note.message));
-    let blockers = standing.blockers.iter().map(noted("Blocker"));
+    let blockers = status.blockers.iter().map(noted("Blocker"));
     single
         .chain(blockers)
-        .chain(standing.warnings.iter().map(noted("Warning")))
+        .chain(status.warnings.iter().map(noted("Warning")))
         .collect()
 }
 
-fn next_step(standing: &Standing) -> String {
-    if !standing.note.is(Cause::CoversCapacity) {
-        standing.note.message.clone()
-    } else if !standing.blockers.is_empty() {
+fn next_step(status: &PvcStatus) -> String {
+    if !status.note.is(Cause::CoversCapacity) {
+        status.note.message.clone()
+    } else if !status.blockers.is_empty() {
         "The volume has its size, but cannot grow again until the blocker is removed.".into()
-    } else if standing.is_problem() {
+    } else if status.is_problem() {
         "The volume has its size; see to the warning.".into()
     } else {
         "None: the volume has its size.".into()

@@ -10,13 +10,13 @@ use futures::{StreamExt, TryStreamExt, stream};
 use kube::api::ListParams;
 use serde_json::json;
 
-use super::cluster::{AT_ONCE, DryRun, if_allowed, list, patch, timed};
+use super::cluster::{CONCURRENCY, DryRun, if_allowed, list, patch, timed};
+use super::output::{self, BAD, GOOD, Output, WARNING, paint, paragraph, print_stderr};
 use super::record::Items;
-use super::screen::{self, BAD, DOUBTFUL, GOOD, Output, paint, paragraph, remark};
 use super::selection::{Scope, Selection};
-use super::survey::{Listed, Survey};
-use super::wait::{Patience, until_measured};
-use super::{Cluster, Error, Exit, Screen};
+use super::snapshot::{PvcSummary, Snapshot};
+use super::wait::{Timeout, until_measured};
+use super::{Cluster, Error, Exit, Printer};
 use crate::claim::Pvc;
 use crate::claim::amount::Amount;
 use crate::claim::pod::ClaimKey;
@@ -57,7 +57,7 @@ pub(super) struct Arguments {
     #[arg(short, long)]
     wait: bool,
     #[command(flatten)]
-    patience: Patience,
+    timeout: Timeout,
     #[command(flatten)]
     output: Output,
 }
@@ -65,7 +65,7 @@ pub(super) struct Arguments {
 pub(super) async fn run(
     arguments: Arguments,
     cluster: &Cluster,
-    screen: &mut Screen,
+    printer: &mut Printer,
 ) -> Result<Exit, Error> {
     let format = arguments.output.format;
     let change = arguments
@@ -75,44 +75,44 @@ pub(super) async fn run(
     let mut items = check(cluster, scope, change, arguments.force).await?;
 
     // With JSON or YAML, standard output is the result and nothing else.
-    let mut tell = |text: &str| match format.is_for_people() {
-        true => screen.print(text),
+    let mut print = |text: &str| match format.is_text() {
+        true => printer.print(text),
         false => Ok(writeln!(anstream::stderr(), "{text}")?),
     };
-    tell(&describe(scope, &items)?)?;
+    print(&describe(scope, &items)?)?;
     let count = |outcome| items.iter().filter(|item| item.outcome == outcome).count();
     let (failed, planned) = (count(Outcome::Failed), count(Outcome::Planned));
     let mut exit = Exit::Done;
     if failed == items.len() {
-        remark("error", "nothing was changed");
+        print_stderr("error", "nothing was changed");
         exit = Exit::Blocked;
     } else if failed > 0 && !arguments.skip_failed {
-        remark(
+        print_stderr(
             "error",
             "nothing was changed; --skip-failed resizes the claims that passed",
         );
         exit = Exit::Blocked;
     } else if arguments.dry_run.is_on {
-        remark("note", "this was a dry run; nothing was changed");
+        print_stderr("note", "this was a dry run; nothing was changed");
     } else {
         if planned > 0 && !arguments.yes {
             confirm(planned)?;
         }
-        exit = apply(cluster, scope, &mut items, &mut tell).await?;
+        exit = apply(cluster, scope, &mut items, &mut print).await?;
         if arguments.wait && exit == Exit::Done {
             let awaited = awaited(scope, &items);
             let is_awaited = |key: &ClaimKey| awaited.contains(key);
             let waited =
-                until_measured(cluster, scope, is_awaited, arguments.patience, &mut tell).await;
-            // The requests stand however the wait ends, so the result is still printed.
+                until_measured(cluster, scope, is_awaited, arguments.timeout, &mut print).await;
+            // The requests remain however the wait ends, so the result is still printed.
             exit = waited.unwrap_or_else(|error| {
-                remark("error", &error.to_string());
+                print_stderr("error", &error.to_string());
                 Exit::Failed
             });
         }
     }
-    if !format.is_for_people() {
-        screen.data(format, &Items { items })?;
+    if !format.is_text() {
+        printer.data(format, &Items { items })?;
     }
     Ok(exit)
 }
@@ -122,7 +122,7 @@ fn awaited(scope: &Scope, items: &[Item]) -> BTreeSet<ClaimKey> {
     for item in items.iter().filter(|item| item.outcome != Outcome::Failed) {
         if let Some(why) = item.unmeasurable {
             let label = scope.label(&item.namespace, &item.name);
-            remark("note", &format!("not waiting for {label}: {why}"));
+            print_stderr("note", &format!("not waiting for {label}: {why}"));
         } else {
             awaited.insert((item.namespace.clone(), item.name.clone()));
         }
@@ -144,12 +144,12 @@ async fn check(
     change: Change,
     force: bool,
 ) -> Result<Vec<Item>, Error> {
-    let survey = Survey::of(cluster, scope.some_claims(cluster).await?).await?;
-    survey.remark_on_hidden();
-    let items = survey
-        .subjects
+    let snapshot = Snapshot::of(cluster, scope.some_claims(cluster).await?).await?;
+    snapshot.note_forbidden_kinds();
+    let items = snapshot
+        .pvcs
         .iter()
-        .map(|subject| Item::plan(subject, change, force));
+        .map(|pvc| Item::plan(pvc, change, force));
     // The server knows the user's rights, the LimitRanges and the webhooks.
     let tried = stream::iter(items).map(|mut item| async move {
         if item.outcome == Outcome::Planned {
@@ -162,7 +162,7 @@ async fn check(
         }
         Ok::<_, Error>(item)
     });
-    let mut items: Vec<_> = tried.buffered(AT_ONCE).try_collect().await?;
+    let mut items: Vec<_> = tried.buffered(CONCURRENCY).try_collect().await?;
     let quotas = list(
         cluster.api(scope.namespace.as_deref()),
         ListParams::default(),
@@ -171,7 +171,7 @@ async fn check(
     .await;
     match if_allowed(quotas)? {
         Some(quotas) => quota::check(&quotas, &mut items),
-        None if items.len() > 1 => remark(
+        None if items.len() > 1 => print_stderr(
             "note",
             "you may not read ResourceQuotas, so the claims were checked one by one",
         ),
@@ -187,7 +187,7 @@ fn describe(scope: &Scope, items: &[Item]) -> Result<String, Error> {
             Outcome::Failed => paint(BAD, "failed"),
             Outcome::Unchanged => "nothing more to request".into(),
             _ if item.warnings.is_empty() => paint(GOOD, "ok"),
-            _ => paint(DOUBTFUL, "ok, with a warning"),
+            _ => paint(WARNING, "ok, with a warning"),
         };
         vec![
             scope.label(&item.namespace, &item.name),
@@ -196,7 +196,7 @@ fn describe(scope: &Scope, items: &[Item]) -> Result<String, Error> {
             check,
         ]
     });
-    let mut table = screen::columns([header].into_iter().chain(rows))?.into_iter();
+    let mut table = output::columns([header].into_iter().chain(rows))?.into_iter();
     let mut lines = Vec::from_iter(table.next());
     for (row, item) in table.zip(items) {
         lines.push(row);
@@ -242,7 +242,7 @@ async fn apply(
     cluster: &Cluster,
     scope: &Scope,
     items: &mut [Item],
-    tell: &mut impl FnMut(&str) -> Result<(), Error>,
+    print: &mut impl FnMut(&str) -> Result<(), Error>,
 ) -> Result<Exit, Error> {
     for item in items
         .iter_mut()
@@ -250,7 +250,7 @@ async fn apply(
     {
         let label = scope.label(&item.namespace, &item.name);
         if let Err(error) = request(cluster, item, false).await {
-            remark(
+            print_stderr(
                 "error",
                 &format!("stopped at {label}, and left the claims after it unchanged: {error}"),
             );
@@ -258,7 +258,7 @@ async fn apply(
             return Ok(Exit::Failed);
         }
         item.outcome = Outcome::Requested;
-        tell(&format!("{label}: requested {}", item.to))?;
+        print(&format!("{label}: requested {}", item.to))?;
     }
     Ok(Exit::Done)
 }
@@ -267,7 +267,7 @@ async fn apply(
 async fn request(cluster: &Cluster, item: &Item, dry_run: bool) -> Result<(), Error> {
     let api = cluster.api::<Pvc>(Some(&item.namespace));
     for _ in 0..ATTEMPTS {
-        let Listed { claim, .. } = Listed::read(timed(api.get(&item.name)).await?.read()?);
+        let PvcSummary { claim, .. } = PvcSummary::read(timed(api.get(&item.name)).await?.read()?);
         if (&claim.uid, claim.request) != (&item.uid, item.request) {
             break;
         }

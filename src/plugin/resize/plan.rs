@@ -1,12 +1,12 @@
-//! The new size for one claim, and what speaks against it. Pure.
+//! The new size for one claim, and the checks on it. Pure.
 
 use serde::Serialize;
 
 use crate::claim::amount::Amount;
 use crate::claim::{Cause, Note, ResizeStatus, State};
 use crate::model::{Bytes, Reason, printable};
-use crate::plugin::standing::{Gap, Stale};
-use crate::plugin::survey::Subject;
+use crate::plugin::pvc_status::{PluginReason, Stale};
+use crate::plugin::snapshot::PvcInfo;
 
 #[derive(Clone, Copy)]
 pub(super) enum Change {
@@ -64,8 +64,8 @@ pub(super) struct Item {
 }
 
 impl Item {
-    pub(super) fn plan(subject: &Subject, change: Change, force: bool) -> Self {
-        let (claim, from) = (&subject.listed.claim, subject.wanted());
+    pub(super) fn plan(pvc: &PvcInfo, change: Change, force: bool) -> Self {
+        let (claim, from) = (&pvc.summary.claim, pvc.wanted());
         let to = change.applied_to(from);
         let mut item = Self {
             namespace: claim.namespace.clone(),
@@ -76,16 +76,16 @@ impl Item {
             failures: Vec::new(),
             warnings: Vec::new(),
             uid: claim.uid.clone(),
-            class: subject.listed.class.clone(),
+            class: pvc.summary.class.clone(),
             request: claim.request,
-            unmeasurable: unmeasurable(subject),
+            unmeasurable: unmeasurable(pvc),
             charged: claim.request.max(claim.allocated.unwrap_or_default()),
         };
         // Kubernetes lets a request that the storage refused be taken back in part.
         let refused = claim.resize_status == Some(ResizeStatus::ControllerResizeInfeasible);
-        let recovers = refused && subject.declared() < to && to < claim.request;
-        let under_way = claim.request > claim.capacity && !subject.is_measured();
-        if !subject.listed.bound {
+        let recovers = refused && pvc.declared() < to && to < claim.request;
+        let under_way = claim.request > claim.capacity && !pvc.is_measured();
+        if !pvc.summary.bound {
             item.fail("The claim is not bound to a volume yet.");
         } else if to < claim.request && !recovers {
             item.fail(format!(
@@ -100,8 +100,8 @@ impl Item {
                 "An expansion to {from} is under way; wait for it, or use --to."
             ));
         } else {
-            item.check_owners(subject, force);
-            item.check_report(subject);
+            item.check_owners(pvc, force);
+            item.check_report(pvc);
         }
         item
     }
@@ -111,11 +111,11 @@ impl Item {
         self.failures.push(printable(why.as_ref()));
     }
 
-    fn check_owners(&mut self, subject: &Subject, force: bool) {
-        if let Some(forbidden) = subject.forbidden() {
+    fn check_owners(&mut self, pvc: &PvcInfo, force: bool) {
+        if let Some(forbidden) = pvc.forbidden() {
             self.fail(forbidden.message);
         }
-        match subject.listed.claim.operator.as_deref().map(printable) {
+        match pvc.summary.claim.operator.as_deref().map(printable) {
             Some(owner) if force => self
                 .warnings
                 .push(format!("Its size is set by {owner}; edit that too.")),
@@ -126,10 +126,10 @@ impl Item {
         }
     }
 
-    fn check_report(&mut self, subject: &Subject) {
-        let standing = subject.standing();
-        let Some(published) = subject.published() else {
-            let why = &standing.note.message;
+    fn check_report(&mut self, pvc: &PvcInfo) {
+        let status = pvc.status();
+        let Some(published) = pvc.published() else {
+            let why = &status.note.message;
             return self
                 .warnings
                 .push(format!("Its ceiling and blockers are unknown. {why}"));
@@ -143,7 +143,7 @@ impl Item {
             .into_iter()
             .chain(report.blockers.iter().filter(|note| Some(*note) != blocked));
 
-        let has_driver = subject
+        let has_driver = pvc
             .volume
             .as_ref()
             .is_none_or(|volume| volume.source.has_driver());
@@ -169,16 +169,16 @@ impl Item {
             .any(|cause| note.is(cause))
         };
         let (passing, lasting): (Vec<_>, Vec<_>) = blockers.partition(|note| passes(note));
-        let doubts = passing
+        let warnings = passing
             .into_iter()
             .chain(report.warnings.iter().filter(restricts));
         self.warnings
-            .extend(doubts.map(|note| note.message.clone()));
+            .extend(warnings.map(|note| note.message.clone()));
 
         let obstacles = past_ceiling
             .into_iter()
             .chain(lasting.into_iter().map(|note| note.message.clone()));
-        if standing.stale == Some(Stale::Unmeasured) {
+        if status.stale == Some(Stale::Unmeasured) {
             // It may have been repaired offline, and only a mount would tell.
             self.warnings.push(
                 "No agent measures the volume now, so the checks rest on an old report.".into(),
@@ -190,11 +190,10 @@ impl Item {
     }
 }
 
-fn unmeasurable(subject: &Subject) -> Option<&'static str> {
-    let note = subject.standing().note;
-    let unreported = note.is(Gap::NoReport) || note.is(Gap::NotBlockBacked);
-    (subject.is_unused().then_some("no pod uses it"))
-        .or(unreported.then_some("no agent reports on it"))
+fn unmeasurable(pvc: &PvcInfo) -> Option<&'static str> {
+    let note = pvc.status().note;
+    let unreported = note.is(PluginReason::NoReport) || note.is(PluginReason::NotBlockBacked);
+    (pvc.is_unused().then_some("no pod uses it")).or(unreported.then_some("no agent reports on it"))
 }
 
 #[cfg(test)]
@@ -202,18 +201,17 @@ mod tests {
     use super::*;
     use crate::claim::amount::Percent;
     use crate::claim::fixtures::local_volume;
-    use crate::plugin::survey::fixtures::healthy;
+    use crate::plugin::snapshot::fixtures::healthy;
 
-    fn outcome(gib: u32, edit: impl FnOnce(&mut Subject)) -> (Outcome, usize) {
-        let mut subject = healthy(10);
-        edit(&mut subject);
-        let item = Item::plan(&subject, Change::To(Bytes::gib(gib)), false);
+    fn outcome(gib: u32, edit: impl FnOnce(&mut PvcInfo)) -> (Outcome, usize) {
+        let mut pvc = healthy(10);
+        edit(&mut pvc);
+        let item = Item::plan(&pvc, Change::To(Bytes::gib(gib)), false);
         (item.outcome, item.warnings.len())
     }
 
-    fn block(subject: &mut Subject, reason: Reason) {
-        subject
-            .report
+    fn block(pvc: &mut PvcInfo, reason: Reason) {
+        pvc.report
             .as_mut()
             .unwrap()
             .report
@@ -231,22 +229,22 @@ mod tests {
 
     #[test]
     fn a_step_is_not_added_to_one_under_way() {
-        let (mut subject, by) = (healthy(10), Change::By(Amount::Size(Bytes::gib(2))));
-        assert_eq!(Item::plan(&subject, by, false).outcome, Outcome::Planned);
-        subject.listed.claim.request = Bytes::gib(12);
-        assert_eq!(Item::plan(&subject, by, false).outcome, Outcome::Failed);
+        let (mut pvc, by) = (healthy(10), Change::By(Amount::Size(Bytes::gib(2))));
+        assert_eq!(Item::plan(&pvc, by, false).outcome, Outcome::Planned);
+        pvc.summary.claim.request = Bytes::gib(12);
+        assert_eq!(Item::plan(&pvc, by, false).outcome, Outcome::Failed);
     }
 
     #[test]
     fn only_a_refused_request_may_be_lowered_and_never_below_the_volume() {
-        let refused = |subject: &mut Subject| {
-            subject.listed.claim.request = Bytes::gib(1000);
-            subject.listed.claim.resize_status = Some(ResizeStatus::ControllerResizeInfeasible);
+        let refused = |pvc: &mut PvcInfo| {
+            pvc.summary.claim.request = Bytes::gib(1000);
+            pvc.summary.claim.resize_status = Some(ResizeStatus::ControllerResizeInfeasible);
         };
         assert_eq!(outcome(9, |_| ()).0, Outcome::Failed);
         assert_eq!(outcome(10, |_| ()).0, Outcome::Unchanged);
         assert_eq!(
-            outcome(20, |it| it.listed.claim.request = Bytes::gib(30)).0,
+            outcome(20, |it| it.summary.claim.request = Bytes::gib(30)).0,
             Outcome::Failed
         );
         assert_eq!(outcome(20, refused).0, Outcome::Planned);
@@ -256,14 +254,14 @@ mod tests {
     #[test]
     fn a_ceiling_or_blocker_fails_unless_the_report_is_stale() {
         let capped =
-            |it: &mut Subject| it.report.as_mut().unwrap().report.ceiling = Some(Bytes::gib(16));
+            |it: &mut PvcInfo| it.report.as_mut().unwrap().report.ceiling = Some(Bytes::gib(16));
         assert_eq!(outcome(16, capped), (Outcome::Planned, 0));
         assert_eq!(outcome(17, capped), (Outcome::Failed, 0));
         assert_eq!(
             outcome(11, |it| block(it, Reason::FilesystemErrors)),
             (Outcome::Failed, 0)
         );
-        let unused = |it: &mut Subject| {
+        let unused = |it: &mut PvcInfo| {
             block(it, Reason::FilesystemErrors);
             it.consumers = Some(Vec::new());
         };
@@ -272,9 +270,9 @@ mod tests {
 
     #[test]
     fn a_blocker_still_fails_while_the_controller_resizes() {
-        let resizing = |it: &mut Subject| {
+        let resizing = |it: &mut PvcInfo| {
             block(it, Reason::FilesystemErrors);
-            it.listed.claim.resizing = true;
+            it.summary.claim.resizing = true;
         };
         assert_eq!(outcome(11, resizing), (Outcome::Failed, 0));
     }
@@ -285,7 +283,7 @@ mod tests {
             outcome(11, |it| block(it, Reason::PassphraseNeeded)),
             (Outcome::Planned, 1)
         );
-        let local = |it: &mut Subject| {
+        let local = |it: &mut PvcInfo| {
             block(it, Reason::PassphraseNeeded);
             it.volume = Some(local_volume(10));
         };

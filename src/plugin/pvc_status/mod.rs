@@ -1,17 +1,17 @@
-//! Where a claim stands: its agent's report, and what no agent can see. Pure.
+//! A claim's status: its agent's report, and what no agent can see. Pure.
 
 #[cfg(test)]
 mod tests;
 
 use jiff::Timestamp;
 
-use super::survey::Subject;
+use super::snapshot::PvcInfo;
 use crate::claim::{Cause, Note, Published, ResizeStatus, Source, State, Unreadable};
 use crate::model::Bytes;
 
 /// The reason codes that only the plugin gives. Each has an entry in docs/plugin.md.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumIter)]
-pub(super) enum Gap {
+pub(super) enum PluginReason {
     NotBound,
     NotBlockBacked,
     NotMounted,
@@ -33,12 +33,12 @@ pub(super) enum Gap {
 pub(super) enum Stale {
     /// No pod uses the claim, or its node's agent is not ready.
     Unmeasured,
-    /// The agent writes nothing meanwhile, lest the controller's own write conflict.
+    /// The agent writes nothing meanwhile, so that the controller's writes meet no conflict.
     ControllerResizing,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Standing {
+pub(super) struct PvcStatus {
     /// `None` when nothing is measured and nothing is due.
     pub state: Option<State>,
     pub note: Note,
@@ -49,13 +49,13 @@ pub(super) struct Standing {
     pub warnings: Vec<Note>,
 }
 
-impl Standing {
+impl PvcStatus {
     pub(super) fn state_name(&self) -> String {
         self.state
             .map_or_else(|| "Unmeasured".into(), |state| state.to_string())
     }
 
-    /// The code to show in one column: for a healthy claim, the first trouble ahead.
+    /// The code to show in one column: for a healthy claim, its first blocker or warning.
     pub(super) fn code(&self) -> Option<&str> {
         let ahead = self.blockers.iter().chain(&self.warnings).next();
         let note = if self.note.is(Cause::CoversCapacity) {
@@ -68,7 +68,8 @@ impl Standing {
 
     pub(super) fn is_problem(&self) -> bool {
         let needs_a_person = |note: &Note| {
-            note.is(Gap::KubeletFailed) || Cause::ANNOUNCED.into_iter().any(|cause| note.is(cause))
+            note.is(PluginReason::KubeletFailed)
+                || Cause::ANNOUNCED.into_iter().any(|cause| note.is(cause))
         };
         self.state.is_some_and(|state| state != State::Ok)
             || !self.blockers.is_empty()
@@ -78,11 +79,15 @@ impl Standing {
 
 type Verdict = (Option<State>, Note);
 
-fn verdict(state: impl Into<Option<State>>, gap: Gap, message: impl AsRef<str>) -> Verdict {
-    (state.into(), Note::new(gap, message))
+fn verdict(
+    state: impl Into<Option<State>>,
+    reason: PluginReason,
+    message: impl AsRef<str>,
+) -> Verdict {
+    (state.into(), Note::new(reason, message))
 }
 
-impl Subject {
+impl PvcInfo {
     pub(super) fn published(&self) -> Option<&Published> {
         self.report.as_ref().ok()
     }
@@ -90,14 +95,14 @@ impl Subject {
     /// The largest size that Kubernetes says the volume has.
     pub(super) fn declared(&self) -> Bytes {
         let of_volume = self.volume.as_ref().map(|volume| volume.capacity);
-        self.listed
+        self.summary
             .claim
             .capacity
             .max(of_volume.unwrap_or_default())
     }
 
     pub(super) fn wanted(&self) -> Bytes {
-        self.declared().max(self.listed.claim.request)
+        self.declared().max(self.summary.claim.request)
     }
 
     /// Whether an agent has measured all that is wanted. Volumes do not shrink, so this never goes stale.
@@ -116,8 +121,8 @@ impl Subject {
         self.consumers.as_ref().is_some_and(Vec::is_empty)
     }
 
-    pub(super) fn standing(&self) -> Standing {
-        let (state, note) = self.first_matching_row();
+    pub(super) fn status(&self) -> PvcStatus {
+        let (state, note) = self.state_and_note();
         let published = self.published();
         let others = |notes: &[Note]| -> Vec<Note> {
             notes
@@ -129,18 +134,18 @@ impl Subject {
         let mut warnings = published
             .map(|it| it.report.warnings.clone())
             .unwrap_or_default();
-        warnings.extend(self.listed.node_error.as_ref().map(|error| {
+        warnings.extend(self.summary.node_error.as_ref().map(|error| {
             Note::new(
-                Gap::KubeletFailed,
+                PluginReason::KubeletFailed,
                 format!("Kubelet's last attempt to expand it failed: {error}"),
             )
         }));
         warnings.extend(self.forbidden());
         let reported = self.current_report().filter(|it| Some(it.state) == state);
-        Standing {
+        PvcStatus {
             since: reported
                 .map(|it| it.report.since)
-                .or(self.listed.condition_since),
+                .or(self.summary.condition_since),
             stale: published.and(self.staleness()),
             blockers: others(published.map_or(&[], |it| &it.report.blockers)),
             warnings: others(&warnings),
@@ -154,7 +159,7 @@ impl Subject {
             return Some(Stale::Unmeasured);
         }
         // `Phase::Controller`, but without the PV, which the user may not be allowed to read.
-        let claim = &self.listed.claim;
+        let claim = &self.summary.claim;
         let is_resizing = match claim.resize_status {
             Some(ResizeStatus::ControllerResizeInProgress | ResizeStatus::Unrecognised) => true,
             Some(_) => false,
@@ -164,24 +169,26 @@ impl Subject {
     }
 
     pub(super) fn forbidden(&self) -> Option<Note> {
-        let message = match &self.listed.class {
+        let message = match &self.summary.class {
             Some(class) => format!(
                 "The StorageClass {class} does not allow expansion, or does not exist; it needs allowVolumeExpansion: true."
             ),
             None => "The claim has no StorageClass, so Kubernetes refuses a larger request.".into(),
         };
-        (self.expandable == Some(false)).then(|| Note::new(Gap::ExpansionForbidden, message))
+        (self.expandable == Some(false))
+            .then(|| Note::new(PluginReason::ExpansionForbidden, message))
     }
 
-    fn first_matching_row(&self) -> Verdict {
-        if !self.listed.bound {
+    /// The first rule that matches decides.
+    fn state_and_note(&self) -> Verdict {
+        if !self.summary.bound {
             return verdict(
                 None,
-                Gap::NotBound,
+                PluginReason::NotBound,
                 "The claim has no volume yet; its events say why.",
             );
         }
-        if self.current_report().is_none() && self.is_controllers_turn() {
+        if self.current_report().is_none() && self.awaits_controller() {
             return self.controller();
         }
         if self
@@ -191,14 +198,14 @@ impl Subject {
         {
             return verdict(
                 None,
-                Gap::NotBlockBacked,
+                PluginReason::NotBlockBacked,
                 "The volume is not a block device of its own, so volgrow leaves it alone.",
             );
         }
         if let Some(unreadable) = self.report.as_ref().err().and_then(unreadable) {
             return unreadable;
         }
-        let is_due = self.listed.claim.capacity < self.wanted() || self.published().is_some();
+        let is_due = self.summary.claim.capacity < self.wanted() || self.published().is_some();
         let node = self.node.as_deref().unwrap_or("its node");
         match self.current_report() {
             current if self.is_unused() => self.unused(current, is_due),
@@ -206,7 +213,7 @@ impl Subject {
                 let message = format!(
                     "No agent is ready on {node}, so nothing measures or grows the volume; run `kubectl volgrow doctor`."
                 );
-                verdict(State::Unknown, Gap::AgentDown, message)
+                verdict(State::Unknown, PluginReason::AgentDown, message)
             }
             Some(current) => (Some(current.state), current.headline.clone()),
             None if is_due => {
@@ -214,11 +221,11 @@ impl Subject {
                     "No agent has measured {} yet; if this lasts, read the pod's events and the agent's log on {node}.",
                     self.wanted()
                 );
-                verdict(State::Waiting, Gap::AwaitingMeasurement, message)
+                verdict(State::Waiting, PluginReason::AwaitingMeasurement, message)
             }
             None => verdict(
                 None,
-                Gap::NoReport,
+                PluginReason::NoReport,
                 "No agent has reported: the volume is not mounted yet, is not on a block device, or has the policy ignore.",
             ),
         }
@@ -242,11 +249,11 @@ impl Subject {
                 "No pod uses the claim; it is measured once a pod mounts it.",
             ),
         };
-        verdict(state, Gap::NotMounted, message)
+        verdict(state, PluginReason::NotMounted, message)
     }
 
-    fn is_controllers_turn(&self) -> bool {
-        let claim = &self.listed.claim;
+    fn awaits_controller(&self) -> bool {
+        let claim = &self.summary.claim;
         match claim.resize_status {
             Some(status) => !matches!(
                 status,
@@ -279,22 +286,25 @@ impl Subject {
     }
 
     fn controller(&self) -> Verdict {
-        let (claim, error) = (&self.listed.claim, self.listed.controller_error.as_deref());
+        let (claim, error) = (
+            &self.summary.claim,
+            self.summary.controller_error.as_deref(),
+        );
         let request = claim.request;
         // A refusal of another size is about to be replaced by an attempt at this one.
         let refused = claim.resize_status == Some(ResizeStatus::ControllerResizeInfeasible);
         if refused && claim.allocated.is_none_or(|size| size == request) {
             let why = error.unwrap_or("see the claim's events");
             let message = format!(
-                "The storage system refuses {request}; ask for less, or mend the cause: {why}"
+                "The storage system refuses {request}; ask for less, or fix the cause: {why}"
             );
-            return verdict(State::Blocked, Gap::ControllerFailed, message);
+            return verdict(State::Blocked, PluginReason::ControllerFailed, message);
         }
         if let Some(error) = error.filter(|_| !refused) {
             let message = format!(
                 "The controller failed to grow the disk to {request}, and keeps trying: {error}"
             );
-            return verdict(State::Waiting, Gap::ControllerFailed, message);
+            return verdict(State::Waiting, PluginReason::ControllerFailed, message);
         }
         let obstacle = self
             .local_expansion_off()
@@ -309,22 +319,22 @@ impl Subject {
                 "No controller has taken up the request for {request}; if this lasts, check that the driver runs a resizer."
             ),
         };
-        verdict(State::Waiting, Gap::WaitingForController, message)
+        verdict(State::Waiting, PluginReason::WaitingForController, message)
     }
 }
 
 fn unreadable(why: &Unreadable) -> Option<Verdict> {
     const REWRITTEN: &str = "an agent replaces it while a pod uses the claim";
-    let (gap, remedy) = match why {
+    let (reason, remedy) = match why {
         Unreadable::Absent => return None,
-        Unreadable::Malformed => (Gap::ReportMalformed, REWRITTEN),
-        Unreadable::Oversized => (Gap::ReportOversized, REWRITTEN),
-        Unreadable::Copied => (Gap::ReportCopied, REWRITTEN),
-        Unreadable::Newer(_) => (Gap::ReportNewer, "upgrade this plugin"),
+        Unreadable::Malformed => (PluginReason::ReportMalformed, REWRITTEN),
+        Unreadable::Oversized => (PluginReason::ReportOversized, REWRITTEN),
+        Unreadable::Copied => (PluginReason::ReportCopied, REWRITTEN),
+        Unreadable::Newer(_) => (PluginReason::ReportNewer, "upgrade this plugin"),
     };
     Some(verdict(
         State::Unknown,
-        gap,
+        reason,
         format!("Nothing is known, as {why}; {remedy}."),
     ))
 }

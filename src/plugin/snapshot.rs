@@ -1,4 +1,4 @@
-//! Gathers what bears on some claims, as far as the user may read it.
+//! Reads the objects related to some claims, as far as the user may.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,7 +6,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use kube::api::ListParams;
 
-use super::cluster::{AT_ONCE, if_allowed, list, list_objects, readable, timed};
+use super::cluster::{CONCURRENCY, if_allowed, list, list_objects, readable, timed};
 use super::objects::{Event, StorageClass};
 use super::{Cluster, Error, agents};
 use crate::claim::pod::{self, ClaimKey, Consumer};
@@ -18,7 +18,7 @@ const FETCHED_SINGLY: usize = 32;
 
 /// A claim in any phase, with the fields that only people need.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Listed {
+pub(super) struct PvcSummary {
     /// Until it is bound, only its names and request are known.
     pub claim: Claim,
     pub bound: bool,
@@ -29,7 +29,7 @@ pub(super) struct Listed {
     pub node_error: Option<String>,
 }
 
-impl Listed {
+impl PvcSummary {
     pub(super) fn read(pvc: Pvc) -> Self {
         let (metadata, spec) = (&pvc.metadata, pvc.spec.as_ref());
         let conditions = pvc.status.as_ref().map(|status| &status.conditions);
@@ -76,10 +76,10 @@ impl Listed {
     }
 }
 
-/// One claim in its surroundings. `None` is what the user may not read.
+/// One claim with its report, PV, class, pods and agent. `None` is what the user may not read.
 #[derive(Clone, Debug)]
-pub(super) struct Subject {
-    pub listed: Listed,
+pub(super) struct PvcInfo {
+    pub summary: PvcSummary,
     pub report: Result<Published, Unreadable>,
     pub volume: Option<BoundVolume>,
     pub expandable: Option<bool>,
@@ -90,17 +90,17 @@ pub(super) struct Subject {
     pub agent_ready: Option<bool>,
 }
 
-pub(super) struct Survey {
-    pub subjects: Vec<Subject>,
+pub(super) struct Snapshot {
+    pub pvcs: Vec<PvcInfo>,
     /// The kinds of object that the user may not read.
-    pub hidden: Vec<&'static str>,
+    pub forbidden_kinds: Vec<&'static str>,
 }
 
-impl Survey {
-    pub(super) async fn of(cluster: &Cluster, claims: Vec<Listed>) -> Result<Self, Error> {
+impl Snapshot {
+    pub(super) async fn of(cluster: &Cluster, claims: Vec<PvcSummary>) -> Result<Self, Error> {
         let namespaces: BTreeSet<_> = claims
             .iter()
-            .map(|listed| &*listed.claim.namespace)
+            .map(|summary| &*summary.claim.namespace)
             .collect();
         let namespace = namespaces
             .first()
@@ -113,7 +113,7 @@ impl Survey {
             async { if_allowed(agents::find(cluster).await) },
             async { if_allowed(controller_failures(cluster, namespace, &claims).await) },
         )?;
-        let hidden = [
+        let forbidden_kinds = [
             volumes.is_none().then_some("PVs"),
             consumers.is_none().then_some("pods"),
             classes.is_none().then_some("StorageClasses"),
@@ -127,50 +127,52 @@ impl Survey {
                 .collect()
         });
 
-        let subjects = claims.into_iter().map(|mut listed| {
+        let pvcs = claims.into_iter().map(|mut summary| {
             let failure = failures
                 .as_mut()
-                .and_then(|all| all.remove(&listed.claim.uid));
-            listed.controller_error = listed.controller_error.take().or(failure);
-            let claim = &listed.claim;
+                .and_then(|all| all.remove(&summary.claim.uid));
+            summary.controller_error = summary.controller_error.take().or(failure);
+            let claim = &summary.claim;
             let report = Published::read(&claim.annotations, &claim.uid).map(Published::bounded);
             let consumers = consumers
                 .as_ref()
-                .map(|all| all.get(&listed.key()).cloned().unwrap_or_default());
+                .map(|all| all.get(&summary.key()).cloned().unwrap_or_default());
             let node = node_of(
                 consumers.as_deref().unwrap_or_default(),
                 report.as_ref().ok(),
             );
-            Subject {
+            PvcInfo {
                 volume: volumes
                     .as_ref()
                     .and_then(|all| all.get(&claim.volume_name).cloned()),
                 expandable: classes.as_ref().and_then(|all| {
-                    let class = listed.class.as_ref().and_then(|name| all.get(name));
+                    let class = summary.class.as_ref().and_then(|name| all.get(name));
                     class.copied().unwrap_or(Some(false))
                 }),
                 agent_ready: served
                     .as_ref()
                     .zip(node.as_ref())
                     .map(|(all, node)| all.contains(node)),
-                listed,
+                summary,
                 report,
                 consumers,
                 node,
             }
         });
         Ok(Self {
-            subjects: subjects.collect(),
-            hidden: hidden.into_iter().flatten().collect(),
+            pvcs: pvcs.collect(),
+            forbidden_kinds: forbidden_kinds.into_iter().flatten().collect(),
         })
     }
 
-    pub(super) fn remark_on_hidden(&self) {
-        if !self.hidden.is_empty() {
-            let hidden = self.hidden.join(", ");
-            super::screen::remark(
+    pub(super) fn note_forbidden_kinds(&self) {
+        if !self.forbidden_kinds.is_empty() {
+            let forbidden_kinds = self.forbidden_kinds.join(", ");
+            super::output::print_stderr(
                 "note",
-                &format!("you may not read {hidden}, so this leaves out what only they would show"),
+                &format!(
+                    "you may not read {forbidden_kinds}, so this leaves out what only they would show"
+                ),
             );
         }
     }
@@ -190,15 +192,15 @@ fn node_of(consumers: &[Consumer], report: Option<&Published>) -> Option<String>
 
 async fn volumes(
     cluster: &Cluster,
-    claims: &[Listed],
+    claims: &[PvcSummary],
 ) -> Result<BTreeMap<String, BoundVolume>, Error> {
     let (api, read) = (cluster.all::<Pv>(), |pv| BoundVolume::read(pv).ok());
     let volumes = if claims.len() > FETCHED_SINGLY {
         list(api, ListParams::default(), read).await?
     } else {
-        let bound = stream::iter(claims.iter().filter(|listed| listed.bound));
-        let gets = bound.map(|listed| timed(api.get_opt(&listed.claim.volume_name)));
-        let found: Vec<_> = gets.buffered(AT_ONCE).try_collect().await?;
+        let bound = stream::iter(claims.iter().filter(|summary| summary.bound));
+        let gets = bound.map(|summary| timed(api.get_opt(&summary.claim.volume_name)));
+        let found: Vec<_> = gets.buffered(CONCURRENCY).try_collect().await?;
         found
             .into_iter()
             .flatten()
@@ -237,11 +239,11 @@ async fn expandable_classes(cluster: &Cluster) -> Result<BTreeMap<String, Option
 async fn controller_failures(
     cluster: &Cluster,
     namespace: Option<&str>,
-    claims: &[Listed],
+    claims: &[PvcSummary],
 ) -> Result<BTreeMap<String, String>, Error> {
-    let resizing = claims.iter().filter(|listed| listed.claim.resizing);
+    let resizing = claims.iter().filter(|summary| summary.claim.resizing);
     let began: BTreeMap<_, _> = resizing
-        .map(|listed| (&listed.claim.uid, listed.condition_since))
+        .map(|summary| (&summary.claim.uid, summary.condition_since))
         .collect();
     if began.is_empty() {
         return Ok(BTreeMap::new());
@@ -286,13 +288,13 @@ pub(super) mod fixtures {
     }
 
     /// A CSI claim that is in use, and has been measured at its size.
-    pub(in crate::plugin) fn healthy(gib: u32) -> Subject {
-        Subject {
-            listed: Listed {
+    pub(in crate::plugin) fn healthy(gib: u32) -> PvcInfo {
+        PvcInfo {
+            summary: PvcSummary {
                 claim: claim(gib, gib),
                 bound: true,
                 class: Some("fast".into()),
-                ..Listed::default()
+                ..PvcSummary::default()
             },
             report: Ok(reported(State::Ok, gib)),
             volume: Some(csi_volume(gib)),

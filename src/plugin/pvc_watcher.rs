@@ -10,35 +10,35 @@ use kube::runtime::watcher::{self, Event, watcher};
 use tokio::time::{Instant, timeout_at};
 
 use super::cluster::readable;
-use super::screen::remark;
+use super::output::print_stderr;
 use super::selection::Scope;
-use super::survey::{Listed, Subject, Survey};
+use super::snapshot::{PvcInfo, PvcSummary, Snapshot};
 use super::{Cluster, Error};
 use crate::claim::Pvc;
 use crate::claim::pod::ClaimKey;
 use crate::kubernetes::Object;
 
-/// Changes that come together are surveyed together.
-const GATHERING: Duration = Duration::from_millis(100);
-/// A pod or an agent can go without any change to the claim. Many claims are surveyed more rarely.
-const RESURVEY: Duration = Duration::from_secs(10);
-const RESURVEY_PER_CLAIM: Duration = Duration::from_millis(10);
+/// Changes that come together are handled together.
+const DEBOUNCE: Duration = Duration::from_millis(100);
+/// A pod or an agent can go without any change to the claim. Many claims are resynced more rarely.
+const RESYNC: Duration = Duration::from_secs(10);
+const RESYNC_PER_CLAIM: Duration = Duration::from_millis(10);
 
-pub(super) struct Feed<'a> {
+pub(super) struct PvcWatcher<'a> {
     cluster: &'a Cluster,
     scope: &'a Scope,
     events: LocalBoxStream<'a, watcher::Result<Event<Object<Pvc>>>>,
-    claims: BTreeMap<ClaimKey, Listed>,
+    claims: BTreeMap<ClaimKey, PvcSummary>,
     /// The claims of a list that has not ended yet.
-    listing: BTreeMap<ClaimKey, Listed>,
-    surveyed: BTreeMap<ClaimKey, Listed>,
-    resurvey: Instant,
+    listing: BTreeMap<ClaimKey, PvcSummary>,
+    synced: BTreeMap<ClaimKey, PvcSummary>,
+    resync: Instant,
     failing: bool,
 }
 
-impl<'a> Feed<'a> {
+impl<'a> PvcWatcher<'a> {
     /// Starts from claims that have just been read.
-    pub(super) fn new(cluster: &'a Cluster, scope: &'a Scope, claims: Vec<Listed>) -> Self {
+    pub(super) fn new(cluster: &'a Cluster, scope: &'a Scope, claims: Vec<PvcSummary>) -> Self {
         let only = scope
             .names
             .first()
@@ -50,14 +50,14 @@ impl<'a> Feed<'a> {
         };
         let claims: BTreeMap<_, _> = claims
             .into_iter()
-            .map(|listed| (listed.key(), listed))
+            .map(|summary| (summary.key(), summary))
             .collect();
         Self {
             events: watcher(scope.api(cluster), config)
                 .default_backoff()
                 .boxed_local(),
-            resurvey: next_resurvey(claims.len()),
-            surveyed: claims.clone(),
+            resync: next_resync(claims.len()),
+            synced: claims.clone(),
             listing: BTreeMap::new(),
             failing: false,
             claims,
@@ -70,34 +70,34 @@ impl<'a> Feed<'a> {
         self.claims.contains_key(claim)
     }
 
-    /// Waits for a change, and returns the claims whose standing may differ. An outage is waited out.
-    pub(super) async fn next(&mut self) -> Result<Vec<Subject>, Error> {
-        let mut deadline = self.resurvey;
+    /// Waits for a change, and returns the claims whose status may differ. An outage is waited out.
+    pub(super) async fn next(&mut self) -> Result<Vec<PvcInfo>, Error> {
+        let mut deadline = self.resync;
         while let Ok(Some(event)) = timeout_at(deadline, self.events.next()).await {
             match event {
                 Ok(event) => self.apply(event),
                 Err(error) => self.tolerate(cause(error))?,
             }
-            deadline = deadline.min(after(GATHERING));
+            deadline = deadline.min(after(DEBOUNCE));
         }
-        if Instant::now() >= self.resurvey {
-            self.resurvey = next_resurvey(self.claims.len());
-            self.surveyed.clear();
+        if Instant::now() >= self.resync {
+            self.resync = next_resync(self.claims.len());
+            self.synced.clear();
         }
         let changed = self
             .claims
             .iter()
-            .filter(|&(key, listed)| self.surveyed.get(key) != Some(listed));
-        let changed: Vec<_> = changed.map(|(_, listed)| listed.clone()).collect();
+            .filter(|&(key, summary)| self.synced.get(key) != Some(summary));
+        let changed: Vec<_> = changed.map(|(_, summary)| summary.clone()).collect();
         if changed.is_empty() {
             return Ok(Vec::new());
         }
-        match Survey::of(self.cluster, changed.clone()).await {
-            Ok(survey) => {
+        match Snapshot::of(self.cluster, changed.clone()).await {
+            Ok(snapshot) => {
                 self.failing = false;
-                self.surveyed
-                    .extend(changed.into_iter().map(|listed| (listed.key(), listed)));
-                Ok(survey.subjects)
+                self.synced
+                    .extend(changed.into_iter().map(|summary| (summary.key(), summary)));
+                Ok(snapshot.pvcs)
             }
             Err(error) => self.tolerate(error).map(|()| Vec::new()),
         }
@@ -110,8 +110,8 @@ impl<'a> Feed<'a> {
                 // It was not deleted, so what was last known of it stands.
                 return self.claims.get(&key).map(|known| (key, known.clone()));
             };
-            let listed = self.scope.includes(&pvc).then(|| Listed::read(pvc));
-            listed.map(|listed| (key, listed))
+            let summary = self.scope.includes(&pvc).then(|| PvcSummary::read(pvc));
+            summary.map(|summary| (key, summary))
         };
         match event {
             Event::Init => self.listing.clear(),
@@ -130,7 +130,7 @@ impl<'a> Feed<'a> {
             return Err(error);
         }
         if !std::mem::replace(&mut self.failing, true) {
-            remark("retrying", &error.to_string());
+            print_stderr("retrying", &error.to_string());
         }
         Ok(())
     }
@@ -146,9 +146,9 @@ fn cause(error: watcher::Error) -> Error {
     }
 }
 
-fn next_resurvey(claims: usize) -> Instant {
-    let extra = RESURVEY_PER_CLAIM.saturating_mul(claims.try_into().unwrap_or(u32::MAX));
-    after(RESURVEY.saturating_add(extra))
+fn next_resync(claims: usize) -> Instant {
+    let extra = RESYNC_PER_CLAIM.saturating_mul(claims.try_into().unwrap_or(u32::MAX));
+    after(RESYNC.saturating_add(extra))
 }
 
 fn after(delay: Duration) -> Instant {

@@ -13,7 +13,7 @@ use crate::claim::State;
 use crate::model::{Bytes, printable};
 
 pub(super) const GOOD: Style = AnsiColor::Green.on_default();
-pub(super) const DOUBTFUL: Style = AnsiColor::Yellow.on_default();
+pub(super) const WARNING: Style = AnsiColor::Yellow.on_default();
 pub(super) const BAD: Style = AnsiColor::Red.on_default().bold();
 pub(super) const FAINT: Style = Style::new().dimmed();
 
@@ -38,17 +38,17 @@ pub(super) struct Output {
 }
 
 impl Format {
-    pub(super) fn is_for_people(self) -> bool {
+    pub(super) fn is_text(self) -> bool {
         matches!(self, Self::Text | Self::Wide)
     }
 }
 
-pub(super) struct Screen {
+pub(super) struct Printer {
     out: anstream::Stdout,
     closed: bool,
 }
 
-impl Screen {
+impl Printer {
     pub(super) fn new() -> Self {
         Self {
             out: anstream::stdout(),
@@ -83,7 +83,7 @@ impl Screen {
 }
 
 /// A line on standard error, which is for people even beside JSON.
-pub(super) fn remark(label: &str, text: &str) {
+pub(super) fn print_stderr(label: &str, text: &str) {
     let _ = writeln!(io::stderr(), "{label}: {}", printable(text));
 }
 
@@ -95,7 +95,7 @@ pub(super) fn style_of(state: Option<State>) -> Style {
     match state {
         None => FAINT,
         Some(State::Ok) => GOOD,
-        Some(State::Growing | State::Waiting) => DOUBTFUL,
+        Some(State::Growing | State::Waiting) => WARNING,
         Some(State::Short | State::Unknown | State::Blocked) => BAD,
     }
 }

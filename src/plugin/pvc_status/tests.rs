@@ -1,0 +1,148 @@
+use strum::IntoEnumIterator;
+
+use super::*;
+use crate::claim::fixtures::{csi_volume, local_volume, pending};
+use crate::claim::{Expansion, Phase};
+use crate::plugin::snapshot::fixtures::{healthy, reported};
+
+fn evaluate(edit: impl FnOnce(&mut PvcInfo)) -> (String, String, bool) {
+    let mut pvc = healthy(1);
+    edit(&mut pvc);
+    let status = pvc.status();
+    let code = status.code().unwrap_or_default();
+    (
+        format!("{} {code}", status.state_name()),
+        status.note.message.clone(),
+        status.stale.is_some(),
+    )
+}
+
+#[track_caller]
+fn expect(expected: &str, edit: impl FnOnce(&mut PvcInfo)) {
+    assert_eq!(evaluate(edit).0.trim(), expected);
+}
+
+fn request(pvc: &mut PvcInfo) {
+    pvc.summary.claim.request = Bytes::gib(2);
+}
+
+fn make_pending(pvc: &mut PvcInfo) {
+    (pvc.summary.claim, pvc.volume) = (pending(2, 1), Some(csi_volume(2)));
+}
+
+#[test]
+fn an_ok_for_an_earlier_size_is_not_an_ok() {
+    expect("Ok", |_| ());
+    expect("Waiting WaitingForController", request);
+    expect("Waiting AwaitingMeasurement", make_pending);
+    let mut declared = healthy(2);
+    declared.report = Ok(reported(State::Ok, 1));
+    assert!(!declared.is_measured());
+    assert_eq!(declared.status().state, Some(State::Waiting));
+}
+
+#[test]
+fn measured_space_counts_before_kubelet_has_finished() {
+    let mut pvc = healthy(2);
+    make_pending(&mut pvc);
+    assert!(pvc.is_measured());
+}
+
+#[test]
+fn a_refusal_blocks_only_the_size_that_was_refused() {
+    let refuse = |size: u32| {
+        move |pvc: &mut PvcInfo| {
+            request(pvc);
+            pvc.summary.claim.resize_status = Some(ResizeStatus::ControllerResizeInfeasible);
+            pvc.summary.claim.allocated = Some(Bytes::gib(size));
+            pvc.summary.controller_error = Some("over the pool's limit".into());
+        }
+    };
+    let (code, message, _) = evaluate(refuse(2));
+    assert_eq!(code, "Blocked ControllerFailed");
+    assert!(message.ends_with("over the pool's limit"), "{message}");
+    expect("Waiting WaitingForController", refuse(100));
+}
+
+#[test]
+fn a_report_that_no_agent_keeps_up_is_stale() {
+    let (code, _, stale) = evaluate(|pvc| pvc.agent_ready = Some(false));
+    assert_eq!((code.as_str(), stale), ("Unknown AgentDown", true));
+    let (code, _, stale) = evaluate(|pvc| pvc.consumers = Some(Vec::new()));
+    assert_eq!((code.as_str(), stale), ("Ok NotMounted", true));
+    expect("Waiting NotMounted", |pvc| {
+        make_pending(pvc);
+        pvc.consumers = Some(Vec::new());
+    });
+}
+
+#[test]
+fn a_report_is_stale_exactly_while_the_agent_leaves_the_claim_to_the_controller() {
+    use ResizeStatus::*;
+    let statuses = [
+        ControllerResizeInProgress,
+        ControllerResizeInfeasible,
+        NodeResizePending,
+        NodeResizeInProgress,
+        NodeResizeInfeasible,
+        Unrecognised,
+    ];
+    for status in statuses.map(Some).into_iter().chain([None]) {
+        for conditions in [(false, false), (false, true), (true, false), (true, true)] {
+            let mut pvc = healthy(1);
+            request(&mut pvc);
+            pvc.volume = None;
+            let claim = &mut pvc.summary.claim;
+            claim.resize_status = status;
+            (claim.resizing, claim.file_system_resize_pending) = conditions;
+            let phase = Expansion::of(claim, &csi_volume(1), false).phase;
+            assert_eq!(
+                pvc.status().stale,
+                (phase == Phase::Controller).then_some(Stale::ControllerResizing),
+                "{status:?} {conditions:?}"
+            );
+            pvc.report = Err(Unreadable::Absent);
+            assert_eq!(pvc.status().stale, None);
+        }
+    }
+}
+
+#[test]
+fn what_the_user_may_not_read_is_not_held_against_a_claim() {
+    let (code, _, stale) = evaluate(|pvc| {
+        (pvc.volume, pvc.consumers) = (None, None);
+        (pvc.expandable, pvc.agent_ready) = (None, None);
+    });
+    assert_eq!((code.trim(), stale), ("Ok", false));
+}
+
+#[test]
+fn a_class_that_forbids_expansion_blocks_once_it_matters() {
+    expect("Ok ExpansionForbidden", |pvc| pvc.expandable = Some(false));
+    expect("Blocked ExpansionForbidden", |pvc| {
+        request(pvc);
+        pvc.expandable = Some(false);
+    });
+}
+
+#[test]
+fn a_local_claim_waits_for_the_agent_unless_that_is_off() {
+    let local = |pvc: &mut PvcInfo| {
+        request(pvc);
+        pvc.volume = Some(local_volume(1));
+    };
+    expect("Waiting AwaitingMeasurement", local);
+    expect("Blocked ExpandLocalOff", |pvc| {
+        local(pvc);
+        let warnings = &mut pvc.report.as_mut().unwrap().report.warnings;
+        warnings.push(Note::new(Cause::ExpandLocalOff, ""));
+    });
+}
+
+#[test]
+fn every_code_is_in_the_manual() {
+    let manual = include_str!("../../../docs/plugin.md");
+    for reason in PluginReason::iter() {
+        assert!(manual.contains(&format!("\n| `{reason}` |")), "{reason}");
+    }
+}
