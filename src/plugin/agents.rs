@@ -2,9 +2,9 @@
 
 use kube::api::ListParams;
 
-use super::cluster::list;
+use super::cluster::{Cluster, list};
+use super::error::Error;
 use super::objects::AgentPod;
-use super::{Cluster, Error};
 
 /// On every object of the chart's.
 pub(super) fn labelled() -> ListParams {

@@ -6,9 +6,11 @@ use kube::Resource;
 use kube::api::ListParams;
 use serde_json::{Value, json};
 
-use super::cluster::{DryRun, if_allowed, list, patch};
-use super::output::print_stderr;
-use super::{Cluster, Error, Exit, Printer, agents};
+use super::agents;
+use super::cluster::{Cluster, DryRun, if_allowed, list, patch};
+use super::error::Error;
+use super::exit::Exit;
+use super::output::{Printer, print_stderr};
 use crate::claim::annotation::{AUTO_LAST_REQUEST, NUDGE, REPORT_KEYS};
 use crate::kubernetes::{MetadataOnly, Partial};
 

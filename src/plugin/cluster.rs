@@ -13,9 +13,9 @@ use kube::{Client, Config, Resource};
 use serde_json::Value;
 use tower::util::MapResponseLayer;
 
-use super::Error;
+use super::error::Error;
+use super::name::object_name;
 use super::output::print_stderr;
-use super::selection::object_name;
 use crate::kubernetes::{Object, Partial, explain, lossy_utf8};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);

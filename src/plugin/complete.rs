@@ -4,15 +4,17 @@
 use std::path::Path;
 use std::time::Duration;
 
-use clap::{Arg, CommandFactory};
+use clap::{Arg, Command};
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::{Namespace, PersistentVolumeClaim};
 use kube::api::ListParams;
 use kube::config::Kubeconfig;
 
-use super::cluster::{Connection, list};
-use super::selection::object_name;
-use super::{Cli, Cluster, Error, Exit, Printer};
+use super::cluster::{Cluster, Connection, list};
+use super::error::Error;
+use super::exit::Exit;
+use super::name::object_name;
+use super::output::Printer;
 use crate::kubernetes::MetadataOnly;
 use crate::model::printable;
 
@@ -29,7 +31,11 @@ pub(super) fn request() -> Option<Vec<String>> {
         .then(|| words.map(|word| word.to_string_lossy().into()).collect())
 }
 
-pub(super) async fn run(words: &[String], printer: &mut Printer) -> Result<Exit, Error> {
+pub(super) async fn run(
+    cli: Command,
+    words: &[String],
+    printer: &mut Printer,
+) -> Result<Exit, Error> {
     let (typed, before) = words
         .split_last()
         .map_or(("", &[][..]), |(last, before)| (last, before));
@@ -37,7 +43,7 @@ pub(super) async fn run(words: &[String], printer: &mut Printer) -> Result<Exit,
         return printer.print(FILES).map(|()| Exit::Done);
     }
     // A shell has no use for an error.
-    let found = tokio::time::timeout(TIMEOUT, candidates(before, typed)).await;
+    let found = tokio::time::timeout(TIMEOUT, candidates(cli, before, typed)).await;
     let found = found.ok().flatten().unwrap_or_default();
     for candidate in found
         .iter()
@@ -48,8 +54,7 @@ pub(super) async fn run(words: &[String], printer: &mut Printer) -> Result<Exit,
     printer.print(NO_FILES).map(|()| Exit::Done)
 }
 
-async fn candidates(before: &[String], typed: &str) -> Option<Vec<String>> {
-    let mut cli = Cli::command();
+async fn candidates(mut cli: Command, before: &[String], typed: &str) -> Option<Vec<String>> {
     cli.build();
     let command = before.iter().find_map(|word| cli.find_subcommand(word));
     let flags = || command.unwrap_or(&cli).get_arguments();

@@ -9,7 +9,9 @@ mod cluster;
 mod complete;
 mod doctor;
 mod error;
+mod exit;
 mod explain;
+mod name;
 mod objects;
 mod output;
 mod pvc_status;
@@ -23,10 +25,11 @@ mod wait;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use cluster::{Cluster, Connection};
 use error::Error;
+use exit::Exit;
 use output::Printer;
 
 /// See, explain and drive the expansion of persistent volume claims.
@@ -58,13 +61,6 @@ enum Command {
     Cleanup(cleanup::Arguments),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Exit {
-    Done = 0,
-    Failed = 1,
-    Blocked = 4,
-}
-
 /// Runs the plugin with this process's arguments.
 pub fn main() -> ExitCode {
     let runtime = tokio::runtime::Builder::new_current_thread()
@@ -81,7 +77,7 @@ pub fn main() -> ExitCode {
 async fn run() -> Result<Exit, Error> {
     let printer = &mut Printer::new();
     if let Some(words) = complete::request() {
-        return complete::run(&words, printer).await;
+        return complete::run(Cli::command(), &words, printer).await;
     }
     let Cli {
         command,

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use tabwriter::TabWriter;
 
-use super::Error;
+use super::error::Error;
 use crate::claim::State;
 use crate::model::{Bytes, printable};
 

@@ -9,11 +9,11 @@ use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event, watcher};
 use tokio::time::{Instant, timeout_at};
 
-use super::cluster::readable;
+use super::cluster::{Cluster, readable};
+use super::error::Error;
 use super::output::print_stderr;
 use super::selection::Scope;
 use super::snapshot::{PvcInfo, PvcSummary, Snapshot};
-use super::{Cluster, Error};
 use crate::claim::Pvc;
 use crate::claim::pod::ClaimKey;
 use crate::kubernetes::Object;

@@ -6,12 +6,12 @@ use std::ops::Range;
 use futures::{StreamExt, TryStreamExt, stream};
 use kube::api::{Api, ListParams};
 
-use super::cluster::{CONCURRENCY, get, list};
+use super::cluster::{CONCURRENCY, Cluster, get, list};
+use super::error::Error;
+use super::name::object_name;
 use super::objects::{StatefulSet, StatefulSetSpec};
 use super::snapshot::PvcSummary;
-use super::{Cluster, Error};
 use crate::claim::Pvc;
-use crate::claim::pod::is_object_name;
 use crate::kubernetes::Object;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,16 +30,6 @@ impl Target {
             "sts" | "statefulset" | "statefulsets" => object_name(name).map(Self::StatefulSet),
             _ => Err("write NAME, pvc/NAME or sts/NAME, and give the namespace with -n".into()),
         }
-    }
-}
-
-/// No name has capitals, so they can only be a typo. A name goes into a URL, so it is checked.
-pub(super) fn object_name(text: &str) -> Result<String, String> {
-    let name = text.trim().to_ascii_lowercase();
-    if is_object_name(&name) && !name.starts_with('.') {
-        Ok(name)
-    } else {
-        Err("a name has 1 to 253 letters, digits, dots and hyphens".into())
     }
 }
 

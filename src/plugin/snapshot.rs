@@ -6,9 +6,10 @@ use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use kube::api::ListParams;
 
-use super::cluster::{CONCURRENCY, if_allowed, list, list_objects, readable, timed};
+use super::agents;
+use super::cluster::{CONCURRENCY, Cluster, if_allowed, list, list_objects, readable, timed};
+use super::error::Error;
 use super::objects::{Event, StorageClass};
-use super::{Cluster, Error, agents};
 use crate::claim::pod::{self, ClaimKey, Consumer};
 use crate::claim::{BoundVolume, Claim, Published, Pv, Pvc, Unreadable, required_storage};
 use crate::kubernetes::Object;

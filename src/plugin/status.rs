@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use super::output::{self, Format, Output, age, paint, size, style_of};
+use super::cluster::Cluster;
+use super::error::Error;
+use super::exit::Exit;
+use super::output::{self, Format, Output, Printer, age, paint, size, style_of};
 use super::pvc_status::{PvcStatus, Stale};
 use super::pvc_watcher::PvcWatcher;
 use super::record::Items;
 use super::selection::{Scope, Selection};
 use super::snapshot::{PvcInfo, Snapshot};
-use super::{Cluster, Error, Exit, Printer};
 use crate::claim::pod::ClaimKey;
 use crate::model::Bytes;
 

@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use super::output::{GOOD, paint, paragraph, style_of};
+use super::cluster::Cluster;
+use super::error::Error;
+use super::exit::Exit;
+use super::output::{GOOD, Printer, paint, paragraph, style_of};
 use super::pvc_status::PluginReason;
 use super::pvc_watcher::PvcWatcher;
 use super::selection::{Scope, Selection};
 use super::snapshot::{PvcInfo, Snapshot};
-use super::{Cluster, Error, Exit, Printer};
 use crate::claim::amount::duration;
 use crate::claim::pod::ClaimKey;
 use crate::claim::{Note, State};

@@ -7,14 +7,14 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::api::{Api, PostParams};
 use serde_json::json;
 
-use super::{Diagnosis, Outcome, some_of};
+use super::diagnosis::{Diagnosis, Outcome, some_of};
 use crate::claim::{Policy, annotation};
 use crate::kubernetes::{MetadataOnly, Object};
 use crate::plugin::agents::Agent;
-use crate::plugin::cluster::{get, patch, timed};
+use crate::plugin::cluster::{Cluster, get, patch, timed};
+use crate::plugin::error::Error;
 use crate::plugin::objects::{DaemonSet, PolicyBinding};
 use crate::plugin::snapshot::PvcInfo;
-use crate::plugin::{Cluster, Error};
 use crate::rbac::Right;
 
 const NEVER_NEEDED: [Right; 3] = [

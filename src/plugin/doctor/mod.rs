@@ -1,65 +1,26 @@
 //! `kubectl volgrow doctor`
 
 mod access;
+mod diagnosis;
 mod nodes;
-
-use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::cluster::list;
+use super::agents;
+use super::cluster::{Cluster, list};
+use super::error::Error;
+use super::exit::Exit;
 use super::objects::DaemonSet;
-use super::output::{BAD, FAINT, GOOD, Output, WARNING, paint, paragraph};
+use super::output::{BAD, FAINT, GOOD, Output, Printer, WARNING, paint, paragraph};
 use super::record::Items;
 use super::selection::Scope;
 use super::snapshot::Snapshot;
-use super::{Cluster, Error, Exit, Printer, agents};
-use crate::model::printable;
-
-/// More names than this are counted, not listed.
-const NAMES_SHOWN: usize = 5;
+use diagnosis::{Diagnosis, Outcome};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
     #[command(flatten)]
     output: Output,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-enum Outcome {
-    Ok,
-    Warning,
-    Failed,
-    /// Not checked, which is not passed.
-    Unknown,
-}
-
-#[derive(Debug, Serialize)]
-struct Diagnosis {
-    outcome: Outcome,
-    message: String,
-    remedy: Option<&'static str>,
-}
-
-impl Outcome {
-    fn because(self, message: impl AsRef<str>) -> Diagnosis {
-        Diagnosis {
-            outcome: self,
-            message: printable(message.as_ref()),
-            remedy: None,
-        }
-    }
-}
-
-impl Diagnosis {
-    fn remedy(self, remedy: &'static str) -> Self {
-        Self {
-            remedy: Some(remedy),
-            ..self
-        }
-    }
 }
 
 #[derive(Serialize)]
@@ -165,15 +126,4 @@ fn describe(Check { check, diagnosis }: &Check) -> String {
             .map(|remedy| paragraph(&format!("{:>23}", "remedy: "), remedy)),
     );
     lines.join("\n")
-}
-
-/// Some of the names, each once.
-fn some_of<'a>(names: impl IntoIterator<Item = &'a str>) -> Option<String> {
-    let names: BTreeSet<_> = names.into_iter().collect();
-    let shown: Vec<_> = names.iter().take(NAMES_SHOWN).copied().collect();
-    match names.len().saturating_sub(NAMES_SHOWN) {
-        _ if names.is_empty() => None,
-        0 => Some(shown.join(", ")),
-        more => Some(format!("{} and {more} more", shown.join(", "))),
-    }
 }

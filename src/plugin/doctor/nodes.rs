@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 
 use kube::api::ListParams;
 
-use super::{Diagnosis, NAMES_SHOWN, Outcome, some_of};
+use super::diagnosis::{Diagnosis, NAMES_SHOWN, Outcome, some_of};
 use crate::claim::Source;
 use crate::model::Reason;
 use crate::plugin::agents::Agent;
-use crate::plugin::cluster::{list, timed};
+use crate::plugin::cluster::{Cluster, list, timed};
+use crate::plugin::error::Error;
 use crate::plugin::objects::{DaemonSet, Event};
 use crate::plugin::pvc_status::Stale;
 use crate::plugin::snapshot::PvcInfo;
-use crate::plugin::{Cluster, Error};
 
 const OLDEST_KUBERNETES: u32 = 30;
 

@@ -6,14 +6,15 @@ use jiff::Timestamp;
 use kube::api::ListParams;
 use serde::Serialize;
 
-use super::cluster::{if_allowed, list};
+use super::cluster::{Cluster, if_allowed, list};
+use super::error::Error;
+use super::exit::Exit;
 use super::objects::Event;
-use super::output::{Output, age, paint, paragraph, style_of};
+use super::output::{Output, Printer, age, paint, paragraph, style_of};
 use super::pvc_status::{PvcStatus, Stale};
 use super::record::Record;
 use super::selection::{Selection, Target};
 use super::snapshot::{PvcInfo, Snapshot};
-use super::{Cluster, Error, Exit, Printer};
 use crate::claim::{Cause, LastGrowth, LastRequest, Note};
 
 const RECENT_EVENTS: usize = 5;

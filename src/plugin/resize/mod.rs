@@ -10,13 +10,14 @@ use futures::{StreamExt, TryStreamExt, stream};
 use kube::api::ListParams;
 use serde_json::json;
 
-use super::cluster::{CONCURRENCY, DryRun, if_allowed, list, patch, timed};
-use super::output::{self, BAD, GOOD, Output, WARNING, paint, paragraph, print_stderr};
+use super::cluster::{CONCURRENCY, Cluster, DryRun, if_allowed, list, patch, timed};
+use super::error::Error;
+use super::exit::Exit;
+use super::output::{self, BAD, GOOD, Output, Printer, WARNING, paint, paragraph, print_stderr};
 use super::record::Items;
 use super::selection::{Scope, Selection};
 use super::snapshot::{PvcSummary, Snapshot};
 use super::wait::{Timeout, until_measured};
-use super::{Cluster, Error, Exit, Printer};
 use crate::claim::Pvc;
 use crate::claim::amount::Amount;
 use crate::claim::pod::ClaimKey;
