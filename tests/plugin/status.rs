@@ -117,11 +117,10 @@ fn the_figures_of_a_node_whose_agent_is_down_are_stale() {
 fn the_figures_are_stale_while_the_controller_resizes() {
     use volgrow_lab::Mode::{Legacy, Recovery};
     const WHY: &str = "the report is not updated while the controller resizes the volume";
-    let node = served_node();
-    let _agent = node.agent(&[]);
     for mode in [Legacy, Recovery] {
-        let ns = plane().namespace();
+        let (node, ns) = (served_node(), plane().namespace());
         let volume = node.volume(&ns, 320 * MIB);
+        let _agent = node.agent(&[]);
         let claim = &volume.claim;
         assert_eq!(
             wait_for_status(&ns, claim, "Ok", "CoversCapacity")["stale"],
