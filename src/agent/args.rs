@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use clap::builder::BoolishValueParser;
 
+use super::reconciler::Config;
 use crate::claim::{Defaults, Policy};
 
 /// The flags of `volgrow agent`.
@@ -63,11 +64,18 @@ pub struct Args {
 }
 
 impl Args {
-    pub(super) fn defaults(&self) -> Defaults {
-        Defaults {
-            widest: self.policy,
-            class: self.default_policy,
-            auto_grow: self.auto_grow,
+    pub(super) fn config(&self) -> Config {
+        Config {
+            node: self.node_name.clone(),
+            defaults: Defaults {
+                widest: self.policy,
+                class: self.default_policy,
+                auto_grow: self.auto_grow,
+            },
+            nudge: !self.no_nudge,
+            expand_local: self.expand_local,
+            assume_backports: self.assume_backports,
+            host_root: self.host_root.clone(),
         }
     }
 }

@@ -34,7 +34,7 @@ pub(super) struct Clients {
 
 /// The connections that carry claims' watches. A claim holds its `Arc` for as long as it watches.
 #[derive(Default)]
-pub(super) struct Lanes(Vec<Arc<Client>>);
+pub(super) struct ConnectionPool(Vec<Arc<Client>>);
 
 impl Clients {
     pub(super) fn new(config: Config) -> Result<Self, kube::Error> {
@@ -49,29 +49,30 @@ impl Clients {
         self.config.cluster_url.to_string()
     }
 
-    /// For writes and the node-wide watches, which so never queue behind a claim's watch.
+    /// For writes and the node-wide watches, which therefore never queue behind a claim's watch.
     pub(super) fn for_requests(&self) -> Client {
         self.requests.clone()
     }
 
-    /// Claims' watches wait for this unasked. A write waits before it starts, so that it is not
-    /// timed out, or parted from the read that confirms it.
+    /// Watch requests are rate-limited inside the client. A write takes its permit before it
+    /// starts, so that it is not timed out, or parted from the read that confirms it.
     pub(super) fn throttle(&self) -> Arc<RateLimiter> {
         Arc::clone(&self.throttle)
     }
 
-    pub(super) fn for_claim(&self, lanes: &mut Lanes) -> Result<Arc<Client>, kube::Error> {
-        lanes.0.retain(|lane| Arc::strong_count(lane) > 1);
-        if let Some(lane) = lanes
+    pub(super) fn for_claim(&self, pool: &mut ConnectionPool) -> Result<Arc<Client>, kube::Error> {
+        pool.0
+            .retain(|connection| Arc::strong_count(connection) > 1);
+        if let Some(connection) = pool
             .0
             .iter()
-            .find(|l| Arc::strong_count(l) <= CLAIMS_PER_CONNECTION)
+            .find(|it| Arc::strong_count(it) <= CLAIMS_PER_CONNECTION)
         {
-            return Ok(Arc::clone(lane));
+            return Ok(Arc::clone(connection));
         }
-        let lane = Arc::new(connect(&self.config, Some(self.throttle()))?);
-        lanes.0.push(Arc::clone(&lane));
-        Ok(lane)
+        let connection = Arc::new(connect(&self.config, Some(self.throttle()))?);
+        pool.0.push(Arc::clone(&connection));
+        Ok(connection)
     }
 }
 

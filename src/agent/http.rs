@@ -11,8 +11,8 @@ use axum::routing::get;
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Error;
 use super::metrics::Metrics;
+use super::preflight::Error;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -24,8 +24,8 @@ pub(super) async fn start(
         .await
         .map_err(|error| Error::Listen(address, error))?;
     let routes = Router::new()
-        // The agent has one async thread, so an answer proves that it turns. Neither a stuck disk
-        // nor an absent API server fails this: a restart would mend neither.
+        // The agent has one async thread, so an answer proves that it runs. Neither a stuck disk
+        // nor an absent API server fails this: a restart would fix neither.
         .route("/livez", get("ok\n"))
         .route("/readyz", get(ready))
         .route("/metrics", get(scrape))
@@ -36,12 +36,9 @@ pub(super) async fn start(
 }
 
 async fn ready(State(metrics): State<Arc<Metrics>>) -> impl IntoResponse {
-    match metrics.is_ready() {
-        true => (StatusCode::OK, "ok\n"),
-        false => (
-            StatusCode::SERVICE_UNAVAILABLE,
-            "not watching the API server\n",
-        ),
+    match metrics.readiness() {
+        Ok(()) => (StatusCode::OK, "ok\n".into()),
+        Err(cause) => (StatusCode::SERVICE_UNAVAILABLE, format!("{cause}\n")),
     }
 }
 

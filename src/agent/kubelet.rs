@@ -69,29 +69,36 @@ impl KubeletMounts {
     }
 
     /// `None` while the volume is not mounted, and for one that is not block-backed.
-    pub(super) fn locate(&self, volume: &BoundVolume, users: &[Consumer]) -> Option<Location> {
-        let mut users: Vec<&Consumer> = users
+    pub(super) fn locate(&self, volume: &BoundVolume, consumers: &[Consumer]) -> Option<Location> {
+        let mut consumers: Vec<&Consumer> = consumers
             .iter()
-            .filter(|u| !u.inline_volumes.contains(&volume.name))
+            .filter(|pod| !pod.inline_volumes.contains(&volume.name))
             .collect();
-        users.sort_by_key(|user| user.read_only);
-        let only_readers = users.first()?.read_only;
+        consumers.sort_by_key(|pod| pod.read_only);
+        let only_readers = consumers.first()?.read_only;
+        let pods = consumers.iter().map(|pod| &*pod.pod_uid);
 
         if volume.raw_block {
-            let (user, mount) = users
-                .iter()
-                .find_map(|u| Some((u, self.device_map(volume, &u.pod_uid)?)))?;
-            let restriction = user.read_only.then_some(Restriction::ReadOnly);
+            let mut maps = pods.filter_map(|pod| self.device_map(volume, pod));
             return Some(Location {
-                mount: mount.clone(),
-                restriction,
+                mount: maps.next()?.clone(),
+                restriction: only_readers.then_some(Restriction::ReadOnly),
             });
         }
-        let mount = (users.iter())
-            .find_map(|user| self.pod_mount(volume, &user.pod_uid))
-            .or_else(|| self.staged(volume))
-            .filter(|mount| mount.is_block_backed())?;
-        let restriction = if self.is_shared(volume, mount) {
+        let mut mounts = pods
+            .filter_map(|pod| self.pod_mount(volume, pod))
+            .chain(std::iter::once_with(|| self.staged(volume)).flatten());
+        let given = mounts.next().filter(|mount| mount.is_block_backed())?;
+        // While no writer has its mount, any writable one of the same filesystem will do. One that
+        // was given a read-only mount is meant to have that.
+        let mut writers = consumers.iter().filter(|pod| !pod.read_only);
+        let is_published = writers.any(|pod| self.pod_mount(volume, &pod.pod_uid).is_some());
+        let stands_in = |other: &&Mount| !other.read_only && other.device == given.device;
+        let mount = (given.read_only && !is_published && !volume.multi_node)
+            .then(|| mounts.find(stands_in))
+            .flatten()
+            .unwrap_or(given);
+        let restriction = if self.is_shared(volume, given) {
             Some(Restriction::Shared)
         } else if volume.multi_writer {
             Some(Restriction::MultiNode)
@@ -211,7 +218,7 @@ mod tests {
         KubeletMounts::new(&MountTable::parse(table.as_bytes()), Path::new("/k"), None)
     }
 
-    fn user() -> Consumer {
+    fn writer() -> Consumer {
         Consumer {
             pod_uid: "u".into(),
             ..Consumer::default()
@@ -267,11 +274,11 @@ mod tests {
             ),
         ] {
             let found = mounts(&[("8:16", "/", path, "xfs")])
-                .locate(&volume, &[user()])
+                .locate(&volume, &[writer()])
                 .expect(path);
             assert_eq!((found.mount.id, found.restriction), (3, None), "{path}");
             let beside = mounts(&[("8:16", "/", &format!("x/{path}"), "xfs")]);
-            assert_eq!(beside.locate(&volume, &[user()]), None, "{path}");
+            assert_eq!(beside.locate(&volume, &[writer()]), None, "{path}");
         }
     }
 
@@ -282,7 +289,7 @@ mod tests {
                 ("8:16", "/", STAGING, "xfs"),
                 ("0:50", "/", CSI_MOUNT, kind),
             ]);
-            assert_eq!(table.locate(&csi_volume(1), &[user()]), None, "{kind}");
+            assert_eq!(table.locate(&csi_volume(1), &[writer()]), None, "{kind}");
         }
     }
 
@@ -312,7 +319,7 @@ mod tests {
             (var, mounts(&[whole])),
         ] {
             assert_eq!(
-                table.locate(&volume, &[user()]).unwrap().restriction,
+                table.locate(&volume, &[writer()]).unwrap().restriction,
                 Some(Restriction::Shared)
             );
         }
@@ -333,10 +340,10 @@ mod tests {
         let reader = Consumer {
             pod_uid: "v".into(),
             read_only: true,
-            ..user()
+            ..writer()
         };
         let found = table
-            .locate(&local_volume(1), &[reader.clone(), user()])
+            .locate(&local_volume(1), &[reader.clone(), writer()])
             .unwrap();
         assert_eq!((found.mount.id, found.restriction), (3, None));
         assert_eq!(
@@ -352,7 +359,7 @@ mod tests {
     fn an_inline_volume_cannot_pose_as_the_pv() {
         let impostor = Consumer {
             inline_volumes: vec!["pv".into()],
-            ..user()
+            ..writer()
         };
         assert_eq!(
             mounts(&[("8:16", "/", CSI_MOUNT, "xfs")]).locate(&csi_volume(1), &[impostor]),

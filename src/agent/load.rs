@@ -6,11 +6,12 @@ use k8s_openapi::api::core::v1::Node;
 use kube::api::{Api, ListParams};
 use leaky_bucket::RateLimiter;
 
-use super::api::{self, RequestError};
+use super::reconciler::{RequestError, Schedule};
+use super::rest;
 use crate::kubernetes::{MetadataOnly, Object};
 
 /// Twenty-five nodes a second, whatever the cluster's size.
-const SLOT_PER_NODE: Duration = Duration::from_millis(40);
+const JITTER_PER_NODE: Duration = Duration::from_millis(40);
 /// The largest cluster that Kubernetes supports.
 const MOST_NODES: u32 = 5000;
 
@@ -20,8 +21,9 @@ const BATCH: usize = 20;
 const BETWEEN_BATCHES: Duration = Duration::from_millis(400);
 const BURST: usize = 100;
 
-pub(super) const FIRST_RETRY: Duration = Duration::from_secs(1);
-pub(super) const LAST_RETRY: Duration = Duration::from_secs(30);
+/// Between attempts to reach the API server.
+pub(super) const RECONNECT: Schedule =
+    Schedule::new(Duration::from_secs(1), Duration::from_secs(30));
 
 /// One for all of a node's requests about its claims.
 pub(super) fn throttle() -> RateLimiter {
@@ -35,10 +37,10 @@ pub(super) fn throttle() -> RateLimiter {
 
 /// How long this node lets others go first, at its start and when a watch breaks. An installation
 /// or an outage reaches all nodes at one instant.
-pub(super) async fn draw_slot(client: kube::Client) -> Result<Duration, RequestError> {
+pub(super) async fn startup_jitter(client: kube::Client) -> Result<Duration, RequestError> {
     let nodes = Api::<Object<MetadataOnly<Node>>>::all(client);
     let one = ListParams::default().limit(1);
-    let others = match insist(|| api::timed(nodes.list(&one))).await {
+    let others = match retry_while_busy(|| rest::timed(nodes.list(&one))).await {
         Ok(page) => page.metadata.remaining_item_count.unwrap_or(0),
         // The check of RBAC comes next, and names all that is missing.
         Err(RequestError::Refused(_)) => 0,
@@ -48,24 +50,24 @@ pub(super) async fn draw_slot(client: kube::Client) -> Result<Duration, RequestE
 }
 
 /// Waits out a busy server. Giving up at start would mean a crash loop, and more load.
-pub(super) async fn insist<T, F>(request: impl Fn() -> F) -> Result<T, RequestError>
+pub(super) async fn retry_while_busy<T, F>(request: impl Fn() -> F) -> Result<T, RequestError>
 where
     F: Future<Output = Result<T, RequestError>>,
 {
-    let mut delay = FIRST_RETRY;
+    let mut pause = RECONNECT.first;
     loop {
         match request().await {
             Err(RequestError::Busy(error)) => tracing::warn!(error, "the API server is busy"),
             result => return result,
         }
-        tokio::time::sleep(jittered(delay)).await;
-        delay = delay.saturating_mul(2).min(LAST_RETRY);
+        tokio::time::sleep(jittered(pause)).await;
+        pause = RECONNECT.pause_after(Some(pause));
     }
 }
 
 fn window(other_nodes: i64) -> Duration {
     let others = u32::try_from(other_nodes.max(0)).unwrap_or(u32::MAX);
-    SLOT_PER_NODE.saturating_mul(others.min(MOST_NODES))
+    JITTER_PER_NODE.saturating_mul(others.min(MOST_NODES))
 }
 
 /// From half to one and a half times as long, so that nodes do not act in step.

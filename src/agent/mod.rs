@@ -1,22 +1,28 @@
 //! `volgrow agent`: keeps the volumes on one node at the size that Kubernetes declares.
 //!
-//! `supervisor` starts a `worker` for each claim that a pod here uses. Each worker measures its
-//! volume, lets `claim` decide, and acts.
+//! `supervisor` starts a `task` for each claim that a pod here uses. The task's `reconciler` decides
+//! everything; the rest of this module watches, measures and writes for it.
 
 mod api;
 mod args;
-mod board;
+mod claim_watches;
 mod client;
-mod disks;
+mod clock;
+mod context;
 mod http;
 mod kubelet;
 mod load;
 mod metrics;
 mod mounts;
 mod preflight;
+mod reconciler;
+mod rest;
+#[cfg(test)]
+mod simulation;
+mod status;
 mod supervisor;
+mod task;
 mod watch;
-mod worker;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -30,19 +36,6 @@ pub use preflight::Error;
 
 /// Under the 30 s that Kubernetes allows by default.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(20);
-
-/// What all workers share.
-struct Context {
-    args: Args,
-    clients: client::Clients,
-    api: api::Writer,
-    /// See [`load::draw_slot`].
-    slot: Duration,
-    board: board::Board,
-    metrics: Arc<metrics::Metrics>,
-    workers: TaskTracker,
-    stopping: CancellationToken,
-}
 
 /// Runs the agent until SIGTERM or SIGINT.
 ///
@@ -70,17 +63,17 @@ async fn until_signalled(args: Args) -> Result<(), Error> {
             _ = interrupt.recv() => {}
         }
     };
-    let (workers, stopping) = (TaskTracker::new(), CancellationToken::new());
+    let (tasks, stopping) = (TaskTracker::new(), CancellationToken::new());
     tokio::select! {
-        result = serve(args, workers.clone(), stopping.clone()) => return result,
+        result = serve(args, tasks.clone(), stopping.clone()) => return result,
         () = signalled() => {}
     }
 
     tracing::info!("stopping");
     stopping.cancel();
-    workers.close();
+    tasks.close();
     tokio::select! {
-        () = workers.wait() => tracing::info!("stopped"),
+        () = tasks.wait() => tracing::info!("stopped"),
         () = signalled() => tracing::warn!("stopped at once on a second signal"),
         () = tokio::time::sleep(SHUTDOWN_GRACE) => tracing::warn!("stopped with a call still running"),
     }
@@ -89,16 +82,16 @@ async fn until_signalled(args: Args) -> Result<(), Error> {
 
 async fn serve(
     mut args: Args,
-    workers: TaskTracker,
+    tasks: TaskTracker,
     stopping: CancellationToken,
 ) -> Result<(), Error> {
     args.kubelet_root = preflight::kubelet_root(&args.kubelet_root)?;
-    let board = board::Board::default();
-    let _sampler = board.start_sampling(args.auto_grow);
-    let metrics = Arc::new(metrics::Metrics::new(board.clone()));
+    let statuses = status::VolumeStatusCache::default();
+    let _sampler = statuses.start_sampling(args.auto_grow);
+    let metrics = Arc::new(metrics::Metrics::new(statuses.clone()));
     let _server = http::start(args.listen, Arc::clone(&metrics)).await?;
     let clients = client::Clients::new(kube::Config::infer().await?)?;
-    let slot = (load::draw_slot(clients.for_requests()).await)
+    let startup_jitter = (load::startup_jitter(clients.for_requests()).await)
         .map_err(|error| Error::unreachable(&clients, &error))?;
 
     tracing::info!(
@@ -106,22 +99,23 @@ async fn serve(
         node = args.node_name,
         kubelet_root = &*args.kubelet_root.to_string_lossy(),
         policy = ?args.policy,
-        after_ms = u64::try_from(slot.as_millis()).ok(),
+        after_ms = u64::try_from(startup_jitter.as_millis()).ok(),
         "starting"
     );
-    tokio::time::sleep(slot).await;
+    tokio::time::sleep(startup_jitter).await;
     preflight::api_access(&clients, &args).await?;
 
-    let api = api::Writer::new(&clients, &args.node_name);
-    supervisor::run(Arc::new(Context {
-        args,
+    let clock = clock::Clock::start();
+    let context = context::Context {
+        config: Arc::new(args.config()),
+        api: api::Writer::new(&clients, &args.node_name, clock, Arc::clone(&metrics)),
+        clock,
         clients,
-        api,
-        slot,
-        board,
+        startup_jitter,
+        statuses,
         metrics,
-        workers,
+        tasks,
         stopping,
-    }))
-    .await
+    };
+    supervisor::run(&args, Arc::new(context)).await
 }

@@ -10,7 +10,7 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use tokio::sync::watch::Sender;
 
-use super::Args;
+use super::args::Args;
 use super::kubelet::KubeletMounts;
 use crate::stack::MountTable;
 

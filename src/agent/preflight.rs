@@ -1,4 +1,4 @@
-//! Checks at start, so that a wrong installation fails at once and says what to mend.
+//! Checks at start, so that a wrong installation fails at once and says what to fix.
 
 use std::io;
 use std::net::SocketAddr;
@@ -8,10 +8,11 @@ use k8s_openapi::api::authorization::v1::{SelfSubjectAccessReview, SelfSubjectAc
 use k8s_openapi::api::core::v1::Node;
 use kube::api::{Api, PostParams};
 
-use super::Args;
-use super::api::{self, RequestError};
+use super::args::Args;
 use super::client::Clients;
-use super::load::insist;
+use super::load::retry_while_busy;
+use super::reconciler::RequestError;
+use super::rest;
 use crate::kubernetes::{MetadataOnly, Object, explain};
 use crate::rbac::Right;
 
@@ -95,7 +96,7 @@ pub(super) async fn api_access(clients: &Clients, args: &Args) -> Result<(), Err
             ..Default::default()
         };
         let params = PostParams::default();
-        let answer = insist(|| api::timed(reviews.create(&params, &review))).await;
+        let answer = retry_while_busy(|| rest::timed(reviews.create(&params, &review))).await;
         if !answer
             .map_err(unreachable)?
             .status
@@ -108,7 +109,7 @@ pub(super) async fn api_access(clients: &Clients, args: &Args) -> Result<(), Err
         return Err(Error::Forbidden(missing.join(", ")));
     }
     let nodes = Api::<Object<MetadataOnly<Node>>>::all(clients.for_requests());
-    let node = insist(|| api::fetch(&nodes, &args.node_name))
+    let node = retry_while_busy(|| rest::fetch(&nodes, &args.node_name))
         .await
         .map_err(unreachable)?;
     node.map(drop)

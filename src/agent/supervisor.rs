@@ -1,4 +1,4 @@
-//! Keeps one worker running for each claim that a pod on this node uses.
+//! Watches the node, and keeps one task running for each claim that a pod on it uses.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,19 +7,22 @@ use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::api::storage::v1::StorageClass;
 use kube::api::Api;
 use kube::runtime::watcher;
-use tokio::sync::watch as channel;
-use tokio_util::sync::CancellationToken;
+use tokio::sync::watch::{Sender, channel};
 use tracing::Instrument;
 
-use super::client::Lanes;
+use super::args::Args;
+use super::claim_watches::{ClaimWatches, NodeViews};
+use super::client::ConnectionPool;
+use super::context::Context;
+use super::preflight::{self, Error};
+use super::reconciler::KnownClasses;
 use super::watch::{self, Objects, View};
-use super::worker::{self, NodeViews};
-use super::{Context, Error, mounts, preflight};
+use super::{mounts, task};
+use crate::claim::Annotations;
 use crate::claim::pod::{self, ClaimKey, Consumer, PodClaims};
 
-pub(super) async fn run(context: Arc<Context>) -> Result<(), Error> {
-    let Context { args, clients, .. } = &*context;
-    let client = clients.for_requests();
+pub(super) async fn run(args: &Args, context: Arc<Context>) -> Result<(), Error> {
+    let client = context.clients.for_requests();
     // From the watch cache, as kubelet lists: a consistent list scans every pod in etcd.
     let on_this_node = watcher::Config::default()
         .fields(&format!("spec.nodeName={}", args.node_name))
@@ -29,100 +32,118 @@ pub(super) async fn run(context: Arc<Context>) -> Result<(), Error> {
     let node =
         watch::annotations::<Node>(client.clone(), watch::by_name(&args.node_name), &context);
     let classes = watch::annotations::<StorageClass>(client, watcher::Config::default(), &context);
-    let (mount_sender, mounts) = channel::channel(None);
 
-    let views = NodeViews {
-        node: node.view.clone(),
-        classes: classes.view.clone(),
-        mounts,
-    };
+    let (node_sender, class_sender) = (Sender::new(None), Sender::new(None));
+    let mount_sender = Sender::new(None);
     let supervisor = Supervisor {
         context: Arc::clone(&context),
-        views,
-        lanes: Lanes::default(),
-        users: BTreeMap::new(),
-        relief: BTreeMap::new(),
+        views: NodeViews {
+            node: node_sender.subscribe(),
+            classes: class_sender.subscribe(),
+            mounts: mount_sender.subscribe(),
+        },
+        connections: ConnectionPool::default(),
+        tasks: BTreeMap::new(),
     };
     tokio::select! {
         result = mounts::follow(args, mount_sender) => result.map_err(Error::MountTable),
-        result = supervisor.follow(pods.view.clone()) => result,
+        result = supervisor.follow(args, pods.view.clone()) => result,
+        () = follow_node(node.view.clone(), node_sender, &context) => Ok(()),
+        () = follow_classes(classes.view.clone(), class_sender) => Ok(()),
+    }
+}
+
+/// Without its Node, the agent cannot know whether it has been paused.
+async fn follow_node(
+    mut view: View<Annotations>,
+    sender: Sender<Option<Annotations>>,
+    context: &Context,
+) {
+    while view.changed().await.is_ok() {
+        let node = watch::only(&mut view);
+        match node.as_ref().map(Option::is_none) {
+            Some(is_gone) if !context.metrics.set_node_is_gone(is_gone) => {}
+            Some(true) => tracing::error!(
+                "the Node object has been deleted; no volume is served until kubelet registers it again"
+            ),
+            Some(false) => tracing::info!("the Node object is back"),
+            None => {}
+        }
+        sender.send_replace(node.flatten());
+    }
+}
+
+async fn follow_classes(mut view: View<Annotations>, sender: Sender<Option<KnownClasses>>) {
+    let mut known = KnownClasses::default();
+    while view.changed().await.is_ok() {
+        let listed = view.borrow_and_update();
+        for ((_, name), settings) in listed.iter().flatten() {
+            known.update(name, settings);
+        }
+        sender.send_replace(listed.is_some().then(|| known.clone()));
     }
 }
 
 struct Supervisor {
     context: Arc<Context>,
     views: NodeViews,
-    lanes: Lanes,
-    /// Dropping a sender tells its worker to end.
-    users: BTreeMap<ClaimKey, channel::Sender<Vec<Consumer>>>,
-    /// For each claim's latest worker, which may outlive its sender to remove its report.
-    /// Cancelled when it has ended, or when a successor takes over.
-    relief: BTreeMap<ClaimKey, CancellationToken>,
+    connections: ConnectionPool,
+    /// The pods that use each claim; `None` while that is not known. A task ends by itself, which
+    /// may be some time after its last pod.
+    tasks: BTreeMap<ClaimKey, Sender<Option<Vec<Consumer>>>>,
 }
 
 impl Supervisor {
-    async fn follow(mut self, mut pods: View<PodClaims>) -> Result<(), Error> {
+    async fn follow(mut self, args: &Args, mut pods: View<PodClaims>) -> Result<(), Error> {
         let mut first = true;
         while pods.changed().await.is_ok() {
             match pods.borrow_and_update().as_ref() {
                 Some(pods) => {
                     if std::mem::take(&mut first) {
-                        self.check_kubelet_root(pods)?;
+                        check_kubelet_root(args, pods)?;
                         self.context.metrics.set_started();
                     }
                     self.assign(pods)?;
                 }
-                // Any of the pods may be terminating by now, so the workers rest.
-                None => self
-                    .users
-                    .values()
-                    .for_each(|users| drop(users.send_replace(Vec::new()))),
+                // Any of the pods may be terminating by now.
+                None => (self.tasks.values()).for_each(|task| drop(task.send_replace(None))),
             }
         }
         Ok(())
-    }
-
-    fn check_kubelet_root(&self, pods: &Objects<PodClaims>) -> Result<(), Error> {
-        let running: Vec<&str> = pods
-            .values()
-            .filter(|pod| pod.has_directory)
-            .map(|pod| &*pod.uid)
-            .collect();
-        preflight::holds_running_pods(&self.context.args.kubelet_root, &running)
     }
 
     fn assign(&mut self, pods: &Objects<PodClaims>) -> Result<(), Error> {
-        let in_use = pod::consumers_by_claim(pods.values());
-        self.users.retain(|claim, _| in_use.contains_key(claim));
-        self.relief.retain(|_, relief| !relief.is_cancelled());
-        for (claim, users) in in_use {
-            match self.users.get(&claim) {
-                Some(known) if *known.borrow() == users => {}
-                Some(known) => drop(known.send_replace(users)),
-                None => self.start_worker(claim, users)?,
+        let mut in_use = pod::consumers_by_claim(pods.values());
+        self.tasks.retain(|_, task| !task.is_closed());
+        for (claim, task) in &self.tasks {
+            let consumers = Some(in_use.remove(claim).unwrap_or_default());
+            if *task.borrow() != consumers {
+                task.send_replace(consumers);
             }
+        }
+        for (claim, consumers) in in_use {
+            self.start_task(claim, consumers)?;
         }
         Ok(())
     }
 
-    fn start_worker(&mut self, claim: ClaimKey, users: Vec<Consumer>) -> Result<(), Error> {
-        let (sender, users) = channel::channel(users);
-        let client = self.context.clients.for_claim(&mut self.lanes)?;
+    fn start_task(&mut self, claim: ClaimKey, consumers: Vec<Consumer>) -> Result<(), Error> {
+        let (context, views) = (&self.context, self.views.clone());
+        let client = context.clients.for_claim(&mut self.connections)?;
+        let (sender, consumers) = channel(Some(consumers));
         let span = tracing::info_span!("claim", namespace = claim.0, pvc = claim.1);
-        let relief = self.context.stopping.child_token();
-        if let Some(predecessor) = self.relief.insert(claim.clone(), relief.clone()) {
-            predecessor.cancel();
-        }
-        let worker = worker::run(
-            Arc::clone(&self.context),
-            claim.clone(),
-            client,
-            users,
-            self.views.clone(),
-            relief,
-        );
-        self.context.workers.spawn(worker.instrument(span));
-        self.users.insert(claim, sender);
+        let watches = span.in_scope(|| {
+            ClaimWatches::start(Arc::clone(context), &claim, client, consumers, views)
+        });
+        let task = task::run(Arc::clone(context), claim.clone(), watches);
+        context.tasks.spawn(task.instrument(span));
+        self.tasks.insert(claim, sender);
         Ok(())
     }
+}
+
+fn check_kubelet_root(args: &Args, pods: &Objects<PodClaims>) -> Result<(), Error> {
+    let running = pods.values().filter(|pod| pod.has_directory);
+    let uids: Vec<&str> = running.map(|pod| &*pod.uid).collect();
+    preflight::holds_running_pods(&args.kubelet_root, &uids)
 }

@@ -10,8 +10,8 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
-use super::Context;
-use super::load::{FIRST_RETRY, LAST_RETRY, jittered};
+use super::context::Context;
+use super::load::{RECONNECT, jittered};
 use super::metrics::WatchHealth;
 use crate::claim::annotation;
 use crate::kubernetes::{Annotations, MetadataOnly, Object, Partial, explain};
@@ -40,9 +40,9 @@ pub(super) fn lasting(name: &str) -> watcher::Config {
     by_name(name).timeout(0)
 }
 
-/// The only object of a by-name watch.
-pub(super) fn only<T: Clone>(view: &View<T>) -> Option<T> {
-    view.borrow().as_ref()?.values().next().cloned()
+/// The only object of a by-name watch, if there is one. The outer `None` is a broken watch.
+pub(super) fn only<T: Clone>(view: &mut View<T>) -> Option<Option<T>> {
+    Some(view.borrow_and_update().as_ref()?.values().next().cloned())
 }
 
 /// Follows the selected objects. Those for which `digest` gives nothing count as absent, and so do
@@ -98,14 +98,14 @@ where
     T: PartialEq + Send + Sync + 'static,
 {
     let (sender, view) = watch::channel(None);
-    let slot = context.slot;
+    let startup_jitter = context.startup_jitter;
     let mut cache = Cache {
         sender,
         health: context.metrics.watch(resource),
         listing: Objects::new(),
     };
     let task = async move {
-        let mut delay = FIRST_RETRY;
+        let mut last_pause = None;
         loop {
             let started = Instant::now();
             let events = watcher(api.clone(), selection.clone());
@@ -116,11 +116,10 @@ where
                 })
                 .await;
             cache.broke(ended.err());
-            if started.elapsed() > LAST_RETRY {
-                delay = FIRST_RETRY;
-            }
-            tokio::time::sleep(jittered(delay).saturating_add(slot)).await;
-            delay = delay.saturating_mul(2).min(LAST_RETRY);
+            let has_lasted = started.elapsed() > RECONNECT.longest;
+            let pause = RECONNECT.pause_after(last_pause.filter(|_| !has_lasted));
+            tokio::time::sleep(jittered(pause).saturating_add(startup_jitter)).await;
+            last_pause = Some(pause);
         }
     };
     Watch {

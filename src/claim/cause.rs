@@ -7,6 +7,7 @@ pub(crate) enum Cause {
     Observing,
     GrowthRunning,
     MeasurementStuck,
+    WaitingForController,
     WaitingForDriver,
     SharedFilesystem,
     MultiNodeFilesystem,
@@ -20,6 +21,7 @@ pub(crate) enum Cause {
     NudgeRefused,
     KubeletGaveUp,
     InvalidSetting,
+    AnnotationsRemoved,
     AutoLeftAlone,
     AutoLimitReached,
     AutoNoRoom,
@@ -31,8 +33,9 @@ pub(crate) enum Cause {
 
 impl Cause {
     /// The warnings that need a person, and so get an Event when they appear.
-    pub(crate) const ANNOUNCED: [Self; 5] = [
+    pub(crate) const ANNOUNCED: [Self; 6] = [
         Self::InvalidSetting,
+        Self::AnnotationsRemoved,
         Self::AutoLimitReached,
         Self::AutoNoRoom,
         Self::AutoGainedNothing,

@@ -3,7 +3,10 @@
 use super::{
     BoundVolume, Cause, Claim, Expansion, NodeStep, Note, Phase, Policy, Settings, Source, State,
 };
-use crate::model::{Assessment, Bytes, Coverage, Finding, LayerKind, Reason, Verdict};
+use crate::model::{Assessment, Bytes, Coverage, Finding, LayerKind, Reason, Step, Verdict};
+
+/// ext4 writes metadata for all that it gains, so adding this much can take many seconds.
+const LONG_EXT_GROWTH: Bytes = Bytes::gib(100);
 
 /// Why a volume is not the agent's to grow, whatever its size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,6 +83,21 @@ impl Situation {
         self.settings.policy == Policy::Grow && self.would_grow(found)
     }
 
+    /// Whether the filesystem's growth is better left to a nudged driver: kubelet's periodic sync
+    /// could land in it, and the driver's own call would then fail.
+    pub(crate) fn takes_long(&self, found: &Assessment) -> bool {
+        let is_long = |step: &Step| {
+            matches!(step.kind, LayerKind::Ext3 | LayerKind::Ext4)
+                && step.to.saturating_sub(step.from) >= LONG_EXT_GROWTH
+        };
+        let arrived = |coverage: Coverage| self.expansion.is_met_by(coverage.base);
+        self.driver_is_due()
+            && self.nudge().is_some()
+            && found.obstacle.is_none()
+            && found.coverage.is_some_and(arrived)
+            && found.steps.iter().any(is_long)
+    }
+
     fn would_grow(&self, found: &Assessment) -> bool {
         let (Verdict::Grow, Some(coverage), None) =
             (found.verdict, found.coverage, self.restriction)
@@ -115,8 +133,9 @@ impl Situation {
     fn first_matching_row(&self, found: &Assessment, failure: Option<&Finding>) -> Conclusion {
         let coverage = found.coverage.filter(|_| found.verdict != Verdict::Unknown);
         let Some(coverage) = coverage else {
-            let blocked = found.verdict == Verdict::Blocked && self.is_expanding();
-            let state = if blocked {
+            let blocked =
+                found.verdict == Verdict::Blocked || found.reason == Some(Reason::FilesystemErrors);
+            let state = if blocked && self.is_expanding() {
                 State::Blocked
             } else {
                 State::Unknown
@@ -211,6 +230,11 @@ impl Situation {
 
     fn short(&self, found: &Assessment, coverage: Coverage) -> Conclusion {
         let target = self.expansion.target;
+        if self.expansion.phase == Phase::Controller {
+            let message = format!("The volume grows to {target} once the controller has finished.");
+            let note = Note::new(Cause::WaitingForController, message);
+            return Conclusion::new(State::Waiting, note);
+        }
         if self.would_grow(found) {
             let sizes = format!(
                 "The volume uses {} and should have {target}",
@@ -222,7 +246,7 @@ impl Situation {
                     Note::new(
                         Cause::WaitingForDriver,
                         format!(
-                            "{sizes}; its driver gets a moment to grow it before volgrow does."
+                            "{sizes}; kubelet's call gets up to 2 minutes to grow it before volgrow does."
                         ),
                     ),
                 )

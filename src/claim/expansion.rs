@@ -101,8 +101,10 @@ fn phase(claim: &Claim, volume: &BoundVolume, expand_local: bool) -> Phase {
         None => {}
     }
     let status_lags = claim.capacity < claim.request.min(volume.capacity);
-    // These annotations outlive an expansion, so alone they prove nothing.
-    let annotated = claim.has_storage_resizer || volume.has_pre_resize_capacity;
+    // These annotations outlive an expansion, so alone they prove nothing. In recovery mode the
+    // status says all, and may stay below a PV that the controller rounded up.
+    let annotated =
+        (claim.has_storage_resizer || volume.has_pre_resize_capacity) && claim.allocated.is_none();
     let ours = expand_local && matches!(volume.source, Source::Local { .. });
     let requested = claim.request > volume.capacity;
 
@@ -190,6 +192,19 @@ mod tests {
             assert_eq!(phase_of(&claim(request, status), &marked), phase);
         }
         assert_eq!(phase_of(&claim(2, 1), &csi_volume(2)), Phase::Settled);
+    }
+
+    #[test]
+    fn a_new_request_after_rounding_is_not_pending_yet() {
+        let raised = Claim {
+            allocated: Some(Bytes::gib(2)),
+            ..claim(4, 2)
+        };
+        let rounded = BoundVolume {
+            has_pre_resize_capacity: true,
+            ..csi_volume(3)
+        };
+        assert_eq!(phase_of(&raised, &rounded), Phase::Requested);
     }
 
     #[test]

@@ -34,7 +34,6 @@ pub(crate) fn csi_volume(capacity: u32) -> BoundVolume {
         multi_node: false,
         multi_writer: false,
         has_pre_resize_capacity: false,
-        pre_resize_capacity: None,
     }
 }
 

@@ -57,7 +57,9 @@ pub(crate) fn auto_grow(data: &[u8]) {
         free_inodes: 0,
     };
     let found = fixtures::measured(10, 10);
-    if let Auto::Ask(request) = decide(&situation, &found, Some(full), Timestamp::UNIX_EPOCH) {
+    let record = situation.claim.annotations.get(AUTO_LAST_REQUEST);
+    let (record, now) = (record.map(String::as_str), Timestamp::UNIX_EPOCH);
+    if let Auto::Ask(request) = decide(&situation, &found, Some(full), record, now) {
         assert!(
             request.to > Bytes::gib(10) && request.to <= Bytes::gib(20),
             "{rule:?}"

@@ -3,6 +3,7 @@
 pub(crate) mod amount;
 pub(crate) mod annotation;
 pub(crate) mod auto;
+mod auto_policy;
 mod cause;
 mod decision;
 mod expansion;
@@ -11,20 +12,24 @@ mod expansion;
 pub(crate) mod fixtures;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
+mod note;
 mod owner;
 pub(crate) mod pod;
 mod pv;
 mod pvc;
 mod report;
+mod setting_reader;
 mod settings;
-mod turns;
 
-pub(crate) use auto::{AutoPolicy, LastRequest, Threshold};
+pub(crate) use auto::LastRequest;
+pub(crate) use auto_policy::Threshold;
 pub(crate) use cause::Cause;
 pub(crate) use decision::{Action, Conclusion, Restriction, Situation};
 pub(crate) use expansion::{Expansion, NodeStep, Phase};
+pub(crate) use note::Note;
 pub(crate) use pv::{BoundVolume, Pv, Source};
 pub(crate) use pvc::{Claim, Malformed, Pvc, ResizeStatus, required_storage};
-pub(crate) use report::{AutoSummary, LastGrowth, Note, Published, Report, State, Unreadable};
-pub(crate) use settings::{Annotations, Defaults, Policy, Settings};
-pub(crate) use turns::Turns;
+pub(crate) use report::{AutoSummary, LastGrowth, Published, Report, State, Unreadable};
+pub(crate) use settings::{Defaults, Policy, Settings};
+
+pub(crate) use crate::kubernetes::Annotations;

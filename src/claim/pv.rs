@@ -106,8 +106,6 @@ pub(crate) struct BoundVolume {
     /// Whether they may all write to it.
     pub multi_writer: bool,
     pub has_pre_resize_capacity: bool,
-    /// The capacity before the resizer raised it; `None` if that is absent or unreadable.
-    pub pre_resize_capacity: Option<Bytes>,
 }
 
 impl BoundVolume {
@@ -121,7 +119,6 @@ impl BoundVolume {
         let pinned =
             required.is_some_and(|selector| admits_one_node(&selector.node_selector_terms));
         let allows = |mode| !pinned && spec.access_modes.iter().flatten().any(|m| m == mode);
-        let pre_resize = annotations.get(annotation::PRE_RESIZE_CAPACITY);
         Ok(Self {
             name: pv.metadata.name,
             resource_version: pv.metadata.resource_version,
@@ -130,8 +127,7 @@ impl BoundVolume {
             pinned,
             multi_node: allows("ReadWriteMany") || allows("ReadOnlyMany"),
             multi_writer: allows("ReadWriteMany"),
-            has_pre_resize_capacity: pre_resize.is_some(),
-            pre_resize_capacity: pre_resize.and_then(|text| Bytes::from_quantity(text).ok()),
+            has_pre_resize_capacity: annotations.contains_key(annotation::PRE_RESIZE_CAPACITY),
             claim_uid: spec.claim_ref.and_then(|claim| claim.uid),
             // As in Kubernetes, the old annotation wins over the field.
             class: annotations
@@ -192,19 +188,6 @@ mod tests {
                 (pinned, !pinned),
                 "{terms}"
             );
-        }
-    }
-
-    #[test]
-    fn an_unreadable_pre_resize_capacity_still_counts_as_present() {
-        for (text, size) in [("1Gi", Some(Bytes::gib(1))), ("large", None)] {
-            let pv = json!({
-                "metadata": {"annotations": {annotation::PRE_RESIZE_CAPACITY: text}},
-                "spec": {"capacity": {"storage": "2Gi"}},
-            });
-            let volume = BoundVolume::read(serde_json::from_value(pv).unwrap()).unwrap();
-            assert!(volume.has_pre_resize_capacity);
-            assert_eq!(volume.pre_resize_capacity, size);
         }
     }
 

@@ -1,12 +1,11 @@
 //! The report that an agent keeps in a claim's annotations. docs/annotations.md gives the format.
 
-use std::fmt::Display;
-
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::note::{MAX_MESSAGE_BYTES, Note, clip};
 use super::{Annotations, Policy, annotation};
-use crate::model::{Bytes, Finding, Layer, printable};
+use crate::model::{Bytes, Layer};
 
 const VERSION: u32 = 1;
 /// A larger report is refused unread. The limits below keep the agent's own well under it.
@@ -14,9 +13,6 @@ const MAX_REPORT_BYTES: usize = 64 * 1024;
 const MAX_LAYERS: usize = 40;
 const MAX_WARNINGS: usize = 8;
 const MAX_NAME_BYTES: usize = 256;
-const MAX_REASON_BYTES: usize = 64;
-/// Also under the 1 KiB that an Event's note may have.
-const MAX_MESSAGE_BYTES: usize = 1000;
 
 /// From best to worst.
 #[derive(
@@ -39,32 +35,6 @@ pub(crate) enum State {
     Short,
     Unknown,
     Blocked,
-}
-
-/// A reason code with its sentence. The code is text, since a later agent may know more codes.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Note {
-    pub reason: String,
-    pub message: String,
-}
-
-impl Note {
-    pub(crate) fn new(reason: impl Display, message: impl AsRef<str>) -> Self {
-        Self {
-            reason: clip(&reason.to_string(), MAX_REASON_BYTES),
-            message: clip(message.as_ref(), MAX_MESSAGE_BYTES),
-        }
-    }
-
-    pub(crate) fn is(&self, reason: impl Display) -> bool {
-        self.reason == reason.to_string()
-    }
-}
-
-impl From<&Finding> for Note {
-    fn from(finding: &Finding) -> Self {
-        Self::new(finding.reason, &finding.message)
-    }
 }
 
 /// The last growth that an agent made. The sizes are the top layer's.
@@ -113,7 +83,7 @@ pub(crate) struct Report {
     pub auto: Option<AutoSummary>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize)]
 struct Versioned<T> {
     version: u32,
     #[serde(flatten)]
@@ -163,7 +133,9 @@ impl Published {
     /// Reads what stands on a claim. The tenant may have written any of it.
     pub(crate) fn read(annotations: &Annotations, claim_uid: &str) -> Result<Self, Unreadable> {
         #[derive(Deserialize)]
-        struct Anything {}
+        struct Header {
+            version: u32,
+        }
 
         let json = annotations
             .get(annotation::REPORT)
@@ -171,7 +143,7 @@ impl Published {
         if json.len() > MAX_REPORT_BYTES {
             return Err(Unreadable::Oversized);
         }
-        match serde_json::from_str::<Versioned<Anything>>(json).map(|report| report.version) {
+        match serde_json::from_str::<Header>(json).map(|header| header.version) {
             Ok(VERSION) => {}
             Ok(0) | Err(_) => return Err(Unreadable::Malformed),
             Ok(newer) => return Err(Unreadable::Newer(newer)),
@@ -234,34 +206,25 @@ impl Published {
         self
     }
 
-    /// What to write in place of `standing`, if anything: bounded, and with its history kept.
-    pub(crate) fn succeed(mut self, standing: Option<&Self>, multi_node: bool) -> Option<Self> {
+    /// What to write in place of `stored`, if anything: bounded, and with its history kept.
+    pub(crate) fn replacing(mut self, stored: Option<&Self>, multi_node: bool) -> Option<Self> {
         self = self.bounded();
-        let Some(standing) = standing else {
+        let Some(stored) = stored else {
             return Some(self);
         };
 
-        let same_target = self.report.target == standing.report.target;
+        let same_target = self.report.target == stored.report.target;
         // Nodes that share a claim must not take turns overwriting each other.
-        let is_anothers = multi_node && self.report.node != standing.report.node;
-        if is_anothers && same_target && self.state <= standing.state {
+        let is_anothers = multi_node && self.report.node != stored.report.node;
+        if is_anothers && same_target && self.state <= stored.state {
             return None;
         }
-        if same_target
-            && self.state == standing.state
-            && self.headline.is(&standing.headline.reason)
-        {
-            self.report.since = standing.report.since;
+        if same_target && self.state == stored.state && self.headline.is(&stored.headline.reason) {
+            self.report.since = stored.report.since;
         }
-        self.report.last_growth = self.report.last_growth.or(standing.report.last_growth);
-        (self != *standing).then_some(self)
+        self.report.last_growth = self.report.last_growth.or(stored.report.last_growth);
+        (self != *stored).then_some(self)
     }
-}
-
-fn clip(text: &str, max_bytes: usize) -> String {
-    let mut text = printable(text);
-    text.truncate(text.floor_char_boundary(max_bytes));
-    text
 }
 
 #[cfg(test)]
@@ -311,15 +274,15 @@ mod tests {
 
     #[test]
     fn the_same_findings_are_not_written_again_after_a_restart() {
-        let standing = published("a", State::Ok, 2);
-        let mut fresh = standing.clone();
+        let stored = published("a", State::Ok, 2);
+        let mut fresh = stored.clone();
         (fresh.report.since, fresh.report.last_growth) = (Timestamp::now(), None);
-        assert_eq!(fresh.succeed(Some(&standing), false), None);
+        assert_eq!(fresh.replacing(Some(&stored), false), None);
     }
 
     #[test]
     fn another_nodes_report_yields_only_to_a_new_target_or_a_worse_state() {
-        let standing = published("a", State::Waiting, 2);
+        let stored = published("a", State::Waiting, 2);
         for (node, state, target, multi_node, replaced) in [
             ("b", State::Ok, 2, true, false),
             ("b", State::Waiting, 2, true, false),
@@ -328,7 +291,7 @@ mod tests {
             ("a", State::Ok, 2, true, true),
             ("b", State::Ok, 2, false, true),
         ] {
-            let next = published(node, state, target).succeed(Some(&standing), multi_node);
+            let next = published(node, state, target).replacing(Some(&stored), multi_node);
             assert_eq!(
                 next.is_some(),
                 replaced,
@@ -348,7 +311,7 @@ mod tests {
         huge.report.layers = vec![layer; 999];
         huge.report.blockers = vec![note.clone(); 99];
         huge.report.warnings = vec![note; 99];
-        let written = huge.succeed(None, false).unwrap();
+        let written = huge.replacing(None, false).unwrap();
         assert_eq!(
             Published::read(&written.to_annotations().unwrap(), "uid"),
             Ok(written)

@@ -1,16 +1,13 @@
 //! What the agent may do to a claim. Only a StorageClass or a flag widens that.
 
-use std::collections::BTreeMap;
-
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
-use super::{AutoPolicy, Cause, Note, annotation};
-
-pub(crate) type Annotations = BTreeMap<String, String>;
-
-/// How much of a bad value is quoted back.
-const QUOTED_CHARACTERS: usize = 40;
+use super::annotation;
+use super::auto_policy::AutoPolicy;
+use super::note::Note;
+use super::setting_reader::{Reader, switch};
+use crate::kubernetes::Annotations;
 
 /// From narrowest to widest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Serialize, Deserialize)]
@@ -86,45 +83,11 @@ impl Settings {
     }
 }
 
-/// Reads annotations, and keeps a note of each that is invalid.
-#[derive(Default)]
-pub(super) struct Reader {
-    pub invalid: Vec<Note>,
-}
-
-impl Reader {
-    /// `None` when the value is invalid; `Some(None)` when there is none.
-    pub(super) fn read<T>(
-        &mut self,
-        place: &str,
-        annotations: &Annotations,
-        key: &str,
-        parse: impl Fn(&str) -> Result<T, String>,
-    ) -> Option<Option<T>> {
-        let Some(text) = annotations.get(key) else {
-            return Some(None);
-        };
-        let parsed = parse(text.trim()).map_err(|remedy| {
-            let quoted: String = text.chars().take(QUOTED_CHARACTERS).collect();
-            let message = format!("The {place}'s {key} is {quoted:?}: {remedy}.");
-            self.invalid.push(Note::new(Cause::InvalidSetting, message));
-        });
-        parsed.ok().map(Some)
-    }
-}
-
-pub(super) fn switch(text: &str) -> Result<bool, String> {
-    match text.to_ascii_lowercase().as_str() {
-        "true" | "yes" | "on" => Ok(true),
-        "false" | "no" | "off" => Ok(false),
-        _ => Err("write true or false".into()),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::Policy::{Grow, Ignore, Observe};
     use super::*;
+    use crate::claim::Cause;
 
     fn resolve(defaults: (Policy, Policy), key: &str, values: [&str; 3]) -> Settings {
         let [class, node, claim] = values.map(|value| match value {

@@ -8,7 +8,7 @@ use super::error::SEE_KERNEL_LOG;
 use super::node::{Node, Stack};
 use super::plan::{Plan, Planned};
 use super::{Error, Options, Volume, check};
-use crate::model::{DeviceNumber, Finding, Growth, Reason, Step};
+use crate::model::{DeviceNumber, Finding, Growth, LayerKind, Reason, Step};
 
 /// Bounds the loop if a disk keeps growing. No real stack has this many layers.
 const MAX_STEPS: usize = 256;
@@ -18,6 +18,15 @@ const MAX_STEPS: usize = 256;
 /// It makes no call when nothing can be gained. It can block for as long as the kernel does: on
 /// a frozen filesystem, until the thaw.
 pub fn grow(volume: &Volume, options: &Options) -> Growth {
+    grow_only(volume, options, &|_| true)
+}
+
+/// Like [`grow`], but stops at the first layer of a kind that is not allowed.
+pub(crate) fn grow_only(
+    volume: &Volume,
+    options: &Options,
+    is_allowed: &dyn Fn(LayerKind) -> bool,
+) -> Growth {
     let Some(_lock) = GrowLock::try_acquire(volume.device()) else {
         let busy = "This volume is being grown already; try again later.";
         return unchanged(volume, options, Error::new(Reason::ResizeBusy, busy));
@@ -35,7 +44,7 @@ pub fn grow(volume: &Volume, options: &Options) -> Growth {
         && steps.len() < MAX_STEPS
     {
         let plan = Plan::new(found, options.wanted);
-        let Some(layer) = plan.steps().next() else {
+        let Some(layer) = plan.steps().next().filter(|it| is_allowed(it.node.kind)) else {
             break;
         };
         let planned = step(layer, layer.reach);

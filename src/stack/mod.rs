@@ -27,6 +27,7 @@ mod plan;
 mod volume;
 
 pub use apply::grow;
+pub(crate) use apply::grow_only;
 pub use check::check;
 pub use error::Error;
 pub use mount::usage;

@@ -11,6 +11,7 @@
 
 mod auto_grow;
 mod bad_start;
+mod interference;
 mod metrics;
 mod monitoring;
 mod odd_objects;

@@ -1,8 +1,8 @@
 //! What `/metrics` says of real volumes.
 
-use volgrow_lab::{BareNode, GIB, Image, MIB, Mode, driverless_csi, eventually};
+use volgrow_lab::{BareNode, Failure, GIB, Image, MIB, Mode, driverless_csi, eventually};
 
-use crate::plane;
+use crate::{A_WHILE, agent_writes, plane};
 
 /// The value of the first series whose line has all these words.
 fn value(metrics: &str, words: &[&str]) -> Option<f64> {
@@ -65,4 +65,26 @@ fn a_volumes_series_follow_it_and_leave_with_it() {
     eventually("the series to go", || {
         scrape(&[volume.claim.name()]).is_none()
     });
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test agent"]
+fn while_the_controller_keeps_failing_the_metrics_follow_and_nothing_is_written() {
+    let (node, ns) = (BareNode::new(plane()), plane().namespace());
+    let volume = node.volume(&ns, 320 * MIB);
+    let agent = node.agent(&[]);
+    volume.claim.wait_for_state("Ok");
+    let controller = volume.claim.controller(Mode::Recovery);
+
+    volume.claim.request(GIB);
+    controller.start();
+    controller.fail(Failure::Error);
+    volume.image.resize(GIB);
+
+    eventually("the device's size", || {
+        value(&agent.http("/metrics").1, &["device_bytes"]) == Some(GIB as f64)
+    });
+    std::thread::sleep(A_WHILE);
+    assert_eq!(agent_writes(&ns, "persistentvolumeclaims"), 1);
+    assert_eq!(node.device_size(&volume.device), 320 * MIB);
 }

@@ -1,9 +1,17 @@
 //! The agent as a service: logs, health, signals, outages and load.
 
 use serde_json::json;
-use volgrow_lab::{BareNode, GIB, MIB, Mode, eventually};
+use volgrow_lab::{BareNode, BareVolume, GIB, MIB, Mode, eventually};
 
-use crate::{A_WHILE, agent_writes, own_plane, plane};
+use crate::{A_WHILE, agent_writes, own_plane, plane, wait_until_let_go};
+
+/// Until the file `thaw` exists, or a minute has passed: a frozen filesystem would outlive a failed test.
+fn freeze(node: &BareNode, volume: &BareVolume) {
+    node.sh(&format!(
+        "fsfreeze --freeze {0}; setsid sh -c 'timeout 60 sh -c \"until test -e thaw; do sleep 0.1; done\"; fsfreeze --unfreeze {0}' >/dev/null 2>&1 &",
+        volume.path
+    ));
+}
 
 #[test]
 #[ignore = "needs the lab: scripts/test agent"]
@@ -93,12 +101,8 @@ fn a_frozen_filesystem_delays_no_other() {
     let (node, ns) = (BareNode::new(plane()), plane().namespace());
     let [frozen, healthy] = [(); 2].map(|()| node.volume(&ns, 320 * MIB));
     let _agent = node.agent(&[]);
-    // The thaw comes in any case: a frozen filesystem would outlive a failed test.
-    node.sh(&format!(
-        "fsfreeze --freeze {0}; setsid sh -c 'timeout 60 sh -c \"until test -e thaw; do sleep 0.1; done\"; fsfreeze --unfreeze {0}' >/dev/null 2>&1 &",
-        frozen.path
-    ));
-    let expand = |volume: &volgrow_lab::BareVolume| {
+    freeze(&node, &frozen);
+    let expand = |volume: &BareVolume| {
         volume.image.resize(GIB);
         volume.claim.expand(GIB, Mode::Recovery);
     };
@@ -114,6 +118,52 @@ fn a_frozen_filesystem_delays_no_other() {
     node.sh("touch thaw");
     eventually("the frozen one's nudge", || {
         frozen.pod.annotation("volgrow.io/nudge")
+    });
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test agent"]
+fn a_claim_that_is_ignored_in_mid_growth_loses_its_series_and_report() {
+    let (node, ns) = (BareNode::new(plane()), plane().namespace());
+    let volume = node.volume(&ns, 320 * MIB);
+    let agent = node.agent(&[]);
+    freeze(&node, &volume);
+    volume.image.resize(GIB);
+    volume.claim.expand(GIB, Mode::Recovery);
+    volume.claim.wait_for_state("Growing");
+
+    volume.claim.annotate("volgrow.io/policy", "ignore");
+
+    wait_until_let_go(&agent, &volume.claim);
+    eventually("the report to go", || volume.claim.report().is_null());
+    assert!(node.filesystem_size(&volume) < 320 * MIB);
+    node.sh("touch thaw");
+    eventually("the call to end", || {
+        node.filesystem_size(&volume) > 900 * MIB
+    });
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test agent"]
+fn without_its_node_object_the_agent_says_so_and_is_not_ready() {
+    // The pods of a deleted node are collected, and the agent's token with them, only much later.
+    let (node, ns) = (BareNode::new(plane()), plane().namespace());
+    let volume = node.volume(&ns, 320 * MIB);
+    let agent = node.agent(&[]);
+    volume.claim.wait_for_state("Ok");
+
+    plane().delete(&format!("/api/v1/nodes/{}", node.name));
+
+    eventually("the agent to notice", || {
+        agent.http("/readyz") == (503, "the Node object has been deleted\n".into())
+    });
+    let says_so = |record: &serde_json::Value| {
+        record["level"] == "ERROR" && record["message"].to_string().contains("Node object")
+    };
+    assert!(agent.records().iter().any(says_so));
+    plane().add_node(&node.name);
+    eventually("the agent to serve again", || {
+        agent.http("/readyz").0 == 200 && agent.http("/metrics").1.contains(volume.claim.name())
     });
 }
 

@@ -1,8 +1,11 @@
 //! What the agent makes of each state that a claim can be in.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 use volgrow_lab::{
     BareNode, BareVolume, GIB, Image, MIB, Mode, Source, driverless_csi, eventually,
+    eventually_within,
 };
 
 use crate::{A_WHILE, agent_writes, forbid, plane, wait_for_reason, wait_until_let_go};
@@ -73,7 +76,7 @@ fn every_form_of_pending_is_grown_reported_and_nudged() {
 
 #[test]
 #[ignore = "needs the lab: scripts/test agent"]
-fn during_kubelets_turn_the_volume_grows_in_silence_until_an_error() {
+fn during_kubelets_call_only_the_disk_is_refreshed_until_an_error() {
     let (node, ns) = (BareNode::new(plane()), plane().namespace());
     let volume = node.volume(&ns, 320 * MIB);
     raise_volume(&volume, &Value::Null);
@@ -84,8 +87,9 @@ fn during_kubelets_turn_the_volume_grows_in_silence_until_an_error() {
 
     let _agent = node.agent(&[]);
 
-    wait_for_growth(&node, &volume);
-    std::thread::sleep(A_WHILE);
+    eventually("the refresh", || node.device_size(&volume.device) == GIB);
+    std::thread::sleep(3 * A_WHILE);
+    assert!(node.filesystem_size(&volume) < 320 * MIB);
     assert_eq!(
         (
             agent_writes(&ns, "pods"),
@@ -97,7 +101,73 @@ fn during_kubelets_turn_the_volume_grows_in_silence_until_an_error() {
         &volume,
         &json!({"conditions": [{"type": "NodeResizeError", "status": "True"}]}),
     );
-    volume.claim.wait_for_state("Ok");
+    wait_for_growth(&node, &volume);
+    // A report that misses kubelet's first pause waits two minutes for its retries.
+    eventually_within(Duration::from_secs(240), "the report", || {
+        volume.claim.annotation("volgrow.io/state").as_deref() == Some("Ok")
+    });
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test agent"]
+fn a_writer_that_is_not_published_yet_is_served_through_the_staging_mount() {
+    let (node, ns) = (BareNode::new(plane()), plane().namespace());
+    let claim = ns.claim(Source::local("/dev/absent"), 320 * MIB).create();
+    let on_node = |read_only: bool| {
+        let pod = claim.pod().edit(|pod| {
+            pod["spec"]["nodeName"] = node.name.as_str().into();
+            pod["spec"]["volumes"][0]["persistentVolumeClaim"]["readOnly"] = read_only.into();
+        });
+        pod.create()
+    };
+    let (reader, writer, image) = (on_node(true), on_node(false), Image::xfs(320 * MIB));
+    let name = claim.volume_name();
+    let staging = format!("plugins/kubernetes.io/local-volume/mounts/{name}");
+    let published = format!(
+        "pods/{}/volumes/kubernetes.io~local-volume/{name}",
+        reader.uid()
+    );
+    node.sh(&format!(
+        "mkdir -p {staging} {published}; mount -o loop {} {staging}; mount -o bind,ro {staging} {published}",
+        image.path()
+    ));
+    let running = json!({"status": {"phase": "Running"}});
+    plane().patch(&format!("{}/status", reader.path()), &running);
+    let _agent = node.agent(&[]);
+
+    image.resize(GIB);
+    claim.expand(GIB, Mode::Recovery);
+
+    eventually("the nudge", || writer.annotation(NUDGE));
+    assert_eq!(claim.report()["lastGrowth"]["to"], GIB);
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test agent"]
+fn volumes_that_are_unmounted_before_their_pods_end_keep_their_reports() {
+    let (node, ns) = (BareNode::new(plane()), plane().namespace());
+    let volumes = [(); 4].map(|()| node.volume(&ns, 320 * MIB));
+    // A volume that waits for its disk is measured five times a second.
+    volumes
+        .iter()
+        .for_each(|it| it.claim.expand(GIB, Mode::Recovery));
+    let agent = node.agent(&[]);
+    volumes
+        .iter()
+        .for_each(|it| it.claim.wait_for_state("Waiting"));
+
+    // After one change to the mount table, the agent lets a moment pass before it reads the next.
+    let paths = volumes.each_ref().map(|it| &*it.path).join(" ");
+    node.sh(&format!(
+        "mkdir other; mount -t tmpfs other other; sleep 0.01; umount -l {paths}"
+    ));
+
+    for BareVolume { pod, claim, .. } in &volumes {
+        let succeeded = json!({"status": {"phase": "Succeeded"}});
+        plane().patch(&format!("{}/status", pod.path()), &succeeded);
+        wait_until_let_go(&agent, claim);
+        assert_eq!(claim.annotation("volgrow.io/state").unwrap(), "Waiting");
+    }
 }
 
 #[test]
@@ -211,19 +281,33 @@ fn one_class_can_be_a_canary_and_a_tenant_cannot_join_it() {
 
 #[test]
 #[ignore = "needs the lab: scripts/test agent"]
-fn a_class_keeps_its_policy_while_it_is_being_replaced() {
+fn a_deleted_class_keeps_its_policy_also_for_the_next_pod() {
     let (node, ns) = (BareNode::new(plane()), plane().namespace());
     let claim = ns
         .claim(driverless_csi(), GIB)
         .class_annotation("volgrow.io/policy", "observe");
     let volume = node.mount(claim.create(), Image::xfs(320 * MIB), "csi", "/mount");
     volume.image.resize(GIB);
-    let _agent = node.agent(&[]);
+    let agent = node.agent(&[]);
     volume.claim.wait_for_state("Short");
 
     plane().delete(&volume.claim.class_path());
 
     std::thread::sleep(A_WHILE);
+    assert_eq!(node.device_size(&volume.device), 320 * MIB);
+
+    volume.pod.delete();
+    wait_until_let_go(&agent, &volume.claim);
+    let next = node.pod(&volume.claim);
+    let path = volume.path.replace(volume.pod.uid(), next.uid());
+    node.sh(&format!(
+        "mkdir -p {path}; mount --bind {} {path}",
+        volume.path
+    ));
+
+    eventually("the next pod's measurement", || {
+        agent.http("/metrics").1.contains("state=\"Short\"} 1")
+    });
     assert_eq!(node.device_size(&volume.device), 320 * MIB);
 }
 

@@ -10,7 +10,7 @@ use crate::{
     wait_until_let_go,
 };
 
-/// Runs `act` while an unrelated class keeps changing, which wakes every worker.
+/// Runs `act` while an unrelated class keeps changing, which wakes every claim's task.
 fn amid_distractions(act: impl FnOnce() + Send) {
     let elsewhere = plane().namespace();
     let bystander = elsewhere.claim(driverless_csi(), GIB).create();

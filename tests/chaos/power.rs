@@ -207,7 +207,7 @@ fn recover(guest: &Guest, casualty: Casualty) {
     guest.sh(check);
     if layout.1 == Some("gpt") {
         let verdict = guest.sh(format!("sgdisk --verify {whole} 2>&1"));
-        // It mends a bad header in memory, with a caution, before it looks for problems.
+        // It repairs a bad header in memory, with a caution, before it looks for problems.
         assert!(
             verdict.contains("No problems found") && !verdict.contains("Caution"),
             "{verdict}"

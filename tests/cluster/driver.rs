@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use volgrow_lab::{Bus, Expand, GIB, MIB, Mode, Write, eventually, unique};
+use volgrow_lab::{Bus, Expand, GIB, MIB, Mode, Namespace, Write, eventually, unique};
 
 use crate::{cluster, expect};
 
@@ -72,19 +72,19 @@ fn a_late_disk_never_leads_to_a_size_that_is_not_there() {
     assert_eq!((pod.size(), volume.calls("NodeExpandVolume")), (GIB, 1));
 }
 
-/// A driver that grows a lower layer, then the filesystem. The agent promises it 5 s from the
-/// layer's growth, a moment before its command returns. An emulated guest may take longer and meet
-/// the agent's call, so only a failure within the promised time counts.
-fn growing_first(lower_layer: &str) -> Expand {
-    Expand::Script(format!(
-        "{lower_layer}; SECONDS=0
-         until grow_tool; do ((SECONDS >= 4 && SECONDS < 60)) || exit 1; sleep 1; done"
-    ))
+/// A driver that grows a lower layer, dawdles, and then runs its tool once.
+fn growing_first(lower_layer: &str, seconds: u32) -> Expand {
+    Expand::Script(format!("{lower_layer}; sleep {seconds}; grow_tool"))
+}
+
+fn conflicts_for_kubelet(ns: &Namespace) -> usize {
+    let is_conflict = |write: &&Write| expect::is_kubelets_status(write) && write.code == 409;
+    ns.audit().iter().filter(is_conflict).count()
 }
 
 #[test]
 #[ignore = "needs the lab: scripts/test cluster"]
-fn a_driver_that_extends_a_logical_volume_is_prompted() {
+fn a_slow_driver_that_extends_a_logical_volume_is_prompted_and_left_to_finish() {
     let ns = cluster().namespace();
     let (disk, group) = (cluster().guest().disk(2 * GIB), unique("group"));
     let device = format!("/dev/{group}/data");
@@ -93,7 +93,10 @@ fn a_driver_that_extends_a_logical_volume_is_prompted() {
         disk.path()
     ));
     let volume = cluster().csi_volume(&device);
-    volume.on_expand(growing_first(&format!("lvextend -L ${{BYTES}}B {device}")));
+    volume.on_expand(growing_first(
+        &format!("lvextend -L ${{BYTES}}B {device}"),
+        20,
+    ));
     let claim = ns.claim(&volume, 64 * MIB).create();
     let pod = claim.writer();
 
@@ -102,6 +105,86 @@ fn a_driver_that_extends_a_logical_volume_is_prompted() {
     expect::completion(&ns, &claim, &pod, GIB);
     expect::report(&claim, "Ok", "CoversCapacity");
     assert_eq!(claim.report()["inUse"], GIB);
+    assert!(claim.report()["lastGrowth"].is_null());
+    assert_eq!(volume.calls("NodeExpandVolume"), 1);
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test cluster"]
+fn a_long_ext4_growth_is_handed_to_the_driver_after_a_rescan() {
+    let ns = cluster().namespace();
+    let disk = cluster().guest().new_disk(GIB).bus(Bus::Scsi).plug();
+    let disk = disk.formatted("ext4");
+    let volume = cluster().csi_volume(disk.path());
+    let claim = ns.claim(&volume, GIB).create();
+    let pod = claim.writer();
+
+    disk.resize(110 * GIB);
+    claim.expand(110 * GIB, Mode::Recovery);
+
+    expect::completion(&ns, &claim, &pod, 110 * GIB);
+    expect::report(&claim, "Ok", "CoversCapacity");
+    assert!(claim.report()["lastGrowth"].is_null());
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test cluster"]
+fn after_a_rounded_expansion_the_next_is_left_to_kubelet_which_is_polling() {
+    let ns = cluster().namespace();
+    let disk = cluster().guest().disk(64 * MIB).formatted("ext4");
+    let volume = cluster().csi_volume(disk.path());
+    let claim = ns.claim(&volume, 64 * MIB).create();
+    let pod = claim.writer();
+    let controller = claim.controller(Mode::Recovery);
+    let expand = |request, rounded| {
+        claim.request(request);
+        controller.start();
+        disk.resize(rounded);
+        controller.raise_volume_to(rounded);
+        controller.mark_pending();
+        claim.wait_for_capacity(request);
+        eventually("the report", || claim.report()["inUse"] == rounded);
+    };
+    expand(500 * MIB, GIB);
+    volume.delay_expand(expect::A_WHILE);
+
+    expand(1500 * MIB, 2 * GIB);
+
+    expect::space(&pod, 2 * GIB);
+    assert_eq!(claim.report()["lastGrowth"]["to"], GIB);
+    assert_eq!(ns.audit().into_iter().filter(expect::is_nudge).count(), 1);
+    assert_eq!(conflicts_for_kubelet(&ns), 0);
+    assert!(ns.warnings().is_empty(), "{:?}", ns.warnings());
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test cluster"]
+fn a_volume_grows_during_kubelets_retry_and_the_report_waits_for_its_end() {
+    let ns = cluster().namespace();
+    let disk = cluster().guest().disk(64 * MIB).formatted("ext4");
+    let (volume, file) = (cluster().csi_volume(disk.path()), unique("/run/call"));
+    volume.on_expand(Expand::Script(format!(
+        "[ -e {file} ] || {{ touch {file}; exit 1; }}; until [ -e {file}.end ]; do sleep 1; done"
+    )));
+    let claim = ns.claim(&volume, 64 * MIB).create();
+    let pod = claim.writer();
+    claim.expand(GIB, Mode::Recovery);
+    expect::report(&claim, "Waiting", "DeviceTooSmall");
+    pod.touch();
+    // With the recovery feature, this kubelet never tries again after any error.
+    let retries = cluster().minor() > 30;
+    eventually("kubelet's retry", || {
+        volume.calls("NodeExpandVolume") > usize::from(retries)
+    });
+
+    disk.resize(GIB);
+
+    expect::space(&pod, GIB);
+    std::thread::sleep(expect::A_WHILE);
+    cluster().guest().write(format!("{file}.end"), "");
+    expect::report(&claim, "Ok", "CoversCapacity");
+    assert_eq!(claim.capacity() == GIB, retries);
+    assert_eq!(conflicts_for_kubelet(&ns), 0);
 }
 
 #[test]
@@ -116,9 +199,8 @@ fn beneath_luks2_the_agent_rescans_and_the_driver_does_the_rest() {
          echo key | cryptsetup open {path} {name}; mkfs.ext4 -q /dev/mapper/{name}"
     ));
     let volume = cluster().csi_volume(format!("/dev/mapper/{name}"));
-    volume.on_expand(growing_first(&format!(
-        "echo key | cryptsetup resize {name}"
-    )));
+    let resize = format!("echo key | cryptsetup resize {name}");
+    volume.on_expand(growing_first(&resize, 0));
     let claim = ns.claim(&volume, 128 * MIB).create();
     let pod = claim.writer();
     let _resizer = claim.resizer(Mode::Legacy, &disk);

@@ -1,6 +1,7 @@
 //! What the scenarios share: running volgrow, and a filesystem that proves it came to no harm.
 
 use std::fmt;
+use std::time::Duration;
 
 use serde_json::Value;
 use volgrow_lab::{Guest, Output, Writer, unique};
@@ -269,11 +270,16 @@ impl Mounted {
             hashes,
             ..
         } = &self;
-        sh(format!(
-            "options=$(findmnt -no FS-OPTIONS {dir}); umount {dir}; {checker} {device}
+        // Under emulation, checking 16Ti takes about two minutes.
+        let checked = guest().run_within(
+            Duration::from_mins(6),
+            format!(
+                "options=$(findmnt -no FS-OPTIONS {dir}); umount {dir}; {checker} {device}
              mount -o $options,ro {device} {dir}
              (cd {dir}; md5sum --quiet -c <<<'{hashes}'); umount {dir}"
-        ));
+            ),
+        );
+        assert!(checked.success(), "{checked}");
     }
 }
 

@@ -14,7 +14,7 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Registry;
 
-use super::board::Board;
+use super::status::VolumeStatusCache;
 use crate::model::Growth;
 
 type Label = [(&'static str, &'static str); 1];
@@ -25,6 +25,7 @@ const NODE_WIDE: [&str; 3] = ["pods", "nodes", "storageclasses"];
 pub(super) struct Metrics {
     registry: Registry,
     started: AtomicBool,
+    node_is_gone: AtomicBool,
     operations: Family<[(&'static str, String); 2], Counter>,
     requests: Family<Label, Counter>,
     pending_to_grown: Histogram,
@@ -33,10 +34,11 @@ pub(super) struct Metrics {
 }
 
 impl Metrics {
-    pub(super) fn new(board: Board) -> Self {
+    pub(super) fn new(statuses: VolumeStatusCache) -> Self {
         let mut metrics = Self {
             registry: Registry::default(),
             started: AtomicBool::new(false),
+            node_is_gone: AtomicBool::new(false),
             operations: Family::default(),
             requests: Family::default(),
             pending_to_grown: Histogram::new(exponential_buckets(0.005, 3.0, 12)),
@@ -71,7 +73,7 @@ impl Metrics {
             "Automatic requests, by result",
             metrics.requests.clone(),
         );
-        registry.register_collector(Box::new(volumes::Volumes(board)));
+        registry.register_collector(Box::new(volumes::Volumes(statuses)));
         registry.register_collector(Box::new(process::Process));
         metrics
     }
@@ -120,14 +122,26 @@ impl Metrics {
         self.started.store(true, Ordering::Relaxed);
     }
 
-    pub(super) fn is_ready(&self) -> bool {
+    /// Returns whether that is news.
+    pub(super) fn set_node_is_gone(&self, is_gone: bool) -> bool {
+        self.node_is_gone.swap(is_gone, Ordering::Relaxed) != is_gone
+    }
+
+    /// The error says why no volume is served.
+    pub(super) fn readiness(&self) -> Result<(), &'static str> {
         let is_up = |resource| {
             self.watches_down
                 .get_or_create(&[("resource", resource)])
                 .get()
                 == 0
         };
-        self.started.load(Ordering::Relaxed) && NODE_WIDE.into_iter().all(is_up)
+        if !self.started.load(Ordering::Relaxed) || !NODE_WIDE.into_iter().all(is_up) {
+            Err("not watching the API server")
+        } else if self.node_is_gone.load(Ordering::Relaxed) {
+            Err("the Node object has been deleted")
+        } else {
+            Ok(())
+        }
     }
 }
 

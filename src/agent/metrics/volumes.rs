@@ -1,4 +1,4 @@
-//! Each volume's series, read from the board at every scrape: what is unknown is absent, and a
+//! Each volume's series, read from the cache at every scrape: what is unknown is absent, and a
 //! departed volume leaves nothing behind.
 
 use std::fmt;
@@ -8,15 +8,15 @@ use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::MetricType;
 use strum::IntoEnumIterator;
 
-use crate::agent::board::{Board, Entry};
+use crate::agent::status::{StatusEntry, VolumeStatusCache};
 use crate::claim::State;
 use crate::model::Bytes;
 
-type Size = fn(&Entry) -> Option<Bytes>;
+type Size = fn(&StatusEntry) -> Option<Bytes>;
 /// A value, with the label that tells it from the volume's other values, if it has any.
 type Series = (Option<(&'static str, String)>, u64);
 
-const SIZES: [(&str, &str, Size); 6] = [
+const SIZES: [(&str, &str, Size); 7] = [
     (
         "volgrow_volume_auto_limit_bytes",
         "The size at which automatic growth stops.",
@@ -26,6 +26,11 @@ const SIZES: [(&str, &str, Size); 6] = [
         "volgrow_volume_declared_bytes",
         "The size that the volume should have.",
         |entry| Some(entry.findings.report.target),
+    ),
+    (
+        "volgrow_volume_device_bytes",
+        "The true size of its device.",
+        |entry| entry.findings.report.base,
     ),
     (
         "volgrow_volume_measured_bytes",
@@ -58,12 +63,12 @@ const SIZES: [(&str, &str, Size); 6] = [
 ];
 
 #[derive(Debug)]
-pub(super) struct Volumes(pub Board);
+pub(super) struct Volumes(pub VolumeStatusCache);
 
 impl Collector for Volumes {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         let entries = self.0.entries();
-        let mut gauge = |name, help, values: &dyn Fn(&Entry) -> Vec<Series>| {
+        let mut gauge = |name, help, values: &dyn Fn(&StatusEntry) -> Vec<Series>| {
             let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
             for ((namespace, claim), entry) in &entries {
                 for (label, value) in values(entry) {

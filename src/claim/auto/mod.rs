@@ -1,7 +1,6 @@
 //! Whether to raise a claim's request before its volume fills. Money is at stake, so every doubt
 //! means no.
 
-mod policy;
 #[cfg(test)]
 mod tests;
 
@@ -10,8 +9,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use policy::{AutoPolicy, Threshold};
-
+use super::auto_policy::AutoPolicy;
 use super::{Cause, Claim, Note, Phase, Policy, Situation, Source, annotation};
 use crate::model::{Assessment, Bytes, Coverage, Reason, Usage, Verdict};
 
@@ -28,15 +26,16 @@ pub(crate) struct LastRequest {
 }
 
 impl LastRequest {
-    /// A record that came along in a clone or backup is not this claim's.
     pub(crate) fn read(claim: &Claim) -> Result<Option<Self>, Note> {
-        let key = annotation::AUTO_LAST_REQUEST;
-        let record = claim
-            .annotations
-            .get(key)
-            .map(|json| serde_json::from_str::<Self>(json))
-            .transpose();
+        let json = claim.annotations.get(annotation::AUTO_LAST_REQUEST);
+        Self::parse(json.map(String::as_str), claim)
+    }
+
+    /// A record that came along in a clone or backup is not this claim's.
+    fn parse(json: Option<&str>, claim: &Claim) -> Result<Option<Self>, Note> {
+        let record = json.map(serde_json::from_str::<Self>).transpose();
         let record = record.map_err(|_| {
+            let key = annotation::AUTO_LAST_REQUEST;
             Note::new(
                 Cause::InvalidSetting,
                 format!("The claim's {key} is malformed: remove it to resume automatic growth."),
@@ -44,12 +43,18 @@ impl LastRequest {
         })?;
         Ok(record.filter(|record| record.claim_uid == claim.uid))
     }
+
+    pub(crate) fn to_json(&self) -> String {
+        serde_json::json!(self).to_string()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Auto {
     /// Nothing to ask for, or nothing to add to what the report says anyway.
     Idle,
+    /// The volume is nearly full, and must first get what was asked for so far, or lose its blocker.
+    NotAtRest,
     /// No request, for a reason worth reporting.
     Hold(Note),
     /// The same, but only for this long.
@@ -57,10 +62,12 @@ pub(crate) enum Auto {
     Ask(LastRequest),
 }
 
+/// `record` is the text of `volgrow.io/auto-last-request`.
 pub(crate) fn decide(
     situation: &Situation,
     found: &Assessment,
     usage: Option<Usage>,
+    record: Option<&str>,
     now: Timestamp,
 ) -> Auto {
     let Situation {
@@ -92,8 +99,11 @@ pub(crate) fn decide(
     let (Some(usage), Some(coverage)) = (usage, found.coverage) else {
         return Auto::Idle;
     };
-    if !policy.threshold.is_crossed(usage) || !is_at_rest(situation, found, coverage) {
+    if !policy.threshold.is_crossed(usage) {
         return Auto::Idle;
+    }
+    if !is_at_rest(situation, found, coverage) {
+        return Auto::NotAtRest;
     }
 
     let to = current
@@ -106,7 +116,7 @@ pub(crate) fn decide(
         );
         return Auto::Hold(Note::new(Cause::AutoNoRoom, message));
     }
-    if let Some(hold) = after_last_request(claim, policy, usage, now) {
+    if let Some(hold) = after_last_request(record, claim, policy, usage, now) {
         return hold;
     }
     if settings.policy != Policy::Grow {
@@ -183,12 +193,13 @@ fn room(situation: &Situation, found: &Assessment, coverage: Coverage) -> Bytes 
 }
 
 fn after_last_request(
+    record: Option<&str>,
     claim: &Claim,
     policy: AutoPolicy,
     usage: Usage,
     now: Timestamp,
 ) -> Option<Auto> {
-    let last = match LastRequest::read(claim) {
+    let last = match LastRequest::parse(record, claim) {
         Ok(last) => last?,
         Err(malformed) => return Some(Auto::Hold(malformed)),
     };

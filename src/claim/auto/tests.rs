@@ -9,7 +9,7 @@ use super::*;
 use crate::claim::amount::{Amount, Percent};
 use crate::claim::fixtures::*;
 use crate::claim::pvc::ResizeStatus;
-use crate::claim::{Expansion, Restriction};
+use crate::claim::{Expansion, Restriction, Threshold};
 use crate::model::Finding;
 
 const CASES: u64 = 2000;
@@ -77,7 +77,12 @@ impl Case {
         let mut situation = self.situation.clone();
         situation.expansion =
             Expansion::of(&situation.claim, &situation.volume, situation.expand_local);
-        decide(&situation, &self.found, self.usage, self.now)
+        let record = situation
+            .claim
+            .annotations
+            .get(annotation::AUTO_LAST_REQUEST);
+        let record = record.map(String::as_str);
+        decide(&situation, &self.found, self.usage, record, self.now)
     }
 
     fn policy(&mut self) -> &mut AutoPolicy {

@@ -146,7 +146,7 @@ fn grow(
     }
 }
 
-/// Lets Kubernetes declare a size that the pod does not get, and then lets volgrow mend that.
+/// Lets Kubernetes declare a size that the pod does not get, and then lets volgrow fix that.
 fn heal(
     cluster: &Cluster,
     ns: &Namespace,

@@ -12,6 +12,7 @@ mod disk;
 mod guest;
 mod host;
 mod iscsi;
+pub mod model;
 mod power;
 mod scenario;
 mod stack;

@@ -4,7 +4,7 @@ use std::fmt::Debug;
 use std::time::{Duration, Instant};
 
 /// Long enough for an emulated guest on a busy machine.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// What a probe may return: `true`, `Some` or `Ok` end the wait. The last `Err` is shown on a timeout.
 pub trait Outcome {
@@ -36,7 +36,7 @@ impl<T, E: Debug> Outcome for Result<T, E> {
 /// Polls until `probe` succeeds, and returns its value. Panics after two minutes.
 #[track_caller]
 pub fn eventually<O: Outcome>(what: &str, probe: impl FnMut() -> O) -> O::Value {
-    eventually_within(PATIENCE, what, probe)
+    eventually_within(TIMEOUT, what, probe)
 }
 
 /// [`eventually`], with another limit.

@@ -19,13 +19,13 @@ pub const KUBELET_ROOT: &str = "/var/lib/lab/kubelet";
 pub(crate) const IMAGE: &str = "localhost/lab:1";
 
 /// Tests that change the agent for everyone take this for writing, and all others for reading.
-static TURNS: RwLock<()> = RwLock::new(());
+static AGENT_LOCK: RwLock<()> = RwLock::new(());
 
-pub(crate) enum Turn {
+pub(crate) enum AgentGuard {
     Shared {
         _guard: RwLockReadGuard<'static, ()>,
     },
-    Alone {
+    Exclusive {
         _guard: RwLockWriteGuard<'static, ()>,
     },
 }
@@ -49,7 +49,8 @@ impl Deref for Cluster {
 impl Cluster {
     /// The cluster that all tests of this program share, with volgrow installed from the chart.
     ///
-    /// Its kubelet syncs pods only hourly, so a claim that completes was prompted to.
+    /// Its kubelet syncs pods only hourly, so a claim that completes was prompted to. When a
+    /// test ends, the writes to its claims are checked against [the models](crate::model).
     pub fn shared() -> &'static Self {
         Self::shared_with(&[])
     }
@@ -58,7 +59,7 @@ impl Cluster {
     pub fn shared_with(helm_arguments: &[&str]) -> &'static Self {
         static SHARED: OnceLock<Result<Cluster, String>> = OnceLock::new();
         host::start_once(&SHARED, || {
-            let cluster = Self::start(helm_arguments, "1h");
+            let cluster = Self::start(helm_arguments, "1h", true);
             cluster.helm(&[]);
             cluster
         })
@@ -72,14 +73,14 @@ impl Cluster {
 
     /// [`stock`](Self::stock), but the caller's own: it ends when dropped.
     pub fn start_stock() -> Self {
-        Self::start(&[], "1m")
+        Self::start(&[], "1m", false)
     }
 
-    fn start(helm_arguments: &[&str], pod_sync_period: &str) -> Self {
+    fn start(helm_arguments: &[&str], pod_sync_period: &str, check_models: bool) -> Self {
         let sandbox = Arc::new(Sandbox::with_own_network());
         let (guest, plane) = std::thread::scope(|scope| {
             let guest = scope.spawn(|| node::boot(Arc::clone(&sandbox)));
-            let plane = ControlPlane::start_in(Arc::clone(&sandbox));
+            let plane = ControlPlane::start_in(Arc::clone(&sandbox), check_models);
             let mut scheduler = plane.start_component("scheduler", &[]);
             std::thread::spawn(move || scheduler.wait());
             (
@@ -125,19 +126,19 @@ impl Cluster {
     /// A namespace for one test, which runs beside other tests. Call it first, and once a test:
     /// for a second namespace use [`Namespace::sibling`].
     pub fn namespace(&self) -> Namespace {
-        let _guard = TURNS.read().unwrap_or_else(PoisonError::into_inner);
-        let turn = Turn::Shared { _guard };
+        let _guard = AGENT_LOCK.read().unwrap_or_else(PoisonError::into_inner);
+        let agent_guard = AgentGuard::Shared { _guard };
         self.agent().restore();
-        Namespace::new(self.plane.clone(), Some(self.clone()), Some(turn))
+        Namespace::new(self.plane.clone(), Some(self.clone()), Some(agent_guard))
     }
 
     /// A namespace for a test that runs alone, so that it may reconfigure, pause or stop the agent.
     /// The next test finds the agent as first installed.
     pub fn exclusive_namespace(&self) -> Namespace {
-        let _guard = TURNS.write().unwrap_or_else(PoisonError::into_inner);
-        let turn = Turn::Alone { _guard };
+        let _guard = AGENT_LOCK.write().unwrap_or_else(PoisonError::into_inner);
+        let agent_guard = AgentGuard::Exclusive { _guard };
         self.agent().restore();
-        Namespace::new(self.plane.clone(), Some(self.clone()), Some(turn))
+        Namespace::new(self.plane.clone(), Some(self.clone()), Some(agent_guard))
     }
 
     pub fn agent(&self) -> Agent<'_> {

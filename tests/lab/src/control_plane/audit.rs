@@ -82,7 +82,18 @@ impl ControlPlane {
     }
 }
 
-pub(super) fn policy() -> Value {
+/// `with_objects` also logs each claim and PV as it was written, for the check of the models.
+pub(super) fn policy(with_objects: bool) -> Value {
+    let level = if with_objects {
+        "RequestResponse"
+    } else {
+        "Metadata"
+    };
+    let storage = [
+        "persistentvolumeclaims",
+        "persistentvolumeclaims/status",
+        "persistentvolumes",
+    ];
     json!({
         "apiVersion": "audit.k8s.io/v1",
         "kind": "Policy",
@@ -90,6 +101,7 @@ pub(super) fn policy() -> Value {
         "rules": [
             {"level": "None", "users": ["system:apiserver"]},
             {"level": "None", "resources": [{"group": "coordination.k8s.io"}]},
+            {"level": level, "verbs": ["create", "update", "patch"], "resources": [{"resources": storage}]},
             {"level": "Metadata", "verbs": ["create", "update", "patch", "delete"]},
             {"level": "Metadata", "verbs": READS, "users": [AGENT]},
         ],

@@ -49,10 +49,10 @@ impl ControlPlane {
 
     /// A control plane of the caller's own. It takes a few seconds.
     pub fn start() -> Self {
-        Self::start_in(Arc::new(Sandbox::with_own_network()))
+        Self::start_in(Arc::new(Sandbox::with_own_network()), false)
     }
 
-    pub(crate) fn start_in(sandbox: Arc<Sandbox>) -> Self {
+    pub(crate) fn start_in(sandbox: Arc<Sandbox>, audit_objects: bool) -> Self {
         let programs = installed("kubernetes");
         let version = programs.file_name().unwrap().to_string_lossy();
         let minor = version
@@ -67,7 +67,7 @@ impl ControlPlane {
             api_server: Mutex::default(),
             controllers: Mutex::default(),
         }));
-        plane.write_configuration();
+        plane.write_configuration(audit_objects);
         let mut etcd = plane.command(installed("etcd").join("etcd"));
         plane.start_daemon(
             "etcd",
@@ -99,7 +99,7 @@ impl ControlPlane {
         plane
     }
 
-    fn write_configuration(&self) {
+    fn write_configuration(&self, audit_objects: bool) {
         let write = |name, text: String| fs::write(self.path(name), text).unwrap();
         let node = crate::NODE;
         let admins = ADMINS
@@ -109,7 +109,10 @@ impl ControlPlane {
             "tokens.csv",
             format!("{admins}kubelet,system:node:{node},kubelet,system:nodes\n"),
         );
-        write("audit-policy.json", audit::policy().to_string());
+        write(
+            "audit-policy.json",
+            audit::policy(audit_objects).to_string(),
+        );
         write(
             "admission.json",
             json!({

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use crate::disk::{Disk, DiskBuilder};
 use crate::host::{self, Output, Sandbox, tail, unique};
-use crate::wait::{PATIENCE, eventually};
+use crate::wait::{TIMEOUT, eventually};
 use crate::wire::Action;
 use crate::writer::Writer;
 use channel::Channel;
@@ -70,7 +70,7 @@ impl Guest {
         let (channel, qmp) = (connect("channel.sock"), connect("qmp.sock"));
         let qemu_pid = qemu.id();
         std::thread::spawn(move || qemu.wait());
-        let Some(channel) = Channel::open(channel, PATIENCE) else {
+        let Some(channel) = Channel::open(channel, TIMEOUT) else {
             panic!(
                 "the guest did not boot\n{}\n{}",
                 sandbox.log("qemu"),
@@ -99,7 +99,7 @@ impl Guest {
     /// Like [`sh`](Self::sh), but the script may fail. Panics if it runs for two minutes.
     #[track_caller]
     pub fn run(&self, script: impl AsRef<str>) -> Output {
-        self.run_within(PATIENCE, script)
+        self.run_within(TIMEOUT, script)
     }
 
     /// [`run`](Self::run), with another limit.
@@ -125,7 +125,7 @@ impl Guest {
     #[track_caller]
     pub fn read(&self, path: impl AsRef<str>) -> Option<String> {
         let path = path.as_ref();
-        let output = self.call(path, PATIENCE, Action::Read { path: path.into() });
+        let output = self.call(path, TIMEOUT, Action::Read { path: path.into() });
         output.success().then_some(output.stdout)
     }
 
@@ -135,7 +135,7 @@ impl Guest {
         let path = path.as_ref();
         self.call(
             path,
-            PATIENCE,
+            TIMEOUT,
             Action::Write {
                 path: path.into(),
                 text: text.into(),
@@ -151,7 +151,7 @@ impl Guest {
             path: path.into(),
             bytes,
         };
-        self.call(path, PATIENCE, action).or_panic(path);
+        self.call(path, TIMEOUT, action).or_panic(path);
     }
 
     /// Waits until the device is free. A filesystem leaves the mount table before it has flushed.

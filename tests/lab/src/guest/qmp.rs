@@ -7,13 +7,13 @@ use std::sync::Mutex;
 use serde_json::{Value, json};
 
 use crate::host::lock;
-use crate::wait::PATIENCE;
+use crate::wait::TIMEOUT;
 
 pub(crate) struct Qmp(Mutex<BufReader<UnixStream>>);
 
 impl Qmp {
     pub(super) fn new(socket: UnixStream) -> Self {
-        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        socket.set_read_timeout(Some(TIMEOUT)).unwrap();
         let qmp = Self(Mutex::new(BufReader::new(socket)));
         qmp.call("qmp_capabilities", json!({}));
         qmp

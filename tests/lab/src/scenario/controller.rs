@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Claim, bytes_of};
+use super::{Claim, bytes_of, quantity};
 use crate::eventually;
+use crate::model::RESIZER;
 
 pub(super) const PRE_RESIZE_CAPACITY: &str = "volume.alpha.kubernetes.io/pre-resize-capacity";
 
@@ -59,16 +60,23 @@ impl<'a> Controller<'a> {
 
     /// The first half of [`finish`](Self::finish).
     pub fn raise_volume(&self) {
+        self.raise_volume_to(bytes_of(&self.target(&self.claim.get())).expect("a size"));
+    }
+
+    /// The same, for a backend that has rounded the size up.
+    pub fn raise_volume_to(&self, bytes: u64) {
         let claim = self.claim.get();
-        let mut patch = json!({"spec": {"capacity": {"storage": self.target(&claim)}}});
+        let mut patch = json!({"spec": {"capacity": {"storage": quantity(bytes)}}});
         if self.claim.volume()["metadata"]["annotations"][PRE_RESIZE_CAPACITY].is_null() {
             patch["metadata"]["annotations"][PRE_RESIZE_CAPACITY] =
                 claim["status"]["capacity"]["storage"].clone();
         }
-        self.claim
-            .scope
-            .api
-            .patch(&self.claim.volume_path(), &patch);
+        self.patch_volume(&patch);
+    }
+
+    fn patch_volume(&self, patch: &Value) {
+        let path = format!("{}?fieldManager={RESIZER}", self.claim.volume_path());
+        self.claim.scope.api.patch(&path, patch);
     }
 
     /// The second half of [`finish`](Self::finish).
@@ -89,10 +97,7 @@ impl<'a> Controller<'a> {
     /// Completes the claim, as for a driver that says that no node step is needed.
     pub fn finish_without_node(&self) {
         let capacity = json!({"storage": self.target(&self.claim.get())});
-        self.claim.scope.api.patch(
-            &self.claim.volume_path(),
-            &json!({"spec": {"capacity": capacity}}),
-        );
+        self.patch_volume(&json!({"spec": {"capacity": capacity}}));
         self.update_status(|_, status| {
             status["capacity"] = capacity.clone();
             status["conditions"] = Value::Null;
@@ -137,7 +142,7 @@ impl<'a> Controller<'a> {
             let patch = json!({"metadata": {"resourceVersion": claim["metadata"]["resourceVersion"]}, "status": status});
             let reply = self.claim.scope.api.request(
                 "PATCH",
-                &format!("{}/status", self.claim.path()),
+                &format!("{}/status?fieldManager={RESIZER}", self.claim.path()),
                 &patch,
             );
             reply.inspect_err(|error| assert_eq!(error.code, 409, "{}", error.message))

@@ -7,15 +7,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use serde_json::{Value, json};
 
 use super::{ClaimBuilder, PodBuilder, Source, text};
-use crate::cluster::Turn;
+use crate::cluster::AgentGuard;
 use crate::host::{next_number, tail};
+use crate::model::assert_models_conform;
 use crate::{Cluster, ControlPlane, Write, eventually};
 
 /// Deleted when dropped. If the test is failing, its claims, pods, events, writes and the
 /// matching lines of the agent's and kubelet's logs are printed first.
 pub struct Namespace {
     scope: Arc<Scope>,
-    _turn: Option<Turn>,
+    _agent_guard: Option<AgentGuard>,
 }
 
 /// What a namespace shares with its claims and pods.
@@ -40,7 +41,11 @@ pub struct Event {
 }
 
 impl Namespace {
-    pub(crate) fn new(api: ControlPlane, cluster: Option<Cluster>, turn: Option<Turn>) -> Self {
+    pub(crate) fn new(
+        api: ControlPlane,
+        cluster: Option<Cluster>,
+        agent_guard: Option<AgentGuard>,
+    ) -> Self {
         // Of fixed width, so that no name is the start of another in a log.
         let name = format!("test-{:04}", next_number());
         // Privileged for hostNetwork, which spares each pod the slow network plugins.
@@ -55,7 +60,10 @@ impl Namespace {
         eventually("the default service account", || {
             scope.api.try_get(&scope.path("serviceaccounts/default"))
         });
-        Self { scope, _turn: turn }
+        Self {
+            scope,
+            _agent_guard: agent_guard,
+        }
     }
 
     pub fn name(&self) -> &str {
@@ -101,6 +109,10 @@ impl Drop for Namespace {
         self.scope
             .api
             .delete(&format!("/api/v1/namespaces/{}", self.name()));
+        if self.scope.cluster.is_some() && !std::thread::panicking() {
+            let log = self.scope.api.log("audit");
+            assert_models_conform(log.lines().filter(|line| line.contains(self.name())));
+        }
     }
 }
 

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use jiff::SignedDuration;
 
-use crate::claim::amount::{Amount, Percent, duration, size};
-use crate::claim::settings::{Reader, switch};
-use crate::claim::{Annotations, annotation};
+use super::amount::{Amount, Percent, duration, size};
+use super::setting_reader::{Reader, switch};
+use super::{Annotations, annotation};
 use crate::model::{Bytes, Usage};
 
 const GIB: u64 = Bytes::gib(1).0;
@@ -44,7 +44,7 @@ pub(crate) struct AutoPolicy {
 
 impl AutoPolicy {
     /// `None` unless the class turns it on and every value is valid: money is at stake.
-    pub(in crate::claim) fn resolve(
+    pub(super) fn resolve(
         reader: &mut Reader,
         class: &Annotations,
         claim: &Annotations,

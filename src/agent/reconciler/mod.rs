@@ -1,0 +1,117 @@
+//! Everything that the agent decides about one claim, as a function from state, input and time to
+//! effects. It does no I/O and reads no clock: `task` carries its effects out on a node, and
+//! `simulation` does in virtual time.
+//!
+//! All of its state may be lost at any instant. That costs calls and writes, never safety.
+
+#![deny(clippy::disallowed_methods)]
+
+mod backoff;
+mod disk;
+mod gate;
+mod observed;
+mod outcomes;
+mod quiet;
+mod reporter;
+mod request;
+mod request_record;
+mod state;
+mod time;
+mod volume;
+mod withdrawal;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub(super) use backoff::Schedule;
+#[cfg(test)]
+pub(super) use disk::Layers;
+pub(super) use disk::Measurement;
+pub(super) use observed::{Config, Job, KnownClasses, Observed, Watched};
+pub(super) use request::{Call, ReportWrite, Request, RequestError, Response, Severity};
+pub(super) use state::{Effect, VolumeStatus};
+pub(super) use time::{Now, Time};
+
+use crate::model::{Finding, Growth};
+use state::{ClaimState, Pass};
+use time::Timer;
+
+#[derive(Debug)]
+pub(super) enum Input {
+    Observed(Observed),
+    /// The outcome of [`Effect::Measure`].
+    Measured(Box<Result<Measurement, Finding>>),
+    /// The outcome of [`Effect::Grow`].
+    Grown(Box<Result<Growth, Finding>>),
+    /// The outcome of [`Effect::Send`].
+    Answered(Result<Response, RequestError>),
+    /// [`Reconciler::next_wake`] has come, or the volume has become nearly full.
+    Woken,
+    /// Nothing new starts, and [`Effect::Exit`] follows when the running operations have ended.
+    Stopping,
+}
+
+#[derive(Debug)]
+pub(super) struct Reconciler {
+    config: Arc<Config>,
+    /// How often a healthy volume is measured.
+    recheck: Duration,
+    observed: Observed,
+    state: ClaimState,
+    timer: Timer,
+    stopping: bool,
+}
+
+impl Reconciler {
+    pub(super) fn new(config: Arc<Config>, recheck: Duration) -> Self {
+        Self {
+            config,
+            recheck,
+            observed: Observed::Stale,
+            state: ClaimState::default(),
+            timer: Timer::default(),
+            stopping: false,
+        }
+    }
+
+    /// At most one disk operation and one request are in flight, and neither waits for the other.
+    pub(super) fn handle(&mut self, input: Input, now: Now) -> Vec<Effect> {
+        let (config, state) = (&*self.config, &mut self.state);
+        let mut pass = Pass::new(config, now);
+        match input {
+            Input::Observed(observed) if observed == self.observed => return Vec::new(),
+            Input::Observed(observed) => {
+                state.observe(&observed, now.time);
+                self.observed = observed;
+            }
+            Input::Measured(outcome) => outcomes::measured(state, *outcome, now),
+            Input::Grown(outcome) => outcomes::grown(state, *outcome, now),
+            Input::Answered(outcome) => {
+                outcomes::answered(state, &self.observed, outcome, &mut pass);
+            }
+            Input::Woken => state.disk.discard_measurement(),
+            Input::Stopping => self.stopping = true,
+        }
+
+        let mut is_done = self.stopping;
+        if self.stopping {
+            pass.requests.clear();
+        } else if let Observed::Active(mounted) = &self.observed {
+            volume::reconcile(state, mounted, self.recheck, &mut pass);
+        } else {
+            state.show(None, &mut pass);
+            is_done = withdrawal::reconcile(state, &self.observed, &mut pass);
+        }
+        state.send_next(&mut pass);
+        if is_done && state.is_idle() {
+            pass.effects.push(Effect::Exit);
+        }
+        self.timer = pass.timer;
+        pass.effects
+    }
+
+    /// When to give [`Input::Woken`], should nothing else happen first.
+    pub(super) fn next_wake(&self) -> Option<Time> {
+        self.timer.0
+    }
+}

@@ -1,0 +1,178 @@
+//! Turns what the watches show into the one value that a reconciler decides on.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::agent::kubelet::KubeletMounts;
+use crate::claim::pod::Consumer;
+use crate::claim::{
+    Annotations, BoundVolume, Claim, Defaults, Expansion, Policy, Settings, Situation,
+};
+use crate::stack::{Mount, Options};
+
+/// The agent's flags, as far as they bear on a claim.
+#[derive(Clone, Debug)]
+pub(in crate::agent) struct Config {
+    pub node: String,
+    pub defaults: Defaults,
+    pub nudge: bool,
+    pub expand_local: bool,
+    pub assume_backports: bool,
+    pub host_root: Option<PathBuf>,
+}
+
+/// The settings of every StorageClass that the node has seen. A class is changed by deleting it
+/// first, and that must not lift its policy.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(in crate::agent) struct KnownClasses(BTreeMap<String, Annotations>);
+
+impl KnownClasses {
+    pub(in crate::agent) fn update(&mut self, name: &str, settings: &Annotations) {
+        if settings.is_empty() {
+            self.0.remove(name);
+        } else {
+            self.0.insert(name.into(), settings.clone());
+        }
+    }
+}
+
+/// What each watch shows. The outer `None` is a watch that is broken or has not listed yet.
+pub(in crate::agent) struct Watched<'a> {
+    pub consumers: Option<&'a [Consumer]>,
+    pub claim: Option<Option<Claim>>,
+    pub volume: Option<Option<BoundVolume>>,
+    /// Also `None` if the Node is gone.
+    pub node: Option<&'a Annotations>,
+    pub classes: Option<&'a KnownClasses>,
+    pub mounts: Option<&'a KubeletMounts>,
+}
+
+/// A claim and its PV, each of which names the other.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(in crate::agent) struct Binding {
+    pub claim: Claim,
+    pub volume: BoundVolume,
+    pub expansion: Expansion,
+}
+
+/// A volume that is in use here, block-backed and not ignored.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(in crate::agent) struct Mounted {
+    pub situation: Situation,
+    pub mount: Mount,
+    pub consumers: Vec<Consumer>,
+}
+
+/// One volume, and how the engine may grow it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(in crate::agent) struct Job {
+    pub mount: Mount,
+    pub raw_block: bool,
+    pub options: Options,
+}
+
+impl Mounted {
+    pub(super) fn job(&self, config: &Config) -> Job {
+        Job {
+            mount: self.mount.clone(),
+            raw_block: self.situation.volume.raw_block,
+            options: Options {
+                wanted: Some(self.situation.expansion.target),
+                grow_partition: self.situation.settings.grow_partition,
+                assume_backports: config.assume_backports,
+                host_root: config.host_root.clone(),
+            },
+        }
+    }
+
+    pub(super) fn has_running_pod(&self) -> bool {
+        self.consumers.iter().any(|consumer| consumer.running)
+    }
+}
+
+/// The claim's state on this node. docs/design.md draws these.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(in crate::agent) enum Observed {
+    /// A watch is broken, so a pause that was just set could be out of sight.
+    #[default]
+    Stale,
+    /// A pod here names the claim, and it has no volume.
+    Unbound,
+    /// Not mounted, or not on a block device.
+    NotMounted(Box<Binding>),
+    Ignored(Box<Binding>),
+    Active(Arc<Mounted>),
+    /// No pod here uses the claim any more.
+    Released(Option<Box<Binding>>),
+}
+
+impl Observed {
+    pub(in crate::agent) fn of(watched: Watched<'_>, config: &Config) -> Self {
+        Self::unless_stale(watched, config).unwrap_or(Self::Stale)
+    }
+
+    fn unless_stale(watched: Watched<'_>, config: &Config) -> Option<Self> {
+        let binding = match watched.claim? {
+            None => None,
+            Some(claim) => watched
+                .volume?
+                .filter(|volume| volume.claim_uid.as_ref() == Some(&claim.uid))
+                .map(|volume| Binding {
+                    expansion: Expansion::of(&claim, &volume, config.expand_local),
+                    claim,
+                    volume,
+                }),
+        };
+        let mut consumers = watched.consumers?.to_vec();
+        if consumers.is_empty() {
+            return Some(Self::Released(binding.map(Box::new)));
+        }
+        let Some(binding) = binding else {
+            return Some(Self::Unbound);
+        };
+
+        let (claim, volume, none) = (&binding.claim, &binding.volume, Annotations::new());
+        let KnownClasses(classes) = watched.classes?;
+        let class = volume.class.as_ref().and_then(|name| classes.get(name));
+        let settings = Settings::resolve(
+            config.defaults,
+            class.unwrap_or(&none),
+            watched.node?,
+            &claim.annotations,
+        );
+        if settings.policy == Policy::Ignore {
+            return Some(Self::Ignored(Box::new(binding)));
+        }
+        consumers
+            .retain(|pod| !pod.ephemeral || claim.controller_uid.as_ref() == Some(&pod.pod_uid));
+        let Some(location) = watched.mounts?.locate(volume, &consumers) else {
+            return Some(Self::NotMounted(Box::new(binding)));
+        };
+        Some(Self::Active(Arc::new(Mounted {
+            situation: Situation {
+                claim: binding.claim,
+                volume: binding.volume,
+                expansion: binding.expansion,
+                settings,
+                restriction: location.restriction,
+                expand_local: config.expand_local,
+            },
+            mount: location.mount,
+            consumers,
+        })))
+    }
+
+    pub(super) fn bound(&self) -> Option<(&Claim, &BoundVolume, Expansion)> {
+        match self {
+            Self::Stale | Self::Unbound | Self::Released(None) => None,
+            Self::NotMounted(it) | Self::Ignored(it) | Self::Released(Some(it)) => {
+                Some((&it.claim, &it.volume, it.expansion))
+            }
+            Self::Active(mounted) => {
+                let it = &mounted.situation;
+                Some((&it.claim, &it.volume, it.expansion))
+            }
+        }
+    }
+}

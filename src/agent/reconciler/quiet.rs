@@ -1,0 +1,221 @@
+//! When to stay out of the way of kubelet and the resizer.
+//!
+//! They patch a claim on condition that it has not changed since they read it, so a write in between
+//! makes them fail and warn. And of two calls that grow one filesystem, the later fails with EBUSY.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use super::time::Time;
+use crate::claim::{BoundVolume, Claim, Expansion, NodeStep, Phase, ResizeStatus};
+use crate::model::Bytes;
+
+/// As long as kubelet waits for a driver, and about its longest pause between two attempts.
+const KUBELET_CALL: Duration = Duration::from_secs(120);
+/// A call that was only predicted, and has not shown in the status by then, is not coming.
+const KUBELET_START: Duration = Duration::from_secs(10);
+/// Half of kubelet's pause after its first failure. No later pause can be seen.
+const BEFORE_FIRST_RETRY: Duration = Duration::from_millis(250);
+/// A controller that has not taken up a request by then is not about to.
+const CONTROLLER_START: Duration = Duration::from_secs(30);
+
+#[derive(Debug, Default)]
+pub(super) struct QuietPeriods {
+    last: Option<Progress>,
+    /// Whether a watch has been broken since `last`, so that a change may be old.
+    interrupted: bool,
+    /// The PV's capacity before the one in `last`.
+    earlier_capacity: Bytes,
+    kubelet: Option<KubeletCall>,
+    /// Whether a nudge in this expansion has gone unanswered.
+    has_lost_nudge: bool,
+    /// A request that awaits its controller, and since when.
+    requested: Option<(Bytes, Time)>,
+}
+
+/// The part of a claim and its PV that tells how far an expansion has come.
+#[derive(Debug)]
+struct Progress {
+    phase: Phase,
+    status: Bytes,
+    allocated: Option<Bytes>,
+    capacity: Bytes,
+    node_error: Option<String>,
+}
+
+impl Progress {
+    /// Whether kubelet would call the driver if it looked now. In legacy mode it goes by the PV
+    /// alone, even while the resizer is at work on a newer request.
+    fn awaits_kubelet(&self) -> bool {
+        self.phase == Phase::Pending(NodeStep::Due)
+            || (self.phase == Phase::Controller
+                && self.allocated.is_none()
+                && self.status < self.capacity)
+    }
+}
+
+#[derive(Debug)]
+enum KubeletCall {
+    /// It runs or is about to, until this time at the latest.
+    Running(Time),
+    /// It has failed, and kubelet repeats it unseen during this time.
+    Retrying(Range<Time>),
+}
+
+impl QuietPeriods {
+    pub(super) fn observe(
+        &mut self,
+        claim: &Claim,
+        volume: &BoundVolume,
+        expansion: Expansion,
+        is_pod_starting: bool,
+        now: Time,
+    ) {
+        let seen = Progress {
+            phase: expansion.phase,
+            status: claim.capacity,
+            allocated: claim.allocated,
+            capacity: volume.capacity,
+            node_error: claim.node_error.clone(),
+        };
+        let last = self.last.take();
+        if let Some(last) = last.as_ref().filter(|last| last.capacity != seen.capacity) {
+            self.earlier_capacity = last.capacity;
+        }
+        let needs_no_nudge = is_pod_starting || self.kubelet_polls(last.as_ref(), &seen);
+        self.follow_kubelet(last.as_ref(), &seen, needs_no_nudge, now);
+        (self.last, self.interrupted) = (Some(seen), false);
+
+        let since = self.requested.filter(|&(size, _)| size == claim.request);
+        self.requested = awaits_controller(claim, volume, expansion)
+            .then(|| since.unwrap_or((claim.request, now)));
+    }
+
+    fn follow_kubelet(
+        &mut self,
+        last: Option<&Progress>,
+        seen: &Progress,
+        needs_no_nudge: bool,
+        now: Time,
+    ) {
+        let same_attempt =
+            last.filter(|last| (last.status, last.allocated) == (seen.status, seen.allocated));
+        // In legacy mode the resizer starts on a new request without waiting for kubelet.
+        let may_be_calling = match seen.phase {
+            Phase::Pending(step) => step != NodeStep::Infeasible,
+            phase => phase == Phase::Controller && seen.allocated.is_none(),
+        };
+        if same_attempt.is_none() || !may_be_calling {
+            (self.kubelet, self.has_lost_nudge) = (None, false);
+        }
+        let is_new_step = same_attempt.is_none_or(|last| last.phase != seen.phase);
+        // An error condition lingers, so only a different one is a new failure.
+        let has_failed =
+            seen.node_error.is_some() && last.is_none_or(|last| last.node_error != seen.node_error);
+
+        self.kubelet = Some(match seen.phase {
+            Phase::Pending(NodeStep::InProgress) if has_failed => {
+                let has_just_failed = last.is_some() && !self.interrupted;
+                let pause = has_just_failed.then_some(BEFORE_FIRST_RETRY);
+                KubeletCall::Retrying(now.plus(pause.unwrap_or_default())..now.plus(KUBELET_CALL))
+            }
+            Phase::Pending(NodeStep::InProgress) if is_new_step => {
+                KubeletCall::Running(now.plus(KUBELET_CALL))
+            }
+            Phase::Pending(NodeStep::Due) if is_new_step && needs_no_nudge => {
+                let end = self.driver_deadline().unwrap_or_default();
+                KubeletCall::Running(end.max(now.plus(KUBELET_START)))
+            }
+            _ => return,
+        });
+    }
+
+    /// After an expansion that left the status below the PV, as a controller's rounding does, kubelet
+    /// reads the claim ten times a second. It then needs no nudge to start on the next.
+    fn kubelet_polls(&self, last: Option<&Progress>, seen: &Progress) -> bool {
+        let earlier = match seen.allocated {
+            // The PV's watch has not shown this expansion yet.
+            Some(allocated) if seen.capacity < allocated => seen.capacity,
+            // In legacy mode one expansion can complete when the next is already pending.
+            None if last.is_some_and(|last| last.status < seen.status) => seen.capacity,
+            _ => self.earlier_capacity,
+        };
+        seen.status < earlier
+    }
+
+    pub(super) fn watch_broke(&mut self) {
+        self.interrupted = true;
+    }
+
+    /// Kubelet has been told to look at the claim as it was when it had this status.
+    pub(super) fn nudged(&mut self, status: Bytes, now: Time) {
+        // Its answer can overtake the API server's.
+        let last = self.last.as_ref();
+        if last.is_some_and(|seen| seen.status == status && seen.awaits_kubelet()) {
+            self.kubelet = Some(KubeletCall::Running(now.plus(KUBELET_CALL)));
+        }
+    }
+
+    /// A nudge got no answer. Only the first counts, or an outage would hold the space back for good.
+    pub(super) fn perhaps_nudged(&mut self, status: Bytes, now: Time) {
+        if !std::mem::replace(&mut self.has_lost_nudge, true) {
+            self.nudged(status, now);
+        }
+    }
+
+    /// Kubelet expands a pending volume before it starts the pod that it has mounted it for.
+    pub(super) fn mounted_for_new_pod(&mut self, now: Time) {
+        let Some(seen) = self.last.as_ref().filter(|seen| seen.awaits_kubelet()) else {
+            return;
+        };
+        if seen.allocated.is_none() {
+            self.kubelet = Some(KubeletCall::Running(now.plus(KUBELET_CALL)));
+        } else if self.kubelet.is_none() {
+            self.kubelet = Some(KubeletCall::Running(now.plus(KUBELET_START)));
+        }
+    }
+
+    /// A growth may be what lets kubelet's next retry succeed, and a write would spoil just that one.
+    pub(super) fn grew(&mut self, now: Time) {
+        if let Some(KubeletCall::Retrying(period)) = &mut self.kubelet {
+            period.end = now.plus(KUBELET_CALL);
+        }
+    }
+
+    /// Until when the filesystem is left to the driver. A driver that has failed gets no more time.
+    pub(super) fn driver_deadline(&self) -> Option<Time> {
+        match self.kubelet {
+            Some(KubeletCall::Running(end)) => Some(end),
+            Some(KubeletCall::Retrying(_)) | None => None,
+        }
+    }
+
+    /// The present or the next period in which the claim must not be written.
+    pub(super) fn no_writes(&self, now: Time) -> Option<Range<Time>> {
+        let controller = match &self.last {
+            Some(seen) if seen.phase == Phase::Controller => Some(Time::NEVER),
+            _ => self.requested.map(|(_, at)| at.plus(CONTROLLER_START)),
+        };
+        let kubelet = self.kubelet.as_ref().map(|call| match call {
+            KubeletCall::Running(end) => now..*end,
+            KubeletCall::Retrying(period) => period.clone(),
+        });
+        let periods = controller.map(|end| now..end).into_iter().chain(kubelet);
+        periods.into_iter().find(|period| now < period.end)
+    }
+}
+
+/// Whether a resizer, if there is one, is about to start on the claim's request.
+fn awaits_controller(claim: &Claim, volume: &BoundVolume, expansion: Expansion) -> bool {
+    use ResizeStatus::{ControllerResizeInfeasible, NodeResizeInfeasible};
+    match claim.resize_status {
+        Some(ControllerResizeInfeasible | NodeResizeInfeasible) => {
+            claim.allocated.is_some_and(|tried| tried != claim.request)
+        }
+        Some(_) => false,
+        None if expansion.is_pending() => {
+            volume.source.has_driver() && claim.request > volume.capacity
+        }
+        None => expansion.phase == Phase::Requested,
+    }
+}

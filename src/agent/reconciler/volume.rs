@@ -1,0 +1,281 @@
+//! One pass over a mounted volume: measure, grow if that is due, report, then prompt Kubernetes.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::disk::{Layers, Measured, Measurement};
+use super::gate::Write;
+use super::observed::Mounted;
+use super::request::{Call, Request};
+use super::state::{ClaimState, Effect, Pass, VolumeStatus};
+use super::time::Time;
+use crate::claim::auto::{self, Auto};
+use crate::claim::{Action, Cause, Conclusion, Note, Phase, Policy, Restriction, Situation, State};
+use crate::model::Assessment;
+
+/// A volume that is short is asked often at first, since its disk may arrive unannounced.
+const FASTEST_POLL: Duration = Duration::from_millis(200);
+const SLOWEST_POLL: Duration = Duration::from_secs(4);
+/// Kubelet and the driver may still be resizing a volume that they have just mounted.
+const MOUNT_SETTLING: Duration = Duration::from_secs(3);
+/// A volume that is being unmounted cannot be measured, and the watches show that only later.
+const UNMOUNT_GRACE: Duration = Duration::from_secs(3);
+/// A long growth waits this long for its nudge to be sent.
+const NUDGE_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub(super) fn reconcile(
+    state: &mut ClaimState,
+    mounted: &Arc<Mounted>,
+    recheck: Duration,
+    pass: &mut Pass<'_>,
+) {
+    let now = pass.now.time;
+    let settled = state.since.mounted.map(|(_, at)| at.plus(MOUNT_SETTLING));
+    if !mounted.has_running_pod() && settled.is_some_and(|at| pass.waits_for(at)) {
+        return;
+    }
+    (state.reporter).check_last_write(&mounted.situation.claim, now);
+    if !state.disk.is_busy() {
+        start_operation(state, mounted, pass);
+    }
+    if let Some(measured) = state.disk.measured() {
+        conclude(state, mounted, &measured, recheck, pass);
+    } else if let Some(conclusion) = state.disk.overdue(now, &mut pass.timer) {
+        report(state, mounted, conclusion, None, pass);
+    }
+}
+
+/// Starts a growth if one is due, or else a measurement unless the last one is current.
+fn start_operation(state: &mut ClaimState, mounted: &Arc<Mounted>, pass: &mut Pass<'_>) {
+    let (job, now) = (mounted.job(pass.config), pass.now.time);
+    if let Some(measured) = state.disk.measured() {
+        // The engine measures again before each step, so a growth need not wait for a busy claim.
+        // A new status, though, can mean that the driver has changed the sizes.
+        if let Ok(Measurement { found, .. }) = &measured.outcome
+            && measured.volume.job(pass.config) == job
+            && measured.volume.situation.claim.capacity == mounted.situation.claim.capacity
+            && let Some(layers) = layers_to_grow(state, &mounted.situation, found, pass)
+        {
+            short_since(state, &mounted.situation, &measured);
+            state.disk.start(&found.steps, mounted, now);
+            return pass.effects.push(Effect::Grow(job, layers));
+        }
+        // What is written rests on a measurement that began after the last change.
+        if Arc::ptr_eq(&measured.volume, mounted) {
+            return;
+        }
+    }
+    state.disk.start(&[], mounted, now);
+    pass.effects.push(Effect::Measure(job));
+}
+
+fn layers_to_grow(
+    state: &mut ClaimState,
+    situation: &Situation,
+    found: &Assessment,
+    pass: &mut Pass<'_>,
+) -> Option<Layers> {
+    if !situation.should_grow(found) {
+        state.since.growable = None;
+        return None;
+    }
+    let failure = state.disk.failure_of(found);
+    if failure.is_some_and(|(_, retry_at)| pass.waits_for(retry_at)) {
+        return None;
+    }
+    // Kubelet can start on a nudge before the API server has answered it.
+    let calls = pass.requests.iter().map(|request| &request.call);
+    let is_nudging = (calls.chain(state.gate.in_flight())).any(|it| matches!(it, Call::Nudge(..)));
+    let driver_deadline = state.quiet.driver_deadline();
+
+    let layers = if is_nudging || driver_deadline.is_some_and(|end| pass.waits_for(end)) {
+        Layers::Disks
+    } else if nudges_first(state, situation, found, pass) {
+        Layers::BlockDevices
+    } else {
+        Layers::All
+    };
+    layers.include(found.steps.first()?.kind).then_some(layers)
+}
+
+/// Whether the filesystem waits for a nudge that hands it to the driver.
+fn nudges_first(
+    state: &mut ClaimState,
+    situation: &Situation,
+    found: &Assessment,
+    pass: &mut Pass<'_>,
+) -> bool {
+    let nudge = Write::Action(Action::Nudge, situation.expansion.target);
+    if !pass.config.nudge || !situation.takes_long(found) || state.gate.retry_at(&nudge).is_some() {
+        return false;
+    }
+    let since = state.since.growable.get_or_insert(pass.now.time);
+    pass.waits_for(since.plus(NUDGE_TIMEOUT))
+}
+
+/// Asks for the writes that follow from a measurement, and says when to take the next.
+fn conclude(
+    state: &mut ClaimState,
+    mounted: &Mounted,
+    measured: &Measured,
+    recheck: Duration,
+    pass: &mut Pass<'_>,
+) {
+    let (situation, now) = (&mounted.situation, pass.now.time);
+    let (claim, expansion) = (&situation.claim, situation.expansion);
+    let conclusion = match &measured.outcome {
+        Ok(measurement) => judge(state, situation, measurement, pass),
+        Err(finding) => Conclusion::new(State::Unknown, finding.into()),
+    };
+
+    let pause = if expansion.phase == Phase::Controller {
+        SLOWEST_POLL
+    } else if conclusion.state == State::Ok {
+        if let Some((target, since)) = state.since.short.take()
+            && target == expansion.target
+            && expansion.is_pending()
+        {
+            pass.effects.push(Effect::TimeExpansion(now.since(since)));
+        }
+        recheck
+    } else {
+        let short_for = now.since(short_since(state, situation, measured));
+        short_for.div_f64(10.0).clamp(FASTEST_POLL, SLOWEST_POLL)
+    };
+    pass.timer.set(measured.ended.plus(pause));
+
+    let unknown_since = state.since.unknown.or(Some(now));
+    state.since.unknown = unknown_since.filter(|_| conclusion.state == State::Unknown);
+    if (state.since.unknown).is_some_and(|since| pass.waits_for(since.plus(UNMOUNT_GRACE))) {
+        return;
+    }
+    let action = conclusion
+        .action
+        .filter(|&action| action != Action::Nudge || pass.config.nudge);
+    let mut reread = action.map(|action| Request::new(claim, Call::Reread(action, expansion)));
+    let measurement = measured.outcome.as_ref().ok();
+    // A growth that waits for its nudge must not wait for the report as well.
+    if measurement.is_some_and(|it| situation.takes_long(&it.found)) {
+        pass.requests.extend(reread.take());
+    }
+    report(state, mounted, conclusion, measurement, pass);
+    pass.requests.extend(reread);
+}
+
+fn short_since(state: &mut ClaimState, situation: &Situation, measured: &Measured) -> Time {
+    let target = situation.expansion.target;
+    state.since.short.take_if(|(of, _)| *of != target);
+    let (_, since) = state.since.short.get_or_insert((target, measured.started));
+    *since
+}
+
+/// The decision table's conclusion, with what has come of earlier attempts to act on it.
+fn judge(
+    state: &mut ClaimState,
+    situation: &Situation,
+    measurement: &Measurement,
+    pass: &mut Pass<'_>,
+) -> Conclusion {
+    let (found, expansion) = (&measurement.found, situation.expansion);
+    let failure = state.disk.failure_of(found).map(|(failure, _)| failure);
+    let mut conclusion = situation.conclude(found, failure);
+    let only_filesystem_is_short = found.steps.iter().all(|step| step.kind.is_filesystem());
+    if conclusion.headline.is(Cause::WaitingForDriver)
+        && only_filesystem_is_short
+        && situation.takes_long(found)
+    {
+        conclusion.action = Some(Action::Nudge);
+    }
+
+    let refusal = |action| state.gate.refusal(&Write::Action(action, expansion.target));
+    if let Some(why) = refusal(Action::Nudge) {
+        let message = format!(
+            "The pod could not be nudged, so kubelet finishes at its next periodic sync: {why}"
+        );
+        let note = Note::new(Cause::NudgeRefused, message);
+        conclusion.warnings.push(note);
+    }
+    if let Some(why) = refusal(Action::RaiseCapacity)
+        && conclusion.action == Some(Action::RaiseCapacity)
+    {
+        let message =
+            format!("The space is there, but the PV's capacity must be raised by hand: {why}");
+        conclusion.state = State::Blocked;
+        conclusion.headline = Note::new(Cause::CapacityRefused, message);
+    }
+    let warning = ask_for_space(state, situation, measurement, pass);
+    conclusion.warnings.extend(warning);
+    conclusion
+}
+
+/// Automatic growth. Returns what there is to say about it.
+fn ask_for_space(
+    state: &ClaimState,
+    situation: &Situation,
+    Measurement { found, usage }: &Measurement,
+    pass: &mut Pass<'_>,
+) -> Option<Note> {
+    // Until the watch shows a request that was just made, it would look like one that gained nothing.
+    let is_unseen = state.request_record.lost().is_some();
+    if is_unseen && (state.gate).awaits_watch(&situation.claim, pass.now.time, &mut pass.timer) {
+        return None;
+    }
+    let mut look_again_in = |pause| pass.timer.set(pass.now.time.plus(pause));
+    let record = state.request_record.text();
+    match auto::decide(situation, found, *usage, record, pass.now.utc) {
+        Auto::Idle => None,
+        // The sampler notifies only when the threshold is crossed, so poll.
+        Auto::NotAtRest => {
+            look_again_in(SLOWEST_POLL);
+            None
+        }
+        Auto::Hold(note) => {
+            // A local disk grows unannounced.
+            if note.is(Cause::AutoNoRoom) {
+                look_again_in(SLOWEST_POLL);
+            }
+            Some(note)
+        }
+        Auto::CoolDown(note, left) => {
+            look_again_in(left);
+            Some(note)
+        }
+        Auto::Ask(request) => {
+            let to = request.to;
+            let raise = Request::new(&situation.claim, Call::RaiseRequest(request));
+            pass.requests.push(raise);
+            let why = state.gate.refusal(&Write::StorageRequest(to))?;
+            let message =
+                format!("The volume is nearly full, and the request for {to} was refused: {why}");
+            Some(Note::new(Cause::AutoRequestRefused, message))
+        }
+    }
+}
+
+/// Shows a conclusion in the metrics at once, and asks to write it if that is news.
+fn report(
+    state: &mut ClaimState,
+    mounted: &Mounted,
+    conclusion: Conclusion,
+    measurement: Option<&Measurement>,
+    pass: &mut Pass<'_>,
+) {
+    let (situation, reporter) = (&mounted.situation, &mut state.reporter);
+    let settings = &situation.settings;
+    let findings = Arc::new(reporter.findings(&pass.config.node, mounted, conclusion, measurement));
+    if let Some(mut write) = reporter.write_for(&findings, situation, pass.now.utc) {
+        // The chart's admission policy lets the agent write this key only if it may raise requests.
+        let may_request = settings.auto.is_some() && settings.policy == Policy::Grow;
+        write.lost_record = state.request_record.lost().filter(|_| may_request);
+        let write = Request::new(&situation.claim, Call::WriteReport(write));
+        pass.requests.push(write);
+    }
+    let is_own = situation.restriction != Some(Restriction::Shared);
+    let usage = measurement.and_then(|it| it.usage).filter(|_| is_own);
+    let status = VolumeStatus {
+        findings,
+        usage: usage.map(|usage| (mounted.mount.clone(), usage)),
+        threshold: settings.auto.map(|auto| auto.threshold),
+    };
+    state.show(Some(status), pass);
+}

@@ -1,0 +1,275 @@
+//! The agent's process around the real reconciler: its watches, its supervisor and its task.
+
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use strum::IntoEnumIterator;
+
+use super::objects::{NODES, Snapshot};
+use super::setup::{Fault, Resource};
+use super::world::{Agent, Knowledge, Task, World};
+use super::{api_server, engine, invariants};
+use crate::agent::reconciler::{
+    Call, Config, Effect, Input, Now, Observed, Reconciler, Response, Time, Watched,
+};
+use crate::claim::{Defaults, Policy};
+
+pub fn start(world: &mut World, node: usize) {
+    world.nodes[node].agent = Some(Agent {
+        id: world.new_id(),
+        watches: Default::default(),
+        classes: Default::default(),
+        last_class: Default::default(),
+        mounts: world.nodes[node].mounts.read(world.setup),
+        task: None,
+        is_stopping: false,
+    });
+    for resource in [Resource::Pods, Resource::Node, Resource::Class] {
+        let delay = world.draw(1..100);
+        list_after(world, node, resource, delay);
+    }
+}
+
+/// Kills the agent, and starts another later.
+pub fn crash(world: &mut World, node: usize, downtime: Duration) {
+    if world.nodes[node].agent.take().is_some() {
+        world.after(downtime, move |world| start(world, node));
+    }
+}
+
+pub fn restart(world: &mut World, node: usize, downtime: Duration) {
+    let Some(agent) = &mut world.nodes[node].agent else {
+        return;
+    };
+    agent.is_stopping = true;
+    let (id, task) = (agent.id, agent.task.as_ref().map(|task| task.id));
+    task.into_iter()
+        .for_each(|task| handle(world, node, task, Input::Stopping));
+    world.after(Duration::from_secs(20), move |world| {
+        if world.nodes[node]
+            .agent
+            .as_ref()
+            .is_some_and(|it| it.id == id)
+        {
+            crash(world, node, downtime);
+        }
+    });
+}
+
+/// Drops a watch, and lists again later.
+pub fn list_after(world: &mut World, node: usize, resource: Resource, delay: Duration) {
+    let connection = world.new_id();
+    let Some(agent) = &mut world.nodes[node].agent else {
+        return;
+    };
+    let watch = &mut agent.watches[resource as usize];
+    (watch.connection, watch.view, watch.last_delivery) = (connection, None, world.now + delay);
+    // Pods are listed from a cache, which can be behind what the watch has already shown.
+    let cached = (resource == Resource::Pods).then(|| Rc::clone(&world.api));
+    world.after(delay, move |world| {
+        let listed = cached.unwrap_or(Rc::clone(&world.api));
+        deliver(world, node, resource, connection, listed);
+    });
+    observe(world, node);
+}
+
+pub fn on_change(world: &mut World, node: usize, before: &Snapshot) {
+    for resource in Resource::iter() {
+        if !world.api.differs_in(resource, before) {
+            continue;
+        }
+        let most = if world.has(Fault::LateWatches) {
+            8000
+        } else {
+            20
+        };
+        let (arrival, snapshot) = (world.now + world.draw(1..most), Rc::clone(&world.api));
+        let Some(agent) = &mut world.nodes[node].agent else {
+            return;
+        };
+        let watch = &mut agent.watches[resource as usize];
+        // A list that is still to come will have this change.
+        if watch.view.is_none() && resource != Resource::Pods {
+            continue;
+        }
+        watch.last_delivery = watch.last_delivery.max(arrival);
+        let (connection, delay) = (watch.connection, watch.last_delivery - world.now);
+        world.after(delay, move |world| {
+            deliver(world, node, resource, connection, snapshot);
+        });
+    }
+}
+
+fn deliver(world: &mut World, node: usize, resource: Resource, connection: u64, it: Rc<Snapshot>) {
+    let agent = world.nodes[node].agent.as_mut();
+    let Some(agent) = agent.filter(|it| it.watches[resource as usize].connection == connection)
+    else {
+        return;
+    };
+    if let (Resource::Class, Some(class)) = (resource, &it.class_annotations) {
+        agent.classes.update("class", class);
+        agent.last_class.clone_from(class);
+    }
+    agent.watches[resource as usize].view = Some(it);
+    observe(world, node);
+}
+
+pub fn on_mounts_changed(world: &mut World, node: usize) {
+    let id = world.nodes[node].agent.as_ref().map(|agent| agent.id);
+    world.within(1..200, move |world| {
+        let node_state = &mut world.nodes[node];
+        if let Some(agent) = node_state.agent.as_mut().filter(|it| Some(it.id) == id) {
+            agent.mounts = node_state.mounts.read(world.setup);
+            observe(world, node);
+        }
+    });
+}
+
+fn config(world: &World, node: usize) -> Config {
+    Config {
+        node: NODES[node].into(),
+        defaults: Defaults {
+            widest: Policy::Grow,
+            class: Policy::Grow,
+            auto_grow: world.setup.auto_grow,
+        },
+        nudge: world.setup.nudge,
+        expand_local: true,
+        assume_backports: false,
+        host_root: None,
+    }
+}
+
+fn observe(world: &mut World, node: usize) {
+    let agent = world.nodes[node].agent.as_ref().unwrap();
+    let consumers = agent.view(Resource::Pods).map(|it| it.consumers(node));
+    let Some(task) = &agent.task else {
+        if !agent.is_stopping && consumers.is_some_and(|pods| !pods.is_empty()) {
+            start_task(world, node);
+        }
+        return;
+    };
+    let watched = Watched {
+        consumers: consumers.as_deref(),
+        claim: agent.view(Resource::Claim).map(|it| Some(it.claim())),
+        volume: (agent.view(Resource::Volume)).map(|it| Some(it.volume(world.setup))),
+        node: (agent.view(Resource::Node)).map(|it| &it.node_annotations[node]),
+        classes: agent.view(Resource::Class).map(|_| &agent.classes),
+        mounts: Some(&agent.mounts),
+    };
+    let (id, observed) = (task.id, Observed::of(watched, &config(world, node)));
+    invariants::note_what_is_shown(world, node);
+    handle(world, node, id, Input::Observed(observed));
+}
+
+fn start_task(world: &mut World, node: usize) {
+    let (id, recheck) = (world.new_id(), world.draw(150_000..450_000));
+    let task = Task {
+        id,
+        reconciler: Reconciler::new(Arc::new(config(world, node)), recheck),
+        wake: None,
+        operation: 0,
+        inputs: (0, 0),
+        status: None,
+        knowledge: Knowledge {
+            task: id,
+            at: world.now,
+            objects: Default::default(),
+            since: world.now,
+            rounded: None,
+            starting_pod_on: None,
+        },
+        reread: None,
+    };
+    let agent = world.nodes[node].agent.as_mut().unwrap();
+    agent.watches[Resource::Volume as usize].view = None;
+    agent.task = Some(task);
+    for resource in [Resource::Claim, Resource::Volume] {
+        let delay = world.draw(1..50);
+        list_after(world, node, resource, delay);
+    }
+}
+
+/// As the sampler does, within its second.
+pub fn on_filled(world: &mut World, node: usize) {
+    let agent = world.nodes[node].agent.as_ref();
+    if let Some(id) = agent.and_then(|agent| Some(agent.task.as_ref()?.id)) {
+        world.within(1..1000, move |world| handle(world, node, id, Input::Woken));
+    }
+}
+
+fn handle(world: &mut World, node: usize, id: u64, input: Input) {
+    let now = world.now;
+    let Some(task) = world.task(node, id) else {
+        return;
+    };
+    if let Input::Answered(Ok(Response::Read(read))) = &input {
+        task.reread = Some((read.1.capacity.0, now));
+    }
+    let clocks = Now {
+        time: Time(now),
+        utc: Timestamp::UNIX_EPOCH + now,
+    };
+    let effects = task.reconciler.handle(input, clocks);
+    let knowledge = Knowledge {
+        at: now,
+        ..task.knowledge
+    };
+    let wake = task.reconciler.next_wake().map(|Time(time)| time);
+    if std::mem::replace(&mut task.wake, wake) != wake
+        && let Some(time) = wake
+    {
+        world.after(time.saturating_sub(now), move |world| {
+            let task = world.task(node, id);
+            if task.is_some_and(|task| task.wake.take_if(|it| *it == time).is_some()) {
+                handle(world, node, id, Input::Woken);
+            }
+        });
+    }
+    invariants::count_input(world, node, id);
+    for effect in effects {
+        carry_out(world, node, effect, knowledge);
+    }
+}
+
+fn carry_out(world: &mut World, node: usize, effect: Effect, knowledge: Knowledge) {
+    let id = knowledge.task;
+    let operation = world.new_id();
+    if matches!(effect, Effect::Measure(_) | Effect::Grow(..)) {
+        world.task(node, id).unwrap().operation = operation;
+    }
+    let ended = move |world: &mut World, input| {
+        if world
+            .task(node, id)
+            .is_some_and(|task| task.operation == operation)
+        {
+            handle(world, node, id, input);
+        }
+    };
+    match effect {
+        Effect::Measure(job) => engine::measure(world, node, job, move |world, outcome| {
+            ended(world, Input::Measured(Box::new(outcome)));
+        }),
+        Effect::Grow(job, layers) => {
+            world.log(format_args!("agent {node} grows {layers:?}"));
+            invariants::check_growth_is_allowed(world, node);
+            engine::grow(world, node, (job, layers), knowledge, move |world, it| {
+                ended(world, Input::Grown(Box::new(it)));
+            });
+        }
+        Effect::Send(request) => {
+            invariants::count_request(world);
+            if let Call::Nudge(..) = request.call {
+                invariants::check_nudge(world, node, id);
+            }
+            api_server::send(world, node, request, knowledge, move |world, outcome| {
+                handle(world, node, id, Input::Answered(outcome));
+            });
+        }
+        Effect::ShowStatus(status) => world.task(node, id).unwrap().status = status,
+        Effect::TimeExpansion(_) => {}
+        Effect::Exit => world.nodes[node].agent.as_mut().unwrap().task = None,
+    }
+}

@@ -1,0 +1,142 @@
+//! What the API server makes of the agent's requests.
+
+use std::time::Duration;
+
+use super::setup::Fault;
+use super::world::{Knowledge, Trigger, World};
+use super::{invariants, kubelet};
+use crate::agent::reconciler::{Call, Request, RequestError, Response};
+use crate::claim::annotation::{AUTO_LAST_REQUEST, REPORT_KEYS};
+
+type Outcome = Result<Response, RequestError>;
+
+pub fn send(
+    world: &mut World,
+    node: usize,
+    request: Box<Request>,
+    knowledge: Knowledge,
+    done: impl FnOnce(&mut World, Outcome) + 'static,
+) {
+    let is_held = writes_claim(&request.call) && world.has(Fault::SlowWebhook);
+    let queued = match world.has(Fault::RateLimited) {
+        true => world.draw(1..2000),
+        false => Duration::ZERO,
+    };
+    if !queued.is_zero() && request.expires.is_some_and(|at| at.0 < world.now + queued) {
+        return world.after(queued, |world| done(world, Err(RequestError::Expired)));
+    }
+    let delay = queued + Duration::from_secs(if is_held { 10 } else { 0 }) + world.draw(1..30);
+    world.after(delay, move |world| {
+        let is_lost = world.has(Fault::LostAnswers);
+        let outcome = match is_lost && world.rng.bool() {
+            true => Err(RequestError::Failed("no answer".into())),
+            false => serve(world, node, &request, knowledge),
+        };
+        let (what, refusal) = (Described(&request.call), outcome.as_ref().err());
+        let refusal = refusal.map(|it| format!(": {it}")).unwrap_or_default();
+        world.log(format_args!("agent {node} {what}{refusal}"));
+        if is_lost {
+            let outcome = Err(RequestError::Failed("no answer".into()));
+            world.within(1..15_000, |world| done(world, outcome));
+        } else {
+            world.within(1..100, |world| done(world, outcome));
+        }
+    });
+}
+
+fn writes_claim(call: &Call) -> bool {
+    matches!(
+        call,
+        Call::WriteReport(_) | Call::RemoveReport | Call::RaiseRequest(_)
+    )
+}
+
+fn serve(world: &mut World, node: usize, request: &Request, knowledge: Knowledge) -> Outcome {
+    let call = &request.call;
+    let refusal = match call {
+        Call::WriteReport(_) | Call::RemoveReport => Some(Fault::ReportsRefused),
+        Call::RaiseRequest(_) => Some(Fault::QuotaExceeded),
+        Call::Nudge(..) => Some(Fault::NudgesRefused),
+        Call::RaiseCapacity(..) => Some(Fault::CapacityRefused),
+        Call::Reread(..) | Call::Event(..) => None,
+    };
+    let is_patch = refusal.is_some();
+    let is_outdated = request.claim.resource_version != world.api.objects.version.to_string();
+    let is_throttled = matches!(call, Call::Nudge(..)) && world.has(Fault::NudgesThrottled);
+    let loses_race = matches!(call, Call::RaiseRequest(_)) && world.has(Fault::QuotaRace);
+    if world.has(Fault::TooManyRequests) || is_throttled {
+        return Err(RequestError::Busy("too many requests".into()));
+    } else if (is_patch && world.has(Fault::Conflicts))
+        || (writes_claim(call) && is_outdated)
+        || loses_race
+    {
+        return Err(RequestError::Outdated);
+    } else if refusal.is_some_and(|fault| world.has(fault)) {
+        return Err(RequestError::Refused("refused".into()));
+    }
+    if writes_claim(call) {
+        invariants::check_write_beside_others(world, knowledge);
+    }
+    match call {
+        Call::WriteReport(write) => {
+            let report = write.report.to_annotations().unwrap();
+            let record = write.lost_record.clone();
+            let annotations = &mut world.edit_claim().claim_annotations;
+            annotations.extend(report);
+            annotations.extend(record.map(|json| (AUTO_LAST_REQUEST.into(), json)));
+            world.record.reports += 1;
+            invariants::check_report(world, node);
+        }
+        Call::RemoveReport => {
+            let annotations = &mut world.edit_claim().claim_annotations;
+            annotations.retain(|key, _| !REPORT_KEYS.contains(&&**key));
+        }
+        Call::RaiseRequest(raise) => {
+            invariants::check_request(world, knowledge.task, raise.to.0);
+            let api = world.edit_claim();
+            api.objects.request = raise.to.0;
+            (api.claim_annotations).insert(AUTO_LAST_REQUEST.into(), raise.to_json());
+        }
+        Call::Reread(..) => {
+            let read = (world.api.claim(), world.api.volume(world.setup));
+            return Ok(Response::Read(Box::new(read)));
+        }
+        Call::Nudge(pod, _) => {
+            if !(world.api.pods_on(node)).any(|it| it.uid.to_string() == pod.pod_uid) {
+                return Err(RequestError::Outdated);
+            }
+            world.record.nudges += 1;
+            let trigger = Trigger::Nudge(knowledge.task);
+            world.within(1..400, move |world| kubelet::sync(world, node, trigger));
+        }
+        Call::RaiseCapacity(volume, to) => {
+            if volume.resource_version != world.api.objects.volume_capacity.to_string() {
+                return Err(RequestError::Outdated);
+            }
+            invariants::check_capacity(world, node, to.0);
+            world.edit().objects.volume_capacity = to.0;
+        }
+        Call::Event(_, note) => world.record.events.push(note.reason.clone()),
+    }
+    Ok(Response::Written(world.api.objects.version.to_string()))
+}
+
+struct Described<'a>(&'a Call);
+
+impl std::fmt::Display for Described<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.0 {
+            Call::WriteReport(write) => {
+                let (state, target) = (write.report.state, write.report.report.target);
+                let reasons: Vec<_> = write.report.notes().map(|it| &*it.reason).collect();
+                write!(f, "reports {state} for {target} ({})", reasons.join(", "))
+            }
+            Call::RemoveReport => write!(f, "removes the report"),
+            Call::RaiseRequest(raise) => write!(f, "raises the request to {}", raise.to),
+            Call::Reread(..) => write!(f, "reads the claim and the PV"),
+            Call::Nudge(_, target) => write!(f, "nudges for {target}"),
+            Call::RaiseCapacity(_, to) => write!(f, "raises the PV to {to}"),
+            Call::Event(_, note) => write!(f, "records the Event {}", note.reason),
+        }
+    }
+}

@@ -1,0 +1,353 @@
+//! Histories written by hand, each for a fault that the agent once had. The invariants hold in them
+//! too; the assertions add what is particular to each.
+
+use std::time::Duration;
+
+use volgrow_lab::GIB;
+
+use super::history::{History, run_until, tell};
+use super::setup::Action::{self, Begin, DeleteClass, Fill, ReplacePod, Request, SetPolicy};
+use super::setup::{Fault, Kind, Place, Replacement, Setup};
+use super::world::World;
+use crate::claim::{Published, State, annotation};
+use crate::model::LayerKind;
+
+const SECOND: Duration = Duration::from_secs(1);
+
+fn seconds(count: u32) -> Duration {
+    SECOND * count
+}
+
+fn with(kind: Kind) -> Setup {
+    Setup {
+        kind,
+        ..Setup::PLAIN
+    }
+}
+
+/// Checks the script under many different delays. Kubelet's periodic sync is put off for an hour, as
+/// in the lab, so that what happens sooner is the agent's doing.
+#[track_caller]
+fn check(setup: Setup, script: &[(u32, Action)], holds: impl Fn(&mut World) -> bool) {
+    for seed in 0..40 {
+        let history = History {
+            seed,
+            setup: Setup {
+                sync_period: Duration::from_hours(1),
+                ..setup
+            },
+            script: script.iter().map(|&(at, it)| (seconds(at), it)).collect(),
+        };
+        let world = &mut history.start(true);
+        let is_right = holds(world) && world.record.violation.is_none();
+        assert!(is_right, "seed {seed}:\n{}", tell(world));
+    }
+}
+
+fn at(world: &mut World, second: u32) -> &World {
+    run_until(world, seconds(second));
+    world
+}
+
+fn state(world: &World) -> &str {
+    let state = world.api.claim_annotations.get(annotation::STATE);
+    state.map_or("none", String::as_str)
+}
+
+fn metrics(world: &World) -> Option<&Published> {
+    let task = world.nodes[0].agent.as_ref()?.task.as_ref()?;
+    Some(&task.status.as_ref()?.findings)
+}
+
+fn events(world: &World, reason: &str) -> usize {
+    let events = world.record.events.iter();
+    events.filter(|it| *it == reason).count()
+}
+
+/// The claim has its request and a true report, and neither kubelet nor the driver met an error.
+fn is_cleanly_done(world: &World) -> bool {
+    let (objects, record) = (world.api.objects, &world.record);
+    objects.status.capacity >= objects.request
+        && world.storage.usable(0) >= objects.request
+        && (state(world), record.conflicts, record.driver_errors) == ("Ok", 0, 0)
+}
+
+#[test]
+fn a_slow_driver_has_the_filesystem_to_itself() {
+    for (kind, recovery) in [
+        (Kind::NodeLocalPool, true),
+        (Kind::NodeLocalPool, false),
+        (Kind::Encrypted { secret: true }, false),
+    ] {
+        let setup = Setup {
+            recovery,
+            driver_delay: seconds(40),
+            ..with(kind)
+        };
+        check(setup, &[(10, Request(40 * GIB))], |world| {
+            is_cleanly_done(at(world, 60)) && events(world, "VolumeGrown") == 0
+        });
+    }
+}
+
+#[test]
+fn a_long_ext4_growth_is_left_to_the_driver_unless_it_cannot_be_nudged() {
+    let request = (10, Request(240 * GIB));
+    check(with(Kind::SlowAndStrict), &[request], |world| {
+        is_cleanly_done(at(world, 30)) && events(world, "VolumeGrown") == 0
+    });
+    for fault in [
+        Fault::NudgesRefused,
+        Fault::NudgesThrottled,
+        Fault::TooManyRequests,
+    ] {
+        let script = [(9, Begin(fault, seconds(99))), request];
+        check(Setup::PLAIN, &script, |world| {
+            at(world, 32).storage.usable(0) == 241 * GIB
+        });
+    }
+}
+
+#[test]
+fn a_driver_that_never_answers_holds_the_space_back_for_two_minutes() {
+    let setup = Setup {
+        driver_delay: seconds(1000),
+        ..Setup::PLAIN
+    };
+    check(setup, &[(10, Request(240 * GIB))], |world| {
+        at(world, 130).storage.usable(0) == GIB && at(world, 150).storage.usable(0) == 241 * GIB
+    });
+}
+
+#[test]
+fn after_a_rounded_expansion_kubelet_starts_the_next_unprompted() {
+    let script = [(10, Request(GIB / 2)), (30, Request(40 * GIB))];
+    check(Setup::PLAIN, &script, |world| {
+        is_cleanly_done(at(world, 40)) && world.record.nudges == 1
+    });
+}
+
+#[test]
+fn kubelets_retry_is_not_spoilt_by_a_report() {
+    let setup = Setup {
+        driver_delay: seconds(6),
+        ..Setup::PLAIN
+    };
+    // The first call fails, and the agent grows the volume while the second runs.
+    let script = [
+        (10, Request(GIB / 2)),
+        (30, Begin(Fault::DriverFails, seconds(7))),
+        (30, Request(40 * GIB)),
+    ];
+    check(setup, &script, |world| {
+        let record = &at(world, 60).record;
+        record.driver_errors > 0 && record.conflicts == 0 && state(world) == "Ok"
+    });
+}
+
+#[test]
+fn a_deleted_class_keeps_its_policy_for_the_next_pod() {
+    let replacement = Replacement {
+        gap: seconds(5),
+        ..Replacement::default()
+    };
+    let script = [
+        (10, SetPolicy(Place::Class, "observe")),
+        (11, DeleteClass),
+        (12, ReplacePod(replacement)),
+        (30, Request(GIB)),
+    ];
+    check(Setup::PLAIN, &script, |world| {
+        state(at(world, 60)) == "Short" && world.storage.usable(0) == GIB
+    });
+}
+
+#[test]
+fn while_the_controller_keeps_failing_the_metrics_follow_and_nothing_is_written() {
+    let script = [
+        (9, Begin(Fault::ControllerFails, seconds(999))),
+        (10, Request(GIB)),
+    ];
+    check(Setup::PLAIN, &script, |world| {
+        let base = metrics(at(world, 20)).and_then(|it| it.report.base);
+        base.is_some_and(|base| base.0 == 2 * GIB) && at(world, 900).record.reports == 1
+    });
+}
+
+#[test]
+fn a_volume_that_is_leaving_keeps_its_last_true_report() {
+    let job_ends = ReplacePod(Replacement {
+        completes: true,
+        gap: seconds(999),
+        ..Replacement::default()
+    });
+    // A volume that waits for its disk is measured often, so also while it is being unmounted.
+    let script = [
+        (5, Begin(Fault::LateDisk, seconds(999))),
+        (6, Request(GIB)),
+        (10, job_ends),
+    ];
+    check(Setup::PLAIN, &script, |world| {
+        state(at(world, 99)) == "Waiting"
+    });
+}
+
+#[test]
+fn a_held_write_does_not_delay_a_growth() {
+    let script = [
+        (9, Begin(Fault::SlowWebhook, seconds(99))),
+        (9, Begin(Fault::LateDisk, seconds(6))),
+        (10, Request(GIB)),
+    ];
+    check(Setup::PLAIN, &script, |world| {
+        at(world, 16).storage.usable(0) == 2 * GIB && is_cleanly_done(at(world, 60))
+    });
+}
+
+#[test]
+fn a_blocker_gets_its_event_though_the_report_is_refused() {
+    let script = [
+        (9, Begin(Fault::ReportsRefused, seconds(999))),
+        (9, Begin(Fault::FilesystemErrors, seconds(999))),
+        (10, Request(GIB)),
+    ];
+    check(Setup::PLAIN, &script, |world| {
+        events(at(world, 900), "FilesystemErrors") == 1
+    });
+}
+
+#[test]
+fn the_staging_mount_serves_a_writer_that_is_not_published_yet() {
+    let replacement = Replacement {
+        reader_first: Some(seconds(999)),
+        ..Replacement::default()
+    };
+    let script = [(10, ReplacePod(replacement)), (20, Request(GIB))];
+    check(Setup::PLAIN, &script, |world| {
+        at(world, 25).storage.usable(0) == 2 * GIB
+    });
+}
+
+#[test]
+fn a_nudge_does_not_inherit_the_backoff_of_a_refused_capacity() {
+    let setup = Setup {
+        sync_period: Duration::from_hours(9),
+        ..with(Kind::LocalDisk)
+    };
+    let script = [
+        (9, Begin(Fault::CapacityRefused, seconds(9999))),
+        (10, Request(GIB)),
+    ];
+    check(setup, &script, |world| {
+        let was_blocked = state(at(world, 3000)) == "Blocked";
+        world.after(SECOND, |world| {
+            world.edit().objects.volume_capacity = 2 * GIB;
+        });
+        was_blocked && is_cleanly_done(at(world, 3004))
+    });
+}
+
+#[test]
+fn a_claim_that_is_ignored_in_mid_growth_loses_its_series_and_report() {
+    let setup = Setup {
+        filesystem: Some(LayerKind::Xfs),
+        ..Setup::PLAIN
+    };
+    let script = [
+        (10, Request(GIB)),
+        (10, Begin(Fault::FilesystemFrozen, seconds(999))),
+        (30, SetPolicy(Place::Claim, "ignore")),
+    ];
+    check(setup, &script, |world| {
+        let was_growing = metrics(at(world, 29)).is_some_and(|it| it.state == State::Growing);
+        was_growing && metrics(at(world, 31)).is_none() && state(world) == "none"
+    });
+}
+
+#[test]
+fn stripped_annotations_are_named_rarely_rewritten_and_cause_no_second_request() {
+    let setup = Setup {
+        auto_grow: true,
+        mirror: true,
+        ..Setup::PLAIN
+    };
+    let day = 24 * 3600;
+    let script = [
+        (9, Begin(Fault::AnnotationsStripped, seconds(9 * day))),
+        (10, Fill),
+    ];
+    check(setup, &script, |world| {
+        let after_two_days = at(world, 2 * day).record.reports;
+        after_two_days < 20
+            && at(world, 4 * day).record.reports <= after_two_days + 2
+            && events(world, "AnnotationsRemoved") == 1
+            && events(world, "RequestRaised") == 1
+    });
+}
+
+#[test]
+fn a_node_that_leaves_a_shared_claim_hands_the_report_over() {
+    let setup = Setup {
+        filesystem: None,
+        shared: true,
+        ..with(Kind::SlowAndStrict)
+    };
+    let leaves = ReplacePod(Replacement {
+        moves: true,
+        ..Replacement::default()
+    });
+    check(setup, &[(10, leaves)], |world| {
+        let api = &at(world, 20).api;
+        let report = Published::read(&api.claim_annotations, "0").unwrap().report;
+        report.node == super::objects::NODES[api.pods[0].node]
+    });
+}
+
+#[test]
+fn a_held_report_does_not_delay_the_nudge_for_a_long_growth() {
+    let script = [
+        (9, Begin(Fault::SlowWebhook, seconds(99))),
+        (10, Request(240 * GIB)),
+    ];
+    check(Setup::PLAIN, &script, |world| {
+        at(world, 14).record.nudges == 1 && is_cleanly_done(at(world, 60))
+    });
+}
+
+#[test]
+fn an_event_outlasts_an_outage() {
+    let script = [
+        (9, Begin(Fault::TooManyRequests, seconds(20))),
+        (9, Begin(Fault::FilesystemErrors, seconds(999))),
+        (10, Request(GIB)),
+    ];
+    check(Setup::PLAIN, &script, |world| {
+        events(at(world, 99), "FilesystemErrors") == 1
+    });
+}
+
+#[test]
+fn a_request_that_loses_a_race_for_the_quota_is_soon_repeated() {
+    let setup = Setup {
+        auto_grow: true,
+        ..Setup::PLAIN
+    };
+    let script = [(9, Begin(Fault::QuotaRace, seconds(2))), (10, Fill)];
+    check(setup, &script, |world| {
+        at(world, 13).api.objects.request == 2 * GIB
+    });
+}
+
+#[test]
+fn a_stuck_disk_does_not_hold_up_the_next_claim_of_the_same_name() {
+    let script = [
+        (9, Begin(Fault::DiskHangs, seconds(999))),
+        (10, Action::TouchClaim),
+    ];
+    check(Setup::PLAIN, &script, |world| {
+        let was_stuck = state(at(world, 40)) == "Unknown";
+        world.end(Fault::DiskHangs);
+        world.after(SECOND, |world| world.edit_claim().claim_uid += 1);
+        was_stuck && state(at(world, 45)) == "Ok"
+    });
+}

@@ -1,0 +1,82 @@
+//! The engine's calls, on the simulated storage.
+
+use super::invariants;
+use super::kubelet::growth_time;
+use super::setup::Fault;
+use super::world::{Grower, Knowledge, World};
+use crate::agent::reconciler::{Job, Layers, Measurement};
+use crate::model::{Assessment, Finding, Growth, Reason};
+
+type Outcome<T> = Result<T, Finding>;
+
+pub fn measure(
+    world: &mut World,
+    node: usize,
+    job: Job,
+    done: impl FnOnce(&mut World, Outcome<Measurement>) + 'static,
+) {
+    let delay = world.remaining(Fault::DiskHangs) + world.draw(1..5);
+    world.after(delay, move |world| {
+        let usage = world.storage.usage();
+        let found = assess(world, node, &job);
+        done(world, found.map(|found| Measurement { found, usage }));
+    });
+}
+
+fn assess(world: &World, node: usize, job: &Job) -> Outcome<Assessment> {
+    if !world.nodes[node].mounts.has(job.mount.id) {
+        return Err(Finding::new(Reason::MountChanged, ""));
+    }
+    let (wanted, has_errors) = (job.options.wanted.unwrap().0, Fault::FilesystemErrors);
+    Ok(world.storage.assess(node, wanted, world.has(has_errors)))
+}
+
+pub fn grow(
+    world: &mut World,
+    node: usize,
+    (job, layers): (Job, Layers),
+    knowledge: Knowledge,
+    done: impl FnOnce(&mut World, Outcome<Growth>) + 'static,
+) {
+    world.within(1..5, move |world| {
+        let before = match assess(world, node, &job) {
+            Ok(before) => before,
+            Err(failure) => return done(world, Err(failure)),
+        };
+        let allowed = before.steps.iter().take_while(|it| layers.include(it.kind));
+        let mut steps: Vec<_> = allowed.cloned().collect();
+        let filesystem = steps.pop_if(|step| step.kind.is_filesystem());
+        for step in &steps {
+            world.storage.extend(step.kind, node, step.to.0);
+        }
+        let finish = move |world: &mut World, steps, failure: Option<Reason>| {
+            let growth = assess(world, node, &job).map(|after| Growth {
+                before,
+                steps,
+                failure: failure.map(|reason| Finding::new(reason, "")),
+                after,
+            });
+            done(world, growth);
+        };
+        let Some(step) = filesystem else {
+            return finish(world, steps, None);
+        };
+        invariants::check_growth_beside_kubelet(world, node, knowledge);
+        if world.growing.is_some() {
+            return finish(world, steps, Some(Reason::ResizeBusy));
+        } else if world.has(Fault::GrowthFails) {
+            return finish(world, steps, Some(Reason::GrowFailed));
+        }
+        // The call goes on in the kernel even if the agent dies.
+        world.growing = Some(Grower::Agent(knowledge));
+        let time =
+            world.remaining(Fault::FilesystemFrozen) + growth_time(world, step.kind, step.to.0);
+        world.after(time, move |world| {
+            world.log(format_args!("the filesystem has {}", step.to.0));
+            world.growing = None;
+            world.storage.extend(step.kind, node, step.to.0);
+            steps.push(step);
+            finish(world, steps, None);
+        });
+    });
+}

@@ -1,0 +1,111 @@
+//! Runs the reconciler in virtual time, against models of Kubernetes, drivers and disks.
+//! docs/reliability.md says what it injects and what it checks.
+//!
+//! A seed decides a whole history: the `setup`, the script, and every delay. `history` plays it in
+//! a `world`, and `invariants` watches. `cases` has scripts written by hand.
+
+#![allow(
+    clippy::arithmetic_side_effects,
+    clippy::indexing_slicing,
+    clippy::unwrap_used
+)]
+
+mod agent;
+mod api_server;
+mod cases;
+mod engine;
+mod history;
+mod invariants;
+mod kubelet;
+mod objects;
+mod pods;
+mod resizer;
+mod setup;
+mod storage;
+mod world;
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use history::{History, tell};
+
+fn setting(name: &str) -> Option<u64> {
+    let text = std::env::var(name).ok()?;
+    Some(text.parse().expect(name))
+}
+
+/// The lowest seed whose history violates an invariant.
+fn first_violation(histories: u64) -> Option<u64> {
+    let (next, first) = (AtomicU64::new(0), AtomicU64::new(histories));
+    let work = || {
+        let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        for seed in seeds.take_while(|&seed| seed < first.load(Ordering::Relaxed)) {
+            if History::draw(seed).play(false).record.violation.is_some() {
+                first.fetch_min(seed, Ordering::Relaxed);
+            }
+        }
+    };
+    std::thread::scope(|scope| {
+        for _ in 0..std::thread::available_parallelism().unwrap().get() {
+            scope.spawn(work);
+        }
+    });
+    Some(first.into_inner()).filter(|&seed| seed < histories)
+}
+
+#[test]
+fn every_history_keeps_the_invariants() {
+    if let Some(seed) = setting("SIMULATION_SEED") {
+        println!("{}", History::draw(seed).explain());
+        return assert_eq!(History::draw(seed).play(false).record.violation, None);
+    }
+    let histories = setting("SIMULATION_HISTORIES").unwrap_or(10_000);
+    if let Some(seed) = first_violation(histories) {
+        panic!("{}", History::draw(seed).explain());
+    }
+    println!("{histories} histories kept every invariant");
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    for seed in 0..50 {
+        let [first, second] = [(); 2].map(|()| tell(&History::draw(seed).play(true)));
+        assert!(first.contains(" reports "), "{first}");
+        assert_eq!(first, second);
+    }
+}
+
+#[test]
+#[ignore]
+fn survey() {
+    let n = setting("N").unwrap_or(2000);
+    let from = setting("FROM").unwrap_or(0);
+    let found = std::sync::Mutex::new(std::collections::BTreeMap::<String, Vec<u64>>::new());
+    std::thread::scope(|s| {
+        for k in 0..2 {
+            let found = &found;
+            s.spawn(move || {
+                for seed in (from + k..from + n).step_by(2) {
+                    if let Some(v) = History::draw(seed).play(false).record.violation {
+                        found.lock().unwrap().entry(v).or_default().push(seed);
+                    }
+                }
+            });
+        }
+    });
+    for (v, seeds) in found.into_inner().unwrap() {
+        println!(
+            "#### {v}: {} {:?}",
+            seeds.len(),
+            &seeds[..seeds.len().min(8)]
+        );
+        for &s in seeds.iter().take(setting("SHOW").unwrap_or(2) as usize) {
+            let t = History::draw(s).explain();
+            let l: Vec<_> = t.lines().collect();
+            println!(
+                "{}\n{}\n",
+                l[0],
+                l[1.max(l.len().saturating_sub(32))..].join("\n")
+            );
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! The volume's true sizes, and what the engine would say of them.
+
+use super::setup::{Kind, Setup};
+use crate::model::{
+    Assessment, Bytes, Coverage, Finding, Layer, LayerKind, Reason, Step, Usage, Verdict,
+};
+
+#[derive(Clone, Debug)]
+pub struct Storage {
+    setup: Setup,
+    /// What the storage system has.
+    pub backend: u64,
+    /// What each node's kernel has for the disk, and for the crypt or multipath device above it.
+    disk: [u64; 2],
+    mapping: [u64; 2],
+    filesystem: u64,
+    first_size: u64,
+    pub used: u64,
+}
+
+impl Storage {
+    pub fn new(setup: Setup, size: u64) -> Self {
+        Self {
+            setup,
+            backend: size,
+            disk: [size; 2],
+            mapping: [size; 2],
+            filesystem: size,
+            first_size: size,
+            used: 0,
+        }
+    }
+
+    /// Top first.
+    pub fn layers(&self) -> impl DoubleEndedIterator<Item = LayerKind> + use<> {
+        let mapping = match self.setup.kind {
+            Kind::San { .. } => Some(LayerKind::Multipath),
+            Kind::Encrypted { .. } => Some(LayerKind::Crypt),
+            _ => None,
+        };
+        let layers = [self.setup.filesystem, mapping, Some(self.base())];
+        layers.into_iter().flatten()
+    }
+
+    fn base(&self) -> LayerKind {
+        match self.setup.kind {
+            Kind::CloudDisk | Kind::Subtree | Kind::Directory => LayerKind::Disk,
+            Kind::NodeLocalPool => LayerKind::Lvm,
+            _ => LayerKind::Scsi,
+        }
+    }
+
+    pub fn size(&self, layer: LayerKind, node: usize) -> u64 {
+        match layer {
+            LayerKind::Disk | LayerKind::Lvm => self.backend,
+            LayerKind::Scsi => self.disk[node],
+            LayerKind::Multipath | LayerKind::Crypt => self.mapping[node],
+            _ => self.filesystem,
+        }
+    }
+
+    /// What a pod on this node can use.
+    pub fn usable(&self, node: usize) -> u64 {
+        self.size(self.layers().next().unwrap(), node)
+    }
+
+    /// What lies directly beneath a layer.
+    pub fn room(&self, layer: LayerKind, node: usize) -> u64 {
+        let lower = self.layers().skip_while(|&it| it != layer).nth(1);
+        lower.map_or(self.backend, |lower| self.size(lower, node))
+    }
+
+    pub fn extend(&mut self, layer: LayerKind, node: usize, to: u64) {
+        let size = match layer {
+            LayerKind::Disk | LayerKind::Lvm => return,
+            LayerKind::Scsi => &mut self.disk[node],
+            LayerKind::Multipath | LayerKind::Crypt => &mut self.mapping[node],
+            _ => &mut self.filesystem,
+        };
+        *size = to.max(*size);
+    }
+
+    pub fn attach(&mut self, node: usize) {
+        (self.disk[node], self.mapping[node]) = (self.backend, self.backend);
+    }
+
+    pub fn usage(&self) -> Option<Usage> {
+        let total = match self.setup.mirror {
+            true => self.first_size,
+            false => self.filesystem,
+        };
+        self.setup.filesystem.map(|_| Usage {
+            total: Bytes(total),
+            available: Bytes(total - self.used),
+            inodes: 0,
+            free_inodes: 0,
+        })
+    }
+
+    pub fn assess(&self, node: usize, wanted: u64, has_errors: bool) -> Assessment {
+        let blocker = |layer: LayerKind| match (layer, self.setup.kind) {
+            (LayerKind::Crypt, _) => Some(Reason::PassphraseNeeded),
+            (LayerKind::Multipath, Kind::San { multipathd: false }) => {
+                Some(Reason::MultipathdUnreachable)
+            }
+            (LayerKind::Ext4, _) if has_errors => Some(Reason::FilesystemErrors),
+            _ => None,
+        };
+        let (mut steps, mut reach) = (Vec::new(), self.backend);
+        for kind in self.layers().rev() {
+            let size = self.size(kind, node);
+            reach = if blocker(kind).is_some() { size } else { reach };
+            if reach > size {
+                steps.push(Step {
+                    kind,
+                    name: String::new(),
+                    from: Bytes(size),
+                    to: Bytes(reach),
+                });
+            }
+        }
+        let blockers: Vec<Reason> = self.layers().filter_map(blocker).collect();
+        let too_small = (self.backend < wanted).then_some(match self.base() {
+            LayerKind::Lvm => Reason::LogicalVolumeTooSmall,
+            _ => Reason::DeviceTooSmall,
+        });
+        // A passphrase matters only once the space has arrived.
+        let obstacles = blockers.iter().copied().chain(too_small);
+        let obstacle = obstacles.min_by_key(|&reason| reason == Reason::PassphraseNeeded);
+        let obstacle = obstacle.filter(|_| reach < self.backend.max(wanted));
+        let finding = |reason| Finding::new(reason, "");
+        let layer = |kind| Layer::new(kind, "", Some(Bytes(self.size(kind, node))));
+        Assessment {
+            verdict: match (steps.is_empty(), obstacle) {
+                (false, _) => Verdict::Grow,
+                (true, Some(_)) => Verdict::Blocked,
+                (true, None) => Verdict::AtMax,
+            },
+            reason: obstacle.filter(|_| steps.is_empty()),
+            message: String::new(),
+            layers: self.layers().map(layer).collect(),
+            steps,
+            obstacle: obstacle.map(finding),
+            coverage: Some(Coverage {
+                base_kind: self.base(),
+                base: Bytes(self.backend),
+                in_use: Bytes(self.usable(node)),
+            }),
+            ceiling: None,
+            blockers: blockers.into_iter().map(finding).collect(),
+            warnings: Vec::new(),
+        }
+    }
+}
