@@ -1,7 +1,7 @@
 //! Grows mounted volumes online, and reports what the kernel measures.
 //!
 //! [`stack`] is the engine. It is synchronous, knows nothing of Kubernetes and runs no other
-//! program. [`model`] holds the words that it shares with everything else.
+//! program unless [`stack::Options::lvm`] allows it. [`model`] holds the words that it shares with everything else.
 
 #[cfg(all(feature = "node", target_os = "linux"))]
 pub mod agent;

@@ -28,6 +28,9 @@ nudge: true
 expandLocal: false
 # Raise the request of a nearly full claim whose class has volgrow.io/auto-limit.
 autoGrow: false
+# Extend the logical volume of a local PV whose class has volgrow.io/lvm-limit. It needs expandLocal,
+# and gives the pod the node's PID namespace: see docs/lvm.md.
+growLvm: false
 # Trust that the nodes' kernels have the ext4 resize fixes that their version numbers lack.
 assumeBackports: false
 

@@ -54,6 +54,11 @@ pub struct Args {
     #[arg(long, env = "VOLGROW_AUTO_GROW", value_parser = BoolishValueParser::new())]
     pub(super) auto_grow: bool,
 
+    /// Extend the logical volume of a local PV whose StorageClass has volgrow.io/lvm-limit, with the
+    /// node's lvm. Needs --expand-local, and the node's PID namespace
+    #[arg(long, env = "VOLGROW_GROW_LVM", value_parser = BoolishValueParser::new())]
+    pub(super) grow_lvm: bool,
+
     /// Trust that the kernel has the ext4 resize fixes that its version number predates
     #[arg(long, env = "VOLGROW_ASSUME_BACKPORTS", value_parser = BoolishValueParser::new())]
     pub(super) assume_backports: bool,
@@ -71,6 +76,7 @@ impl Args {
                 widest: self.policy,
                 class: self.default_policy,
                 auto_grow: self.auto_grow,
+                grow_lvm: self.grow_lvm,
             },
             nudge: !self.no_nudge,
             expand_local: self.expand_local,

@@ -85,6 +85,9 @@ async fn serve(
     tasks: TaskTracker,
     stopping: CancellationToken,
 ) -> Result<(), Error> {
+    if args.grow_lvm && !args.expand_local {
+        return Err(Error::LvmWithoutExpandLocal);
+    }
     args.kubelet_root = preflight::kubelet_root(&args.kubelet_root)?;
     let statuses = status::VolumeStatusCache::default();
     let _sampler = statuses.start_sampling(args.auto_grow);

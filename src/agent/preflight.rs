@@ -49,6 +49,10 @@ pub enum Error {
         "the cluster has no node named {0:?}; set NODE_NAME or --node-name to a name from `kubectl get nodes`"
     )]
     NoSuchNode(String),
+    #[error(
+        "--grow-lvm serves only local volumes, so it needs --expand-local (chart value expandLocal)"
+    )]
+    LvmWithoutExpandLocal,
 }
 
 impl Error {

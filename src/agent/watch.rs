@@ -201,6 +201,7 @@ mod tests {
             widest: Policy::Grow,
             class: Policy::Grow,
             auto_grow: true,
+            grow_lvm: false,
         };
         for (class, node) in [(&unreadable, &none), (&none, &unreadable)] {
             let settings = Settings::resolve(defaults, class, node, &none);

@@ -6,6 +6,9 @@ pub(crate) const PREFIX: &str = "volgrow.io/";
 pub(crate) const POLICY: &str = "volgrow.io/policy";
 pub(crate) const GROW_PARTITION: &str = "volgrow.io/grow-partition";
 
+pub(crate) const LVM_LIMIT: &str = "volgrow.io/lvm-limit";
+pub(crate) const LVM_RESERVE: &str = "volgrow.io/lvm-reserve";
+
 pub(crate) const AUTO_LIMIT: &str = "volgrow.io/auto-limit";
 pub(crate) const AUTO_MIN_FREE: &str = "volgrow.io/auto-min-free";
 pub(crate) const AUTO_MIN_FREE_INODES: &str = "volgrow.io/auto-min-free-inodes";

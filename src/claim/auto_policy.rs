@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use jiff::SignedDuration;
 
-use super::amount::{Amount, Percent, duration, size};
-use super::setting_reader::{Reader, switch};
+use super::duration::duration;
+use super::setting_reader::{Reader, size, switch};
 use super::{Annotations, annotation};
-use crate::model::{Bytes, Usage};
+use crate::model::{Amount, Bytes, Percent, Usage};
 
 const GIB: u64 = Bytes::gib(1).0;
 const DEFAULT_MIN_FREE: Percent = Percent(10);
@@ -49,9 +49,8 @@ impl AutoPolicy {
         class: &Annotations,
         claim: &Annotations,
     ) -> Option<Self> {
-        let class_limit =
-            reader.read("StorageClass", class, annotation::AUTO_LIMIT, limit)???;
-        let claim_limit = reader.read("claim", claim, annotation::AUTO_LIMIT, limit);
+        let class_limit = reader.class_limit(class, annotation::AUTO_LIMIT)?;
+        let limit = reader.lowered_limit(claim, annotation::AUTO_LIMIT, class_limit);
         let operator_owned = reader.read(
             "StorageClass",
             class,
@@ -72,7 +71,7 @@ impl AutoPolicy {
         let cooldown = either.read(annotation::AUTO_COOLDOWN, duration);
 
         Some(Self {
-            limit: claim_limit?.unwrap_or(Some(class_limit))?.min(class_limit),
+            limit: limit?,
             threshold: Threshold {
                 min_free: min_free?.unwrap_or(Amount::Share(DEFAULT_MIN_FREE)),
                 min_free_inodes: inodes?.unwrap_or(DEFAULT_MIN_FREE),
@@ -125,14 +124,6 @@ impl Either<'_> {
             set => Some(set),
         }
     }
-}
-
-/// `None` for "off".
-fn limit(text: &str) -> Result<Option<Bytes>, String> {
-    if switch(text) == Ok(false) {
-        return Ok(None);
-    }
-    Ok(Some(size(text)?).filter(|&limit| limit > Bytes::ZERO))
 }
 
 fn max_step(text: &str) -> Result<Bytes, String> {

@@ -15,6 +15,7 @@ pub(crate) enum Cause {
     StaleAllocation,
     NotPinnedToNode,
     CapacityRefused,
+    LvmLimitReached,
     ExpandLocalOff,
     StatusNotUpdated,
     UnusedSpace,

@@ -1,5 +1,6 @@
 //! The agent's table: given what Kubernetes declares and what the kernel measures, what to do.
 
+use super::lvm_policy::LvmPolicy;
 use super::{
     BoundVolume, Cause, Claim, Expansion, NodeStep, Note, Phase, Policy, Settings, Source, State,
 };
@@ -81,6 +82,29 @@ impl Situation {
     /// Whether to take the steps that the engine found.
     pub(crate) fn should_grow(&self, found: &Assessment) -> bool {
         self.settings.policy == Policy::Grow && self.would_grow(found)
+    }
+
+    /// The terms on which the agent extends a logical volume. A CSI driver's stays the driver's.
+    pub(crate) fn lvm_policy(&self) -> Option<LvmPolicy> {
+        (self.settings.lvm).filter(|_| self.is_local() && self.restriction.is_none())
+    }
+
+    /// Only a request takes space from a volume group. A PV that overstates its size does not.
+    pub(crate) fn may_extend(&self) -> bool {
+        let is_allowed = |policy: LvmPolicy| self.expansion.target <= policy.limit;
+        self.expansion.phase == Phase::LocalRequest && self.lvm_policy().is_some_and(is_allowed)
+    }
+
+    /// The largest request for which the agent would extend the logical volume now.
+    pub(crate) fn extends_to(&self, found: &Assessment) -> Option<Bytes> {
+        let most = found
+            .extends_to
+            .or(found.pool_free.and(found.present_base()))?;
+        Some(most.min(self.lvm_policy()?.limit))
+    }
+
+    pub(crate) fn is_local(&self) -> bool {
+        matches!(self.volume.source, Source::Local { .. })
     }
 
     /// Whether the filesystem's growth is better left to a nudged driver: kubelet's periodic sync
@@ -204,7 +228,6 @@ impl Situation {
                 format!("{unused} beneath the volume is unused; raise the request to use it.");
             ok.warnings.push(Note::new(Cause::UnusedSpace, message));
         }
-        let is_local = matches!(self.volume.source, Source::Local { .. });
         match self.expansion.phase {
             Phase::LocalRequest => ok.action = Some(Action::RaiseCapacity),
             Phase::Pending(NodeStep::Infeasible) => ok.warnings.push(Note::new(
@@ -213,7 +236,7 @@ impl Situation {
                  status keeps its old size; see its NodeResizeError condition or the pod's events.",
             )),
             Phase::Pending(_) => ok.action = self.nudge(),
-            Phase::Requested if is_local => ok.warnings.push(Note::new(
+            Phase::Requested if self.is_local() => ok.warnings.push(Note::new(
                 Cause::ExpandLocalOff,
                 "The request exceeds this local volume's capacity, and nothing in Kubernetes \
                  raises that; run volgrow with --expand-local (chart value expandLocal).",
@@ -266,6 +289,18 @@ impl Situation {
         }
 
         let arrived = self.expansion.is_met_by(coverage.base);
+        let limit = self
+            .lvm_policy()
+            .map(|policy| policy.limit)
+            .filter(|&limit| limit < target);
+        if let (Some(limit), LayerKind::Lvm, false) = (limit, coverage.base_kind, arrived) {
+            let message = format!(
+                "{target} is more than the volgrow.io/lvm-limit of {limit}, so the logical volume keeps \
+                 its {}; raise the limit, or extend it with lvextend.",
+                coverage.base
+            );
+            return Conclusion::new(State::Blocked, Note::new(Cause::LvmLimitReached, message));
+        }
         match found.obstacle.as_ref().map(|obstacle| obstacle.reason) {
             Some(Reason::PassphraseNeeded) if arrived && self.driver_is_due() => {
                 self.left_to_driver(LayerKind::Crypt)
@@ -274,6 +309,10 @@ impl Situation {
             | Some(
                 Reason::DeviceTooSmall | Reason::LogicalVolumeTooSmall | Reason::PassphraseNeeded,
             ) if !arrived => self.base_is_short(found, coverage),
+            Some(Reason::PartitionGrowthDisabled) => {
+                let hint = "Or set volgrow.io/grow-partition=true on the StorageClass.";
+                Conclusion::new(State::Blocked, with_hint(engine_note(found), hint))
+            }
             reason => Conclusion::new(reason.map_or(State::Unknown, state_for), engine_note(found)),
         }
     }
@@ -287,6 +326,12 @@ impl Situation {
         }
         if base_kind == LayerKind::Lvm {
             return Conclusion::new(State::Blocked, engine_note(found));
+        }
+        // The disks have grown, and a layer that volgrow does not grow has not followed.
+        let is_lagging =
+            |it: &Finding| matches!(it.reason, Reason::ArrayTooSmall | Reason::UnsupportedLayer);
+        if found.held_back.as_ref().is_some_and(is_lagging) && !self.volume.source.has_driver() {
+            return Conclusion::new(State::Waiting, engine_note(found));
         }
         // No nudge: kubelet would declare success without measuring.
         let target = self.expansion.target;
@@ -379,10 +424,17 @@ fn engine_note(found: &Assessment) -> Note {
     found.obstacle.as_ref().map_or_else(unknown, Note::from)
 }
 
+fn with_hint(note: Note, hint: &str) -> Note {
+    Note::new(note.reason, format!("{} {hint}", note.message))
+}
+
 /// What passes by itself is waited for; the rest needs a person.
 fn state_for(reason: Reason) -> State {
     match reason {
-        Reason::DeviceTooSmall | Reason::PathsDisagree | Reason::ResizeBusy => State::Waiting,
+        Reason::DeviceTooSmall
+        | Reason::PathsDisagree
+        | Reason::ResizeBusy
+        | Reason::MoveRunning => State::Waiting,
         Reason::MountChanged | Reason::MeasurementFailed => State::Unknown,
         _ => State::Blocked,
     }

@@ -67,6 +67,7 @@ pub(crate) fn situation(claim: Claim, volume: BoundVolume) -> Situation {
             widest: Policy::Grow,
             class: Policy::Grow,
             auto_grow: true,
+            grow_lvm: false,
         },
         Annotations::new(),
     );
@@ -100,6 +101,10 @@ pub(crate) fn measured(in_use: u32, base: u32) -> Assessment {
         }),
         obstacle: None,
         ceiling: None,
+        pool_free: None,
+        extends_to: None,
+        could_reach: None,
+        held_back: None,
         blockers: Vec::new(),
         warnings: Vec::new(),
     }

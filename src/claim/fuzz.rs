@@ -41,6 +41,7 @@ pub(crate) fn auto_grow(data: &[u8]) {
         widest: Policy::Grow,
         class: Policy::Grow,
         auto_grow: true,
+        grow_lvm: false,
     };
     let (class, claim) = (
         annotations(&[AUTO_LIMIT], b"20Gi"),

@@ -1,17 +1,18 @@
 //! What Kubernetes objects mean, and what to do about them. Pure and portable.
 
-pub(crate) mod amount;
 pub(crate) mod annotation;
 pub(crate) mod auto;
 mod auto_policy;
 mod cause;
 mod decision;
+pub(crate) mod duration;
 mod expansion;
 #[cfg(any(test, fuzzing))]
 #[cfg_attr(fuzzing, allow(dead_code))]
 pub(crate) mod fixtures;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
+mod lvm_policy;
 mod note;
 mod owner;
 pub(crate) mod pod;
@@ -26,6 +27,7 @@ pub(crate) use auto_policy::Threshold;
 pub(crate) use cause::Cause;
 pub(crate) use decision::{Action, Conclusion, Restriction, Situation};
 pub(crate) use expansion::{Expansion, NodeStep, Phase};
+pub(crate) use lvm_policy::GROUP_TAG;
 pub(crate) use note::Note;
 pub(crate) use pv::{BoundVolume, Pv, Source};
 pub(crate) use pvc::{Claim, Malformed, Pvc, ResizeStatus, required_storage};

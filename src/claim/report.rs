@@ -71,7 +71,16 @@ pub(crate) struct Report {
     pub in_use: Option<Bytes>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ceiling: Option<Bytes>,
+    /// For a logical volume: what is free in its group or thin pool.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pool_free: Option<Bytes>,
+    /// The largest request for which the agent would extend it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub extends_to: Option<Bytes>,
     pub layers: Vec<Layer>,
+    /// Why space beneath or beside the volume is unused.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub held_back: Option<Note>,
     /// What would stop further growth.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub blockers: Vec<Note>,
@@ -197,7 +206,8 @@ impl Published {
         }
         report.blockers.truncate(MAX_WARNINGS);
         report.warnings.truncate(MAX_WARNINGS);
-        for note in report.blockers.iter_mut().chain(&mut report.warnings) {
+        let notes = report.blockers.iter_mut().chain(&mut report.warnings);
+        for note in notes.chain(&mut report.held_back) {
             *note = Note::new(&note.reason, &note.message);
         }
         if let Some(auto) = &mut report.auto {

@@ -3,6 +3,7 @@
 use super::cause::Cause;
 use super::note::Note;
 use crate::kubernetes::Annotations;
+use crate::model::{Bytes, SizeError};
 
 /// How much of a bad value is quoted back.
 const QUOTED_CHARACTERS: usize = 40;
@@ -32,6 +33,36 @@ impl Reader {
         });
         parsed.ok().map(Some)
     }
+
+    /// The limit by which a class turns on something that takes space. `None` if it is off.
+    pub(super) fn class_limit(&mut self, class: &Annotations, key: &str) -> Option<Bytes> {
+        self.read("StorageClass", class, key, limit)??
+    }
+
+    /// The class's limit, as far as the claim lowers it. `None` if the claim opts out.
+    pub(super) fn lowered_limit(
+        &mut self,
+        claim: &Annotations,
+        key: &str,
+        of_class: Bytes,
+    ) -> Option<Bytes> {
+        let own = self
+            .read("claim", claim, key, limit)?
+            .unwrap_or(Some(of_class));
+        Some(own?.min(of_class))
+    }
+}
+
+/// `None` for "off".
+fn limit(text: &str) -> Result<Option<Bytes>, String> {
+    if switch(text) == Ok(false) {
+        return Ok(None);
+    }
+    Ok(Some(size(text)?).filter(|&limit| limit > Bytes::ZERO))
+}
+
+pub(super) fn size(text: &str) -> Result<Bytes, String> {
+    text.parse().map_err(|error: SizeError| error.to_string())
 }
 
 pub(super) fn switch(text: &str) -> Result<bool, String> {

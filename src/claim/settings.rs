@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::annotation;
 use super::auto_policy::AutoPolicy;
+use super::lvm_policy::LvmPolicy;
 use super::note::Note;
 use super::setting_reader::{Reader, switch};
 use crate::kubernetes::Annotations;
@@ -35,6 +36,7 @@ pub(crate) struct Defaults {
     /// For a class that names no policy.
     pub class: Policy,
     pub auto_grow: bool,
+    pub grow_lvm: bool,
 }
 
 /// The settings in force for one claim.
@@ -43,6 +45,7 @@ pub(crate) struct Settings {
     pub policy: Policy,
     pub grow_partition: bool,
     pub auto: Option<AutoPolicy>,
+    pub lvm: Option<LvmPolicy>,
     /// The values that could not be read.
     pub invalid: Vec<Note>,
 }
@@ -78,6 +81,9 @@ impl Settings {
                 .auto_grow
                 .then(|| AutoPolicy::resolve(&mut reader, class, claim))
                 .flatten(),
+            lvm: (defaults.grow_lvm)
+                .then(|| LvmPolicy::resolve(&mut reader, class, claim))
+                .flatten(),
             invalid: reader.invalid,
         }
     }
@@ -99,6 +105,7 @@ mod tests {
                 widest: defaults.0,
                 class: defaults.1,
                 auto_grow: false,
+                grow_lvm: false,
             },
             &class,
             &node,

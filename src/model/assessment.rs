@@ -84,6 +84,15 @@ pub struct Assessment {
     /// The largest base that the volume can use without going offline; `None` when unknown or
     /// without limit.
     pub ceiling: Option<Bytes>,
+    /// For a logical volume: the free space of its group, or what its thin pool has not promised.
+    /// `None` when lvm was not asked, or did not answer.
+    pub pool_free: Option<Bytes>,
+    /// For a logical volume that may be extended: the largest size that it could be given now.
+    pub extends_to: Option<Bytes>,
+    /// The size that the top layer could reach with every flag and every advised command.
+    pub could_reach: Option<Bytes>,
+    /// Why space beneath or beside the volume stays unused after the steps, and what would take it.
+    pub held_back: Option<Finding>,
     /// What stops growth now, or would stop it once the base is larger.
     pub blockers: Vec<Finding>,
     /// What deserves attention, yet stops nothing.
@@ -102,4 +111,20 @@ pub struct Growth {
     pub failure: Option<Finding>,
     /// The volume as measured afterwards, also after a failure.
     pub after: Assessment,
+}
+
+impl Assessment {
+    /// The base's true size. Unlike [`Coverage::base`], it leaves out what a logical volume has yet
+    /// to take from its group, since another could take that first.
+    #[cfg_attr(not(all(feature = "node", target_os = "linux")), allow(dead_code))]
+    pub(crate) fn present_base(&self) -> Option<Bytes> {
+        let bases = self.layers.iter().filter(|layer| layer.base);
+        let coverage = self.coverage?;
+        Some(match coverage.base_kind {
+            LayerKind::Lvm => bases
+                .filter_map(|it| it.bytes)
+                .fold(Bytes::ZERO, Bytes::saturating_add),
+            _ => coverage.base,
+        })
+    }
 }

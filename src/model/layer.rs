@@ -38,6 +38,12 @@ pub enum LayerKind {
     Nvme,
     /// Any other block device, taken at the size that the kernel reports.
     Disk,
+    /// An LVM thin pool.
+    ThinPool,
+    /// An LVM volume group. Its size is the sum of its physical volumes.
+    VolumeGroup,
+    /// An LVM physical volume. Its size is that of its extents.
+    PhysicalVolume,
     /// A kind that only a later version knows.
     #[serde(other)]
     Other,
@@ -64,6 +70,9 @@ pub struct Layer {
     /// The larger size it would have if it used all that lies beneath it; `None` when it does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub could_reach: Option<Bytes>,
+    /// Beneath the base: the part of it that no layer above uses, if there is any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unused: Option<Bytes>,
     /// How many layers lie above it.
     #[serde(default)]
     pub depth: u8,
@@ -80,8 +89,22 @@ impl Layer {
             name: name.into(),
             bytes,
             could_reach: None,
+            unused: None,
             depth: 0,
             base: false,
         }
+    }
+
+    /// For a layer beneath the base: the space that it has or could have to spare, in words.
+    pub fn spare_room(&self) -> String {
+        let is_disk = matches!(self.kind, LayerKind::Scsi | LayerKind::Nvme);
+        let unused = self.unused.map(|unused| format!("{unused} unused"));
+        let stale =
+            (self.could_reach.filter(|_| is_disk)).map(|size| format!("{size} once rescanned"));
+        unused
+            .into_iter()
+            .chain(stale)
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 }

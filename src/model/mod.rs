@@ -1,5 +1,6 @@
 //! The shared types: sizes, layers, verdicts and reason codes. Portable and free of I/O.
 
+mod amount;
 mod assessment;
 mod bytes;
 mod device_number;
@@ -8,6 +9,7 @@ mod quantity;
 mod reason;
 mod text;
 
+pub use amount::{Amount, Percent};
 pub use assessment::{Assessment, Coverage, Growth, Step, Usage, Verdict};
 pub use bytes::Bytes;
 pub use device_number::DeviceNumber;

@@ -91,6 +91,34 @@ pub enum Reason {
     DeviceInUse,
     /// The ext4 filesystem given for offline growth was not unmounted cleanly.
     FilesystemNotClean,
+    /// A physical volume is smaller than its device.
+    PhysicalVolumeTooSmall,
+    /// The volume group has too little free space.
+    VolumeGroupFull,
+    /// The thin pool is nearly full, or has promised all its space.
+    ThinPoolFull,
+    /// The logical volume has a classic snapshot.
+    SnapshotOrigin,
+    /// The logical volume is neither linear, striped nor thin.
+    UnsupportedLogicalVolume,
+    /// A physical volume of the group is missing.
+    PhysicalVolumeMissing,
+    /// Another device has the UUID of a physical volume.
+    PhysicalVolumeDuplicated,
+    /// Another volume group has the same name.
+    VolumeGroupNameAmbiguous,
+    /// Other hosts use the volume group too.
+    VolumeGroupShared,
+    /// The volume group lacks the tag that lets claims take its space.
+    VolumeGroupNotTagged,
+    /// `pvmove` is moving data in the group.
+    MoveRunning,
+    /// `lvm` was not run, is missing, or did not report the volume.
+    LvmUnavailable,
+    /// An md array is smaller than its members allow.
+    ArrayTooSmall,
+    /// There is unused space beneath a device of a kind that volgrow does not know.
+    UnsupportedLayer,
 }
 
 /// A reason, with the sentence that explains it.

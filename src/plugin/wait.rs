@@ -11,7 +11,7 @@ use super::pvc_status::PluginReason;
 use super::pvc_watcher::PvcWatcher;
 use super::selection::{Scope, Selection};
 use super::snapshot::{PvcInfo, Snapshot};
-use crate::claim::amount::duration;
+use crate::claim::duration::duration;
 use crate::claim::pod::ClaimKey;
 use crate::claim::{Note, State};
 

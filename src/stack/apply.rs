@@ -9,6 +9,7 @@ use super::node::{Node, Stack};
 use super::plan::{Plan, Planned};
 use super::{Error, Options, Volume, check};
 use crate::model::{DeviceNumber, Finding, Growth, LayerKind, Reason, Step};
+use crate::sys::queries::Live;
 
 /// Bounds the loop if a disk keeps growing. No real stack has this many layers.
 const MAX_STEPS: usize = 256;
@@ -31,9 +32,10 @@ pub(crate) fn grow_only(
         let busy = "This volume is being grown already; try again later.";
         return unchanged(volume, options, Error::new(Reason::ResizeBusy, busy));
     };
-    let mut stack = volume.discover(options);
+    let mut system = Live::default();
+    let mut stack = volume.discover(options, &system);
     let describe = |stack: &Result<Stack, Error>| match stack {
-        Ok(stack) => assess(&Plan::new(stack, options.wanted)),
+        Ok(stack) => assess(&Plan::new(stack, options)),
         Err(error) => unknown(volume, error),
     };
     let before = describe(&stack);
@@ -43,7 +45,7 @@ pub(crate) fn grow_only(
         && failure.is_none()
         && steps.len() < MAX_STEPS
     {
-        let plan = Plan::new(found, options.wanted);
+        let plan = Plan::new(found, options);
         let Some(layer) = plan.steps().next().filter(|it| is_allowed(it.node.kind)) else {
             break;
         };
@@ -57,8 +59,11 @@ pub(crate) fn grow_only(
         tracing::info!(%kind, name, from = from.0, to = to.0, "growing");
         let called = call(layer);
 
+        if matches!(kind, LayerKind::Lvm | LayerKind::PhysicalVolume) {
+            system = Live::default();
+        }
         // An error can come after the new size is live, and success without it.
-        stack = volume.discover(options);
+        stack = volume.discover(options, &system);
         let node = stack.as_ref().ok().and_then(|it| find(it, &planned));
         failure = called.and_then(|()| confirm(volume, &planned, node)).err();
         let measured = node.map(|node| node.size);
@@ -96,7 +101,7 @@ fn call(layer: &Planned) -> Result<(), Error> {
 }
 
 fn find<'a>(stack: &'a Stack, step: &Step) -> Option<&'a Node> {
-    let plan = Plan::new(stack, None);
+    let plan = Plan::new(stack, &Options::default());
     let mut nodes = plan.layers().map(|layer| layer.node);
     nodes.find(|node| node.kind == step.kind && node.name == step.name)
 }

@@ -1,21 +1,35 @@
 //! Turns a plan into an assessment: the verdict, its reason, and the figures behind it. Pure.
 
-use super::node::display_path;
-use super::plan::{Plan, Planned, Position, total};
-use super::{Error, Volume, fs};
+use super::node::{Node, display_path, total};
+use super::plan::{Plan, Planned, Position};
+use super::{Error, Volume, advice, fs};
 use crate::model::{Assessment, Bytes, Coverage, Finding, Layer, LayerKind, Reason, Step, Verdict};
 
 pub(super) fn assess(plan: &Plan) -> Assessment {
     let steps: Vec<_> = plan.steps().map(|layer| step(layer, layer.reach)).collect();
     let obstacle = obstacle(plan);
+    let held_back = advice::unused_room(plan).or_else(|| advice::limit_among(plan.layers()));
     let (verdict, reason, message) = match (&obstacle, steps.is_empty()) {
-        (None, true) => (Verdict::AtMax, None, at_max_message(plan)),
+        (None, true) => (
+            Verdict::AtMax,
+            None,
+            at_max_message(plan, held_back.as_ref()),
+        ),
         (Some(found), true) => (Verdict::Blocked, Some(found.reason), found.message.clone()),
-        (_, false) => (Verdict::Grow, None, grow_message(plan, obstacle.as_ref())),
+        (_, false) => (
+            Verdict::Grow,
+            None,
+            grow_message(plan, obstacle.as_ref(), held_back.as_ref()),
+        ),
     };
-    let blockers = plan.fault.iter().chain(plan.layers().flat_map(blockers));
-    let warnings = (plan.layers()).filter_map(|layer| layer.node.driver.warning(layer.asked));
+    let blockers = plan
+        .fault
+        .iter()
+        .chain(plan.own_layers().flat_map(blockers));
+    let warnings = (plan.own_layers()).filter_map(|layer| layer.node.driver.warning(layer.asked));
     let ceilings: Option<Vec<_>> = plan.members.iter().map(Planned::ceiling).collect();
+    let bases = || plan.members.iter().map(Planned::base);
+    let pooled = || bases().filter(|base| base.node.kind == LayerKind::Lvm);
     Assessment {
         verdict,
         reason,
@@ -29,6 +43,11 @@ pub(super) fn assess(plan: &Plan) -> Assessment {
             in_use: plan.sum(|top| top.in_use(top.node.size)),
         }),
         ceiling: ceilings.map(|each| total(each.into_iter())),
+        pool_free: pooled().find_map(|base| base.below.first()?.node.free),
+        extends_to: (pooled().any(|base| base.available > base.node.size))
+            .then(|| plan.sum(|top| top.base().available)),
+        could_reach: Some(plan.sum(|top| top.possible.max(top.reach))),
+        held_back,
         blockers: one_per_reason(blockers.cloned()),
         warnings: one_per_reason(warnings),
     }
@@ -52,6 +71,10 @@ pub(super) fn unknown(volume: &Volume, error: &Error) -> Assessment {
         obstacle: None,
         coverage: None,
         ceiling: None,
+        pool_free: None,
+        extends_to: None,
+        could_reach: None,
+        held_back: None,
         blockers: Vec::new(),
         warnings: Vec::new(),
     }
@@ -79,10 +102,14 @@ fn obstacle(plan: &Plan) -> Option<Finding> {
     let in_use = plan.sum(|top| top.in_use(top.reach));
     let unmet = plan.wanted.filter(|&wanted| in_use < wanted);
     if unmet.is_none() && plan.members.iter().all(|top| top.reach == top.potential) {
-        return None;
+        // All that there is has no size while lvm does not answer.
+        let mut blockers = plan.own_layers().flat_map(blockers);
+        return blockers
+            .find(|it| plan.wants_all && it.reason == Reason::LvmUnavailable)
+            .cloned();
     }
     // A passphrase or a busy device matters only once the space has arrived.
-    let (later, now): (Vec<_>, Vec<_>) = (plan.layers())
+    let (later, now): (Vec<_>, Vec<_>) = (plan.own_layers())
         .filter(|layer| {
             layer.reach
                 < if unmet.is_some() {
@@ -102,19 +129,37 @@ fn too_small(plan: &Plan, wanted: Bytes) -> Option<Finding> {
     let size = plan.sum(Planned::base_size);
     let missing = wanted.checked_sub(size).filter(|&gap| gap > Bytes::ZERO)?;
     let first = plan.members.first()?;
-    let (base, own_size) = (first.base().node, first.base_size());
-    let particular = base
-        .driver
-        .too_small(own_size, own_size.saturating_add(missing));
-    particular.or_else(|| {
-        let subject = match plan.members.len() {
-            1 => format!("{} has", base.name),
-            count => format!("The {count} devices together have"),
-        };
-        let message =
-            format!("{subject} {size}, and {wanted} is wanted. Only the disk needs to be larger.");
-        Some(Finding::new(Reason::DeviceTooSmall, message))
-    })
+    let (base, own_size) = (first.base(), first.base_size());
+    let particular = (base.node.driver).too_small(own_size, own_size.saturating_add(missing));
+    let reason = particular
+        .as_ref()
+        .map_or(Reason::DeviceTooSmall, |it| it.reason);
+    let shortfall = match plan.members.len() {
+        1 => format!("{} has {size}, and {wanted} is wanted.", base.node.name),
+        count => format!("The {count} devices together have {size}, and {wanted} is wanted."),
+    };
+
+    let possible = plan.sum(|top| top.base().possible);
+    if let Some(room) = advice::unused_room(plan).filter(|_| possible >= wanted) {
+        let reason = if base.is_held() { reason } else { room.reason };
+        return Some(Finding::new(
+            reason,
+            format!("{shortfall} {}", room.message),
+        ));
+    }
+    let mut message = particular.map_or_else(
+        || match base.node.driver.describe_limit(base.possible_room) {
+            Some(limit) => format!("{shortfall} {}", limit.message),
+            None => format!("{shortfall} Only the disk needs to be larger."),
+        },
+        |found| found.message,
+    );
+    if let Some(limit) = advice::limit_among(base.layers().into_iter().filter(|it| it.is_in_pool)) {
+        message = format!("{message} {}", limit.message);
+    } else if possible > size && base.node.has_members {
+        message = format!("{message} The space that is there would take it to {possible}.");
+    }
+    Some(Finding::new(reason, message))
 }
 
 fn subject(plan: &Plan) -> String {
@@ -124,15 +169,18 @@ fn subject(plan: &Plan) -> String {
     }
 }
 
-fn at_max_message(plan: &Plan) -> String {
-    let size = plan.sum(|top| top.node.size);
-    format!(
-        "{} has {size} and uses all the space there is.",
-        subject(plan)
-    )
+fn at_max_message(plan: &Plan, held_back: Option<&Finding>) -> String {
+    let (size, possible) = (plan.sum(|top| top.node.size), plan.sum(|top| top.possible));
+    let has = format!("{} has {size}", subject(plan));
+    match (held_back, possible > size) {
+        (Some(held), true) => format!("{has}, and could reach {possible}. {}", held.message),
+        (Some(held), false) => format!("{has}. {}", held.message),
+        (None, true) => format!("{has}, which is all that was wanted; it could reach {possible}."),
+        (None, false) => format!("{has} and uses all the space there is."),
+    }
 }
 
-fn grow_message(plan: &Plan, obstacle: Option<&Finding>) -> String {
+fn grow_message(plan: &Plan, obstacle: Option<&Finding>, held_back: Option<&Finding>) -> String {
     let (size, reach) = (plan.sum(|top| top.node.size), plan.sum(|top| top.reach));
     let subject = subject(plan);
     let gain = if reach > size {
@@ -140,29 +188,61 @@ fn grow_message(plan: &Plan, obstacle: Option<&Finding>) -> String {
     } else {
         format!("{subject} stays at {size}, though a layer beneath it can grow")
     };
-    match (obstacle, plan.wanted) {
-        (Some(obstacle), _) => format!("{gain}. {}", obstacle.message),
-        (None, Some(wanted)) => format!("{gain}, which covers the {wanted} wanted."),
-        (None, None) => format!("{gain}."),
+    match (obstacle, plan.wanted, held_back) {
+        (Some(cause), ..) | (None, None, Some(cause)) => format!("{gain}. {}", cause.message),
+        (None, Some(wanted), _) => format!("{gain}, which covers the {wanted} wanted."),
+        (None, None, None) => format!("{gain}."),
     }
 }
 
 /// The tree as a list. The members of a Btrfs filesystem become one top layer.
 fn layers(plan: &Plan) -> Vec<Layer> {
-    let describe = |layer: &Planned, name: &str, size: Bytes, attainable: Bytes| Layer {
-        could_reach: (attainable > size).then_some(attainable),
-        depth: layer.depth,
-        base: layer.position == Position::Base,
-        ..Layer::new(layer.node.kind, name, Some(size))
-    };
     let (size, attainable) = (
         plan.sum(|top| top.node.size),
         plan.sum(|top| top.attainable),
     );
-    let top = (plan.members.first()).map(|top| describe(top, plan.name, size, attainable));
-    let lower = (plan.layers().filter(|layer| layer.depth > 0))
-        .map(|layer| describe(layer, &layer.node.name, layer.node.size, layer.attainable));
-    top.into_iter().chain(lower).collect()
+    let top = (plan.members.first()).map(|top| layer(top, plan.name, size, attainable));
+    let mut layers = Vec::from_iter(top);
+    for member in &plan.members {
+        add_lower_layers(member, &mut layers);
+    }
+    layers
+}
+
+fn add_lower_layers(upper: &Planned, layers: &mut Vec<Layer>) {
+    for lower in &upper.below {
+        let node = lower.node;
+        layers.push(Layer {
+            unused: unused(upper, lower).filter(|&unused| unused > Bytes::ZERO),
+            ..layer(lower, &node.name, node.size, lower.attainable)
+        });
+        add_lower_layers(lower, layers);
+    }
+}
+
+fn layer(planned: &Planned, name: &str, size: Bytes, attainable: Bytes) -> Layer {
+    let node = planned.node;
+    Layer {
+        could_reach: (attainable > size).then_some(attainable),
+        depth: planned.depth,
+        base: planned.position == Position::Base,
+        ..Layer::new(node.kind, name, node.is_size_known.then_some(size))
+    }
+}
+
+/// What `upper` could take of `lower` as that is now.
+fn unused(upper: &Planned, lower: &Planned) -> Option<Bytes> {
+    let Node { driver, size, .. } = upper.node;
+    match lower.node.kind {
+        LayerKind::VolumeGroup | LayerKind::ThinPool => lower.node.free,
+        LayerKind::PhysicalVolume => None,
+        _ => (lower.position == Position::Beneath).then(|| {
+            let possible = driver.possible(lower.node.size).max(*size);
+            driver
+                .footprint(possible)
+                .saturating_sub(driver.footprint(*size))
+        }),
+    }
 }
 
 fn one_per_reason(findings: impl Iterator<Item = Finding>) -> Vec<Finding> {

@@ -1,6 +1,6 @@
 //! The engine: discover a volume's layers, plan, apply bottom up, and measure.
 //!
-//! It is synchronous, calls the kernel directly, and keeps no descriptor between calls.
+//! It is synchronous, calls the kernel directly for all but LVM, and keeps no descriptor between calls.
 //!
 //! ```no_run
 //! use volgrow::model::Verdict;
@@ -13,6 +13,7 @@
 //! # Ok::<(), stack::Error>(())
 //! ```
 
+mod advice;
 mod apply;
 mod assess;
 pub(crate) mod block;
@@ -32,7 +33,9 @@ pub use check::check;
 pub use error::Error;
 pub use mount::usage;
 pub use offline::{check_offline, grow_offline};
-pub use options::Options;
+pub(crate) use options::GroupRules;
+pub use options::{Lvm, Options};
 pub use volume::Volume;
 
+pub(crate) use crate::sys::lvm::Host;
 pub use crate::sys::{Mount, MountTable};

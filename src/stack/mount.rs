@@ -15,6 +15,38 @@ impl MountTable {
             &table.or_fail_to("read", "the mount table in /proc")?,
         ))
     }
+
+    /// One mount of each block-backed filesystem: of the whole of it if possible, and writable.
+    pub(super) fn filesystems(&self) -> Vec<&Mount> {
+        let mut mounts: Vec<_> = self.iter().filter(|it| it.is_block_backed()).collect();
+        mounts.retain(|mount| self.is_reachable(mount));
+        mounts.sort_by_key(|it| {
+            (
+                it.device,
+                !is_whole(it),
+                it.read_only,
+                it.mount_point.as_os_str().len(),
+            )
+        });
+        mounts.dedup_by_key(|mount| mount.device);
+        mounts.sort_by_key(|mount| &mount.mount_point);
+        mounts
+    }
+
+    pub(super) fn writable_mounts_of(&self, mount: &Mount) -> impl Iterator<Item = &Mount> {
+        let same = self.iter().filter(|other| other.device == mount.device);
+        same.filter(|other| !other.read_only && self.is_reachable(other))
+    }
+
+    /// Whether no other mount lies on top of it.
+    pub(super) fn is_reachable(&self, mount: &Mount) -> bool {
+        self.at(&mount.mount_point) == Some(mount)
+    }
+}
+
+/// Whether it shows the whole filesystem rather than a directory in it.
+pub(super) fn is_whole(mount: &Mount) -> bool {
+    mount.root == Path::new("/")
 }
 
 /// Whether this could be a device node, bind-mounted from a `/dev`.

@@ -10,9 +10,19 @@ use crate::sys::host::Capability;
 
 /// How one kind of layer grows. Everything but [`Driver::grow`] is pure.
 pub(super) trait Driver {
-    /// The size that the layer takes when it has `room` beneath it, ceilings aside.
+    /// The room that several layers beneath it give. Paths lead to one disk, so theirs is the least.
+    fn combine(&self, lower: &[Bytes]) -> Option<Bytes> {
+        lower.iter().copied().min()
+    }
+
+    /// The size that the layer can take when it has `room` beneath it, ceilings aside.
     fn fit(&self, room: Bytes) -> Bytes {
         room
+    }
+
+    /// Like [`Driver::fit`], once its [`Remedy`] is applied.
+    fn possible(&self, room: Bytes) -> Bytes {
+        self.fit(room)
     }
 
     /// The room that the layer occupies at `size`, headers included.
@@ -20,8 +30,24 @@ pub(super) trait Driver {
         size
     }
 
-    /// For a base that grows only as far as asked: the size that covers `wanted`.
-    fn stop_at(&self, _wanted: Bytes) -> Option<Bytes> {
+    /// For a base that grows only as far as asked: how much of `available` it takes.
+    fn take(&self, available: Bytes, _wanted: Option<Bytes>) -> Bytes {
+        available
+    }
+
+    /// For a layer that shares what lies beneath it: whether that is to grow. `present` is what the
+    /// layer could take if it did not.
+    fn needs_room(&self, grows: bool, _present: Bytes, _wanted: Option<Bytes>) -> bool {
+        grows
+    }
+
+    /// For a layer with a [`Remedy`]: says that it could grow to `possible`.
+    fn describe_room(&self, _possible: Bytes, _wanted: Option<Bytes>) -> Option<Finding> {
+        None
+    }
+
+    /// Says why a part of `room` is out of the layer's reach, whatever the flags.
+    fn describe_limit(&self, _room: Bytes) -> Option<Finding> {
         None
     }
 
@@ -53,21 +79,39 @@ pub(super) struct Ceiling {
     pub(super) finding: Finding,
 }
 
+/// What it takes to grow a layer that does not follow by itself.
+pub(super) enum Remedy {
+    /// A flag of `volgrow grow`.
+    Flag(&'static str),
+    /// Another tool's command.
+    Command(String),
+}
+
 /// One measured layer, with all that lies beneath it.
 pub(super) struct Node {
     pub(super) kind: LayerKind,
     pub(super) name: String,
+    /// For a block device: how a command names it.
+    pub(super) path: Option<String>,
     /// Its size as the kernel has it.
     pub(super) size: Bytes,
+    /// If not, `size` is an estimate, and is not shown.
+    pub(super) is_size_known: bool,
+    /// For a pool: what it has not given to any volume.
+    pub(super) free: Option<Bytes>,
     /// With nothing below: the size that the device itself reports.
     pub(super) actual: Bytes,
-    /// One layer, or several paths to the same one.
+    /// One layer, or several paths to the same one, or members.
     pub(super) below: Vec<Node>,
+    /// Whether what lies below is a pool, or its members. Their sizes need not agree, and their
+    /// troubles are not this volume's until it needs them to grow.
+    pub(super) has_members: bool,
     /// Whether what lies below is shared with other volumes.
     pub(super) shares_below: bool,
     pub(super) ceiling: Option<Ceiling>,
     /// While there is one, the layer keeps its size.
     pub(super) blockers: Vec<Finding>,
+    pub(super) remedy: Option<Remedy>,
     pub(super) driver: Box<dyn Driver>,
 }
 
@@ -81,12 +125,17 @@ impl Node {
         Self {
             kind,
             name: name.to_owned(),
+            path: None,
             size,
+            is_size_known: true,
+            free: None,
             actual: size,
             below: Vec::new(),
+            has_members: false,
             shares_below: false,
             ceiling: None,
             blockers: Vec::new(),
+            remedy: None,
             driver: Box::new(driver),
         }
     }
@@ -126,6 +175,10 @@ pub(super) struct Stack {
     pub(super) name: String,
     /// The top layer. Btrfs has one for each member device; all else has one.
     pub(super) members: Vec<Node>,
+}
+
+pub(super) fn total(sizes: impl Iterator<Item = Bytes>) -> Bytes {
+    sizes.fold(Bytes::ZERO, Bytes::saturating_add)
 }
 
 pub(super) fn round_down(size: Bytes, unit: NonZeroU64) -> Bytes {

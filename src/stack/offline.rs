@@ -22,7 +22,7 @@ use crate::sys::{self, Device, device_number};
 /// The caller asserts that no other host, virtual machine or pod uses the device.
 pub fn check_offline(device: DeviceNumber, options: &Options) -> Result<Assessment, Error> {
     let unmounted = Unmounted::examine(device)?;
-    unmounted.assess(options)
+    unmounted.assess(&offline(options))
 }
 
 /// Like [`grow`], for the filesystem on an unmounted device. It is mounted writable only if
@@ -31,6 +31,7 @@ pub fn check_offline(device: DeviceNumber, options: &Options) -> Result<Assessme
 /// The caller asserts that no other host, virtual machine or pod uses the device.
 pub fn grow_offline(device: DeviceNumber, options: &Options) -> Result<Growth, Error> {
     let unmounted = Unmounted::examine(device)?;
+    let options = &offline(options);
     let before = unmounted.assess(options)?;
     if before.verdict != Verdict::Grow {
         return Ok(Growth {
@@ -54,6 +55,13 @@ pub fn grow_offline(device: DeviceNumber, options: &Options) -> Result<Growth, E
         step.name = display_path(&unmounted.device.node());
     }
     Ok(growth)
+}
+
+fn offline(options: &Options) -> Options {
+    Options {
+        is_offline: true,
+        ..options.clone()
+    }
 }
 
 /// A device that nothing on this host uses, with a filesystem that is safe to mount.

@@ -3,8 +3,9 @@
 #[cfg(test)]
 mod tests;
 
-use super::node::{Ceiling, Node, Stack};
-use crate::model::{Bytes, Finding, Reason};
+use super::Options;
+use super::node::{Ceiling, Node, Remedy, Stack, total};
+use crate::model::{Bytes, Finding, LayerKind, Reason};
 
 /// Where a layer lies relative to the volume's base.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,46 +28,139 @@ pub(super) struct Planned<'a> {
     pub(super) attainable: Bytes,
     /// Its size if the base had the size wanted, and only the ceilings beneath it stood in the way.
     pub(super) asked: Bytes,
-    below: Vec<Planned<'a>>,
+    /// What it could take after the steps beneath it, whatever the size wanted.
+    pub(super) available: Bytes,
+    /// Its size if every remedy were applied, and the room that it would then have.
+    pub(super) possible: Bytes,
+    pub(super) possible_room: Bytes,
+    /// Its size if its own remedy alone were applied.
+    pub(super) possible_at_present: Bytes,
+    /// For a base.
+    pub(super) wanted: Option<Bytes>,
+    /// Whether it lies beneath a layer that has members.
+    pub(super) is_in_pool: bool,
+    pub(super) below: Vec<Planned<'a>>,
+}
+
+/// What a layer is told by those above it.
+#[derive(Clone, Copy, Default)]
+struct Demand {
+    wanted: Option<Bytes>,
+    depth: u8,
+    is_beneath_base: bool,
+    is_in_pool: bool,
+    /// Whether the base must keep its size.
+    is_refused: bool,
 }
 
 impl<'a> Planned<'a> {
-    fn new(node: &'a Node, wanted: Option<Bytes>, depth: u8, beneath_base: bool) -> Self {
-        let position = match (beneath_base, node.shares_below || node.below.is_empty()) {
+    /// Plans a top layer. A logical volume takes from its group only what the layers above can use.
+    fn top(node: &'a Node, wanted: Option<Bytes>) -> Self {
+        let demand = Demand {
+            wanted,
+            ..Demand::default()
+        };
+        let planned = Self::new(node, demand);
+        let is_stuck = |layer: &Self| {
+            layer.position == Position::Above
+                && (layer.is_blocked_for_good() || layer.passed_ceiling().is_some())
+        };
+        let is_refused =
+            planned.base().node.has_members && planned.layers().into_iter().any(is_stuck);
+        match is_refused {
+            true => Self::new(
+                node,
+                Demand {
+                    is_refused,
+                    ..demand
+                },
+            ),
+            false => planned,
+        }
+    }
+
+    fn new(node: &'a Node, demand: Demand) -> Self {
+        let position = match (
+            demand.is_beneath_base,
+            node.shares_below || node.below.is_empty(),
+        ) {
             (true, _) => Position::Beneath,
             (false, true) => Position::Base,
             (false, false) => Position::Above,
         };
-        let deeper = depth.saturating_add(1);
-        let below: Vec<_> = (node.below.iter())
-            .map(|lower| Self::new(lower, wanted, deeper, position != Position::Above))
+        let for_lower = Demand {
+            depth: demand.depth.saturating_add(1),
+            is_beneath_base: position != Position::Above,
+            is_in_pool: demand.is_in_pool || node.has_members,
+            ..demand
+        };
+        let below: Vec<_> = node
+            .below
+            .iter()
+            .map(|lower| Self::new(lower, for_lower))
             .collect();
 
-        let wanted = wanted.filter(|_| position == Position::Base);
-        let stop = wanted.and_then(|wanted| node.driver.stop_at(wanted));
+        let wanted = demand.wanted.filter(|_| position == Position::Base);
+        let room = |size_of: fn(&Self) -> Bytes| room(node, &below, size_of);
         let fit = |size_of: fn(&Self) -> Bytes| {
-            let room = below.iter().map(size_of).min().unwrap_or(node.actual);
-            let size = node.driver.fit(room);
-            size.min(stop.unwrap_or(size)).max(node.size)
+            // A pool is counted on only for what it will really have.
+            let size_of = if node.has_members {
+                |it: &Self| it.reach
+            } else {
+                size_of
+            };
+            let available = node.driver.fit(room(size_of));
+            node.driver.take(available, wanted).max(node.size)
         };
+        let possible = |room| capped(node, node.driver.possible(room));
+        let possible_room = room(|lower| lower.possible);
+        let present = node.driver.fit(room(|lower| lower.node.size));
         let mut planned = Self {
             node,
             position,
-            depth,
+            depth: demand.depth,
             reach: capped(node, fit(|lower| lower.reach)),
             potential: fit(|lower| lower.potential),
             attainable: capped(node, fit(|lower| lower.attainable)),
             asked: fit(|lower| capped(lower.node, lower.asked)).max(wanted.unwrap_or_default()),
+            available: capped(node, node.driver.fit(room(|lower| lower.reach))),
+            possible: possible(possible_room),
+            possible_room,
+            possible_at_present: possible(room(|lower| lower.node.size)),
+            wanted,
+            is_in_pool: demand.is_in_pool,
             below,
         };
+        if planned.is_blocked_for_good() {
+            planned.possible = node.size;
+        }
         if !node.blockers.is_empty() {
             planned.reach = node.size;
         }
-        // A shared disk is left alone unless this volume gains by refreshing it.
-        if position == Position::Base && planned.reach == node.size {
+        if demand.is_refused && position == Position::Base {
             planned.cancel_steps();
         }
+        // A shared disk is left alone unless this volume gains by refreshing it.
+        let grows = planned.reach > node.size;
+        if node.shares_below && !node.driver.needs_room(grows, present, wanted) {
+            planned.below.iter_mut().for_each(Self::cancel_steps);
+        }
         planned
+    }
+
+    fn is_blocked_for_good(&self) -> bool {
+        !self.node.blockers.is_empty() && !matches!(self.node.remedy, Some(Remedy::Command(_)))
+    }
+
+    /// Whether it would grow less than it could, even if all beneath it had grown.
+    pub(super) fn is_held(&self) -> bool {
+        let (node, room) = (self.node, self.possible_room);
+        !node.blockers.is_empty() || node.driver.fit(room) < node.driver.possible(room)
+    }
+
+    /// The topmost block device at or beneath this layer.
+    pub(super) fn device_path(&self) -> Option<&'a str> {
+        (self.node.path.as_deref()).or_else(|| self.below.first()?.device_path())
     }
 
     /// Cancels the steps of this layer and all beneath it.
@@ -83,7 +177,9 @@ impl<'a> Planned<'a> {
 
     fn steps(&self) -> Vec<&Self> {
         let below = self.below.iter().flat_map(Self::steps);
-        let own = (self.reach > self.node.size).then_some(self);
+        // A group grows with its physical volumes.
+        let is_step = self.reach > self.node.size && self.node.kind != LayerKind::VolumeGroup;
+        let own = is_step.then_some(self);
         below.chain(own).collect()
     }
 
@@ -148,13 +244,14 @@ impl<'a> Planned<'a> {
             lower.unwrap_or(self.node.actual),
             self.node.driver.footprint(*size),
         );
+        let is_measured = self.below.iter().all(|lower| lower.node.is_size_known);
         // A filesystem's name is its mount point, which differs from pod to pod.
         let subject = if kind.is_filesystem() {
             "The filesystem"
         } else {
             name
         };
-        (room < needed).then(|| {
+        (room < needed && is_measured && !self.node.has_members).then(|| {
             let message = format!(
                 "{subject} spans {needed}, but only {room} lies beneath it, so data may be lost. \
                  Restore the size of the storage before anything rescans it."
@@ -166,7 +263,8 @@ impl<'a> Planned<'a> {
     fn disagreement(&self) -> Option<Finding> {
         let small = self.below.iter().min_by_key(|path| path.potential)?;
         let large = self.below.iter().max_by_key(|path| path.potential)?;
-        (small.potential != large.potential).then(|| {
+        let matters = !self.node.has_members && (!self.is_in_pool || !self.steps().is_empty());
+        (matters && small.potential != large.potential).then(|| {
             let message = format!(
                 "The paths of {} disagree: {} has {} and {} has {}. Wait for the storage to show \
                  the new size on every path.",
@@ -175,6 +273,17 @@ impl<'a> Planned<'a> {
             Finding::new(Reason::PathsDisagree, message)
         })
     }
+}
+
+/// The room beneath a layer, by one size of each lower layer. Above a volume group, it matters on
+/// which member the space is.
+fn room<'a>(node: &Node, below: &[Planned<'a>], size_of: fn(&Planned<'a>) -> Bytes) -> Bytes {
+    let lower = match below {
+        [group] if group.node.kind == LayerKind::VolumeGroup => &group.below,
+        other => other,
+    };
+    let sizes: Vec<_> = lower.iter().map(size_of).collect();
+    node.driver.combine(&sizes).unwrap_or(node.actual)
 }
 
 fn capped(node: &Node, size: Bytes) -> Bytes {
@@ -186,23 +295,34 @@ fn capped(node: &Node, size: Bytes) -> Bytes {
 pub(super) struct Plan<'a> {
     pub(super) name: &'a str,
     pub(super) wanted: Option<Bytes>,
+    pub(super) wants_all: bool,
+    pub(super) is_offline: bool,
     pub(super) members: Vec<Planned<'a>>,
     /// Measurements that contradict each other. While there is one, there are no steps.
     pub(super) fault: Option<Finding>,
 }
 
 impl<'a> Plan<'a> {
-    pub(super) fn new(stack: &'a Stack, wanted: Option<Bytes>) -> Self {
-        let plan = |node, wanted| Planned::new(node, wanted, 0, false);
-        // Each member is asked for what the others, as planned so far, do not provide.
+    pub(super) fn new(stack: &'a Stack, options: &Options) -> Self {
+        let mut wanted = options.wanted;
         let mut members: Vec<_> = (stack.members.iter())
-            .map(|node| plan(node, wanted.map(|_| Bytes::ZERO)))
+            .map(|node| Planned::top(node, wanted.map(|_| Bytes::ZERO)))
             .collect();
-        if let Some(wanted) = wanted {
+        if options.wants_all {
+            for member in &mut members {
+                let most = member
+                    .base()
+                    .possible
+                    .min(member.ceiling().unwrap_or(Bytes(u64::MAX)));
+                *member = Planned::top(member.node, Some(most));
+            }
+            wanted = Some(total(members.iter().filter_map(|it| it.base().wanted)));
+        } else if let Some(wanted) = wanted {
+            // Each member is asked for what the others, as planned so far, do not provide.
             let mut provided = total(members.iter().map(Planned::base_size));
             for member in &mut members {
                 let by_others = provided.saturating_sub(member.base_size());
-                *member = plan(member.node, Some(wanted.saturating_sub(by_others)));
+                *member = Planned::top(member.node, Some(wanted.saturating_sub(by_others)));
                 provided = by_others.saturating_add(member.base_size());
             }
         }
@@ -216,6 +336,8 @@ impl<'a> Plan<'a> {
         Self {
             name: &stack.name,
             wanted,
+            wants_all: options.wants_all,
+            is_offline: options.is_offline,
             members,
             fault,
         }
@@ -224,6 +346,11 @@ impl<'a> Plan<'a> {
     /// Every layer, top first.
     pub(super) fn layers(&self) -> impl Iterator<Item = &Planned<'a>> {
         self.members.iter().flat_map(Planned::layers)
+    }
+
+    /// The layers whose blockers and warnings are the volume's own.
+    pub(super) fn own_layers(&self) -> impl Iterator<Item = &Planned<'a>> {
+        self.layers().filter(|layer| !layer.is_in_pool)
     }
 
     /// The layers that grow, bottom first.
@@ -237,11 +364,8 @@ impl<'a> Plan<'a> {
     }
 }
 
-pub(super) fn total(sizes: impl Iterator<Item = Bytes>) -> Bytes {
-    sizes.fold(Bytes::ZERO, Bytes::saturating_add)
-}
-
-/// The size that a layer would have if it used all that lies beneath it.
-pub(super) fn potential(node: &Node) -> Bytes {
-    Planned::new(node, None, 0, false).potential
+/// The size that a layer would have if it used all that lies beneath it, with every remedy.
+pub(super) fn possible(node: &Node) -> Bytes {
+    let planned = Planned::top(node, None);
+    planned.possible.max(planned.potential)
 }

@@ -2,15 +2,16 @@
 
 use std::io::ErrorKind;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use nix::sys::statvfs::FsFlags;
 
 use super::error::Measuring;
-use super::mount::{is_node, open};
+use super::mount::{is_node, is_whole, open};
 use super::node::{Stack, display_path, shell_word};
 use super::{Error, Mount, MountTable, Options, block, fs};
 use crate::model::{DeviceNumber, Reason};
+use crate::sys::queries::Queries;
 use crate::sys::{Device, device_number};
 
 /// A mounted filesystem or a raw block device.
@@ -51,7 +52,7 @@ impl Volume {
             return Ok(Self::on_device(device_number(found.rdev()), &table));
         }
         match table.containing(&real) {
-            Some(mount) if mount.mount_point == real => Ok(Self::Filesystem(mount.clone())),
+            Some(mount) if mount.mount_point == real => Ok(Self::through(mount, &table)),
             holder => Err(not_a_volume(format!(
                 "{name} is neither a mount point nor a block device. Give {} if you mean the \
                  filesystem that holds it.",
@@ -62,9 +63,29 @@ impl Volume {
         }
     }
 
+    /// Every block-backed filesystem that is mounted here, once, by its mount point. Read-only
+    /// images, such as snaps, are left out.
+    pub fn all() -> Result<Vec<(PathBuf, Self)>, Error> {
+        let table = MountTable::read()?;
+        let mounts = table.filesystems().into_iter();
+        let local = mounts.filter(|mount| !fs::IMAGES.contains(&&*mount.fs_type));
+        Ok(local
+            .map(|it| (it.mount_point.clone(), Self::through(it, &table)))
+            .collect())
+    }
+
+    /// An image-based host mounts its whole filesystem read-only, and only parts of it writable.
+    /// One of those then stands for it.
+    fn through(mount: &Mount, table: &MountTable) -> Self {
+        let writable: Vec<_> = table.writable_mounts_of(mount).collect();
+        let is_only_in_parts = is_whole(mount) && !writable.iter().any(|it| is_whole(it));
+        let part = writable.first().filter(|_| is_only_in_parts);
+        Self::Filesystem(part.map_or(mount, |part| part).clone())
+    }
+
     fn on_device(device: DeviceNumber, table: &MountTable) -> Self {
         let mounts = table.iter().filter(|mount| fs::is_on_device(mount, device));
-        let reachable = mounts.filter(|&mount| table.at(&mount.mount_point) == Some(mount));
+        let reachable = mounts.filter(|mount| table.is_reachable(mount));
         let best = reachable.min_by_key(|mount| mount.read_only);
         best.map_or(Self::Block(device), |mount| Self::Filesystem(mount.clone()))
     }
@@ -102,13 +123,17 @@ impl Volume {
     }
 
     /// Measures every layer, from the top down, and changes nothing.
-    pub(super) fn discover(&self, options: &Options) -> Result<Stack, Error> {
+    pub(super) fn discover(
+        &self,
+        options: &Options,
+        queries: &dyn Queries,
+    ) -> Result<Stack, Error> {
         match self {
-            Self::Filesystem(mount) => fs::discover(mount, options),
+            Self::Filesystem(mount) => fs::discover(mount, options, queries),
             Self::Block(number) => {
                 let device = Device::new(*number).or_fail_to("find device", number)?;
                 Ok(Stack {
-                    members: vec![block::discover(&device, options)?],
+                    members: vec![block::discover(&device, options, queries)?],
                     name: device.name,
                 })
             }

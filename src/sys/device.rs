@@ -37,10 +37,14 @@ pub(crate) fn unless_gone<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
 pub(crate) fn lock(device: &File) -> io::Result<()> {
     /// How long udev or another editor may keep it.
     const TIMEOUT: Duration = Duration::from_secs(5);
+    lock_within(device, TIMEOUT)
+}
+
+pub(crate) fn lock_within(file: &File, timeout: Duration) -> io::Result<()> {
     let start = Instant::now();
     loop {
-        match device.try_lock() {
-            Err(fs::TryLockError::WouldBlock) if start.elapsed() < TIMEOUT => {
+        match file.try_lock() {
+            Err(fs::TryLockError::WouldBlock) if start.elapsed() < timeout => {
                 std::thread::sleep(Duration::from_millis(10));
             }
             outcome => return Ok(outcome?),
@@ -67,6 +71,11 @@ impl Device {
     /// The device in the sysfs tree at `root/sys`. All that is reached from it stays under `root`.
     pub(crate) fn under(root: &Path, number: DeviceNumber) -> io::Result<Self> {
         Self::at(root, &root.join(format!("sys/dev/block/{number}")))
+    }
+
+    /// Another device of the same system.
+    pub(crate) fn sibling(&self, number: DeviceNumber) -> io::Result<Self> {
+        Self::under(&self.root, number)
     }
 
     fn at(root: &Path, link: &Path) -> io::Result<Self> {
@@ -165,10 +174,20 @@ impl Device {
 
     /// Where devtmpfs has its node.
     pub(crate) fn node(&self) -> PathBuf {
+        (self.root.join("dev")).join(self.kernel_name().replace('!', "/"))
+    }
+
+    pub(crate) fn kernel_name(&self) -> String {
         let name = self.directory.file_name().unwrap_or_default();
-        self.root
-            .join("dev")
-            .join(name.to_string_lossy().replace('!', "/"))
+        name.to_string_lossy().into_owned()
+    }
+
+    /// Its path on the host, as a message gives it.
+    pub(crate) fn path_for_people(&self) -> String {
+        match self.has("dm") {
+            true => format!("/dev/mapper/{}", self.name),
+            false => format!("/dev/{}", self.name.replace('!', "/")),
+        }
     }
 
     /// Opens it for reading, which udev does not notice.

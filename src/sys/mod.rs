@@ -13,13 +13,14 @@ pub(crate) mod fields;
 pub(crate) mod fs;
 mod handle;
 pub(crate) mod host;
+pub(crate) mod lvm;
 mod mounts;
 pub(crate) mod multipathd;
 pub(crate) mod queries;
 mod sectors;
 pub(crate) mod signature;
 
-pub(crate) use device::{Device, SECTOR, device_number, lock, unless_gone};
+pub(crate) use device::{Device, SECTOR, device_number, lock, lock_within, unless_gone};
 pub(crate) use fields::malformed;
 pub(crate) use handle::Handle;
 pub use mounts::{Mount, MountTable};

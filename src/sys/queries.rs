@@ -1,9 +1,11 @@
 //! What block discovery needs to know that sysfs does not show.
 
+use std::cell::OnceCell;
 use std::io;
 use std::path::Path;
 
 use super::dm::Table;
+use super::lvm::{self, Host, VolumeGroup};
 use super::{Device, capacity, multipathd};
 use crate::model::Bytes;
 
@@ -14,10 +16,15 @@ pub(crate) trait Queries {
     /// `None` when the device has no target, or several.
     fn dm_table(&self, device: &Device) -> io::Result<Option<Table>>;
     fn is_multipathd_reachable(&self, host_root: Option<&Path>) -> bool;
+    /// The error says why lvm gave no report.
+    fn volume_groups(&self, host: Host) -> Result<&[VolumeGroup], String>;
 }
 
-/// The running system.
-pub(crate) struct Live;
+/// The running system. Asking lvm takes a process, so its answer is kept as long as this is.
+#[derive(Default)]
+pub(crate) struct Live {
+    volume_groups: OnceCell<Result<Vec<VolumeGroup>, String>>,
+}
 
 impl Queries for Live {
     fn scsi_capacity(&self, disk: &Device) -> io::Result<Bytes> {
@@ -34,5 +41,13 @@ impl Queries for Live {
 
     fn is_multipathd_reachable(&self, host_root: Option<&Path>) -> bool {
         multipathd::connect(host_root).is_ok()
+    }
+
+    fn volume_groups(&self, host: Host) -> Result<&[VolumeGroup], String> {
+        let ask = || lvm::volume_groups(host).map_err(|error| error.to_string());
+        self.volume_groups
+            .get_or_init(ask)
+            .as_deref()
+            .map_err(String::clone)
     }
 }

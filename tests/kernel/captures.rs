@@ -59,7 +59,11 @@ fn a_stale_nvme_namespace() {
 fn a_logical_volume() {
     let disk = disk_on(Bus::Virtio);
     let volume = guest().logical_volume(disk.path(), 32 * MIB);
-    capture("lvm", &volume.path, &["lvm"]);
+    capture(
+        "lvm",
+        &volume.path,
+        &["lvm", "volume-group", "physical-volume", "disk"],
+    );
 }
 
 #[test]
@@ -70,7 +74,11 @@ fn a_linear_mapping() {
         "dmsetup create {name} --table '0 65536 linear {} 0'",
         disk.path()
     ));
-    capture("dm-linear", &format!("/dev/mapper/{name}"), &["disk"]);
+    capture(
+        "dm-linear",
+        &format!("/dev/mapper/{name}"),
+        &["disk", "disk"],
+    );
 }
 
 #[test]
@@ -82,7 +90,7 @@ fn an_md_array() {
          udevadm wait --timeout=60 {array}",
         disk.path()
     ));
-    capture("md-raid1", &array, &["disk"]);
+    capture("md-raid1", &array, &["disk", "disk"]);
     guest().run(format!("mdadm -q --stop {array}"));
 }
 

@@ -2,6 +2,9 @@
 {{- $address := .Values.listen.address }}
 {{- /* The whole directory, because a mounted socket would not survive a restart of multipathd. */}}
 {{- $hostDir := ternary "/" (ternary "/run" "" .Values.multipath.socket) .Values.hostRoot.enabled }}
+{{- if and .Values.growLvm (not .Values.expandLocal) }}
+{{- fail "growLvm serves only local volumes, so it needs expandLocal=true" }}
+{{- end }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -30,6 +33,10 @@ spec:
       serviceAccountName: {{ include "volgrow.name" . }}
       # A Service named volgrow would otherwise set VOLGROW_* variables, which are flags.
       enableServiceLinks: false
+      {{- if .Values.growLvm }}
+      # The node's lvm runs in the namespaces of its first process.
+      hostPID: true
+      {{- end }}
       {{- range $key := list "hostNetwork" "priorityClassName" "imagePullSecrets" "nodeSelector" "affinity" "tolerations" }}
       {{- if get $.Values $key }}
       {{- pick $.Values $key | toYaml | nindent 6 }}
@@ -55,6 +62,9 @@ spec:
             {{- end }}
             {{- if .Values.autoGrow }}
             - --auto-grow
+            {{- end }}
+            {{- if .Values.growLvm }}
+            - --grow-lvm
             {{- end }}
             {{- if .Values.assumeBackports }}
             - --assume-backports

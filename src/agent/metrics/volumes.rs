@@ -16,7 +16,7 @@ type Size = fn(&StatusEntry) -> Option<Bytes>;
 /// A value, with the label that tells it from the volume's other values, if it has any.
 type Series = (Option<(&'static str, String)>, u64);
 
-const SIZES: [(&str, &str, Size); 7] = [
+const SIZES: [(&str, &str, Size); 8] = [
     (
         "volgrow_volume_auto_limit_bytes",
         "The size at which automatic growth stops.",
@@ -54,6 +54,11 @@ const SIZES: [(&str, &str, Size); 7] = [
         "volgrow_volume_ceiling_bytes",
         "The largest size that it can reach online.",
         |entry| entry.findings.report.ceiling,
+    ),
+    (
+        "volgrow_volume_pool_free_bytes",
+        "What is free in its volume group or thin pool.",
+        |entry| entry.findings.report.pool_free,
     ),
     (
         "volgrow_volume_free_bytes",

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use crate::agent::kubelet::KubeletMounts;
 use crate::claim::pod::Consumer;
 use crate::claim::{
-    Annotations, BoundVolume, Claim, Defaults, Expansion, Policy, Settings, Situation,
+    Annotations, BoundVolume, Claim, Defaults, Expansion, GROUP_TAG, Policy, Settings, Situation,
 };
-use crate::stack::{Mount, Options};
+use crate::stack::{GroupRules, Host, Lvm, Mount, Options};
 
 /// The agent's flags, as far as they bear on a claim.
 #[derive(Clone, Debug)]
@@ -74,6 +74,12 @@ pub(in crate::agent) struct Job {
 
 impl Mounted {
     pub(super) fn job(&self, config: &Config) -> Job {
+        let (situation, lvm_policy) = (&self.situation, self.situation.lvm_policy());
+        let lvm = match lvm_policy {
+            Some(_) => Lvm::Grow,
+            None if config.defaults.grow_lvm && situation.is_local() => Lvm::Read,
+            None => Lvm::Off,
+        };
         Job {
             mount: self.mount.clone(),
             raw_block: self.situation.volume.raw_block,
@@ -82,6 +88,14 @@ impl Mounted {
                 grow_partition: self.situation.settings.grow_partition,
                 assume_backports: config.assume_backports,
                 host_root: config.host_root.clone(),
+                lvm,
+                lvm_host: Host::Node,
+                group_rules: GroupRules {
+                    tag: lvm_policy.map(|_| GROUP_TAG),
+                    reserve: lvm_policy.map(|policy| policy.reserve),
+                    may_extend: situation.may_extend(),
+                },
+                ..Options::default()
             },
         }
     }

@@ -86,10 +86,15 @@ impl Reporter {
             since: Timestamp::UNIX_EPOCH,
             policy: situation.settings.policy,
             target: situation.expansion.target,
-            base: coverage.map(|coverage| coverage.base),
+            base: found.and_then(Assessment::present_base),
             in_use: coverage.map(|coverage| coverage.in_use),
             ceiling: found.and_then(|found| found.ceiling),
+            pool_free: found.and_then(|found| found.pool_free),
+            extends_to: found.and_then(|found| situation.extends_to(found)),
             layers,
+            // What lies beneath a CSI volume is its driver's to manage.
+            held_back: (found.filter(|_| !situation.volume.source.has_driver()))
+                .and_then(|found| found.held_back.as_ref().map(Note::from)),
             blockers: blockers.map(Note::from).collect(),
             warnings: conclusion.warnings,
             last_growth: self.last_growth,

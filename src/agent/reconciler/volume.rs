@@ -16,6 +16,8 @@ use crate::model::Assessment;
 /// A volume that is short is asked often at first, since its disk may arrive unannounced.
 const FASTEST_POLL: Duration = Duration::from_millis(200);
 const SLOWEST_POLL: Duration = Duration::from_secs(4);
+/// Asking lvm starts a process that reads every disk, so it is done this many times less often.
+const LVM_POLL_FACTOR: u32 = 5;
 /// Kubelet and the driver may still be resizing a volume that they have just mounted.
 const MOUNT_SETTLING: Duration = Duration::from_secs(3);
 /// A volume that is being unmounted cannot be measured, and the watches show that only later.
@@ -140,7 +142,9 @@ fn conclude(
         recheck
     } else {
         let short_for = now.since(short_since(state, situation, measured));
-        short_for.div_f64(10.0).clamp(FASTEST_POLL, SLOWEST_POLL)
+        let found = measured.outcome.as_ref().ok().map(|it| &it.found);
+        let [fastest, slowest] = [FASTEST_POLL, SLOWEST_POLL].map(|pause| poll_pause(pause, found));
+        short_for.div_f64(10.0).clamp(fastest, slowest)
     };
     pass.timer.set(measured.ended.plus(pause));
 
@@ -160,6 +164,13 @@ fn conclude(
     }
     report(state, mounted, conclusion, measurement, pass);
     pass.requests.extend(reread);
+}
+
+fn poll_pause(pause: Duration, found: Option<&Assessment>) -> Duration {
+    match found.and_then(|found| found.pool_free) {
+        Some(_) => pause.saturating_mul(LVM_POLL_FACTOR),
+        None => pause,
+    }
 }
 
 fn short_since(state: &mut ClaimState, situation: &Situation, measured: &Measured) -> Time {
@@ -226,13 +237,13 @@ fn ask_for_space(
         Auto::Idle => None,
         // The sampler notifies only when the threshold is crossed, so poll.
         Auto::NotAtRest => {
-            look_again_in(SLOWEST_POLL);
+            look_again_in(poll_pause(SLOWEST_POLL, Some(found)));
             None
         }
         Auto::Hold(note) => {
             // A local disk grows unannounced.
             if note.is(Cause::AutoNoRoom) {
-                look_again_in(SLOWEST_POLL);
+                look_again_in(poll_pause(SLOWEST_POLL, Some(found)));
             }
             Some(note)
         }

@@ -134,6 +134,7 @@ fn config(world: &World, node: usize) -> Config {
             widest: Policy::Grow,
             class: Policy::Grow,
             auto_grow: world.setup.auto_grow,
+            grow_lvm: true,
         },
         nudge: world.setup.nudge,
         expand_local: true,

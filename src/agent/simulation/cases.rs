@@ -351,3 +351,19 @@ fn a_stuck_disk_does_not_hold_up_the_next_claim_of_the_same_name() {
         was_stuck && state(at(world, 45)) == "Ok"
     });
 }
+
+#[test]
+fn a_logical_volume_follows_its_claim_once_the_group_has_room_and_up_to_the_limit() {
+    let script = [
+        (9, Begin(Fault::GroupFull, seconds(20))),
+        (9, Begin(Fault::LvmLocked, seconds(40))),
+        (10, Request(40 * GIB)),
+        (100, Request(240 * GIB)),
+    ];
+    check(with(Kind::LocalLvm), &script, |world| {
+        events(at(world, 25), "VolumeGroupFull") == 1
+            && state(at(world, 45)) == "Waiting"
+            && is_cleanly_done(at(world, 99))
+            && events(at(world, 200), "LvmLimitReached") == 1
+    });
+}

@@ -1,11 +1,13 @@
 //! The engine's calls, on the simulated storage.
 
+use volgrow_lab::TIB;
+
 use super::invariants;
 use super::kubelet::growth_time;
 use super::setup::Fault;
 use super::world::{Grower, Knowledge, World};
 use crate::agent::reconciler::{Job, Layers, Measurement};
-use crate::model::{Assessment, Finding, Growth, Reason};
+use crate::model::{Assessment, Finding, Growth, LayerKind, Reason};
 
 type Outcome<T> = Result<T, Finding>;
 
@@ -27,8 +29,11 @@ fn assess(world: &World, node: usize, job: &Job) -> Outcome<Assessment> {
     if !world.nodes[node].mounts.has(job.mount.id) {
         return Err(Finding::new(Reason::MountChanged, ""));
     }
-    let (wanted, has_errors) = (job.options.wanted.unwrap().0, Fault::FilesystemErrors);
-    Ok(world.storage.assess(node, wanted, world.has(has_errors)))
+    let group_free = if world.has(Fault::GroupFull) { 0 } else { TIB };
+    let has_errors = world.has(Fault::FilesystemErrors);
+    Ok(world
+        .storage
+        .assess(node, &job.options, has_errors, group_free))
 }
 
 pub fn grow(
@@ -46,7 +51,12 @@ pub fn grow(
         let allowed = before.steps.iter().take_while(|it| layers.include(it.kind));
         let mut steps: Vec<_> = allowed.cloned().collect();
         let filesystem = steps.pop_if(|step| step.kind.is_filesystem());
-        for step in &steps {
+        let is_locked =
+            world.has(Fault::LvmLocked) && steps.iter().any(|it| it.kind == LayerKind::Lvm);
+        for step in steps.iter().filter(|_| !is_locked) {
+            if step.kind == LayerKind::Lvm {
+                invariants::check_extension(world, step.to.0);
+            }
             world.storage.extend(step.kind, node, step.to.0);
         }
         let finish = move |world: &mut World, steps, failure: Option<Reason>| {
@@ -58,6 +68,9 @@ pub fn grow(
             });
             done(world, growth);
         };
+        if is_locked {
+            return finish(world, Vec::new(), Some(Reason::ResizeBusy));
+        }
         let Some(step) = filesystem else {
             return finish(world, steps, None);
         };

@@ -10,7 +10,7 @@ use volgrow_lab::model::{Actor, Objects, Step};
 
 use super::objects::{NODES, Snapshot};
 use super::setup::{Kind, Resource};
-use super::world::{Knowledge, Trigger, World};
+use super::world::{Agent, Knowledge, LVM_LIMIT, Trigger, World};
 use crate::claim::Annotations;
 use crate::model::LayerKind;
 
@@ -108,6 +108,15 @@ pub fn check_growth_is_allowed(world: &mut World, node: usize) {
     let is_nodes_step = is_pending(shown) || shown.status.step == Some(Step::NodeInfeasible);
     if declared == shown.status.capacity && takes_more && !is_nodes_step {
         world.violate("a growth took space that Kubernetes had not granted");
+    }
+}
+
+/// A logical volume is extended only if it is `local`, for a request, and within the class's limit.
+pub fn check_extension(world: &mut World, to: u64) {
+    if world.setup.kind != Kind::LocalLvm {
+        world.violate("a CSI driver's logical volume was extended");
+    } else if to > world.api.objects.request.min(LVM_LIMIT) {
+        world.violate("a logical volume was extended past its request or its limit");
     }
 }
 
@@ -267,7 +276,13 @@ pub fn unconverged(world: &World) -> Option<&'static str> {
     let objects = api.objects;
     let nodes = || (0..2).filter(|&node| api.pods_on(node).next().is_some());
     let has = |node, policy| shown_policy(world, node) == Some(policy);
-    let is_answered = kind.has_driver() || (kind == Kind::LocalDisk && has(0, "grow"));
+    // An agent that started after the class was deleted has never seen its limit.
+    let has_limit = |agent: &Agent| agent.last_class.contains_key("volgrow.io/lvm-limit");
+    let is_extended = kind == Kind::LocalLvm
+        && objects.request <= LVM_LIMIT
+        && world.nodes[0].agent.as_ref().is_some_and(has_limit);
+    let is_answered =
+        kind.has_driver() || ((kind == Kind::LocalDisk || is_extended) && has(0, "grow"));
     if world.has_any_fault() || world.is_replacing_pod {
         return Some("a pod has not started");
     } else if is_answered && objects.status.capacity < objects.request {

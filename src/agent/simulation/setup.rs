@@ -7,7 +7,7 @@ use volgrow_lab::GIB;
 
 use crate::model::LayerKind;
 
-/// The kinds of CSI driver, and two kinds of `local` PV.
+/// The kinds of CSI driver, and three kinds of `local` PV.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     /// The controller rounds up to whole GiB, and the kernel follows by itself.
@@ -28,11 +28,13 @@ pub enum Kind {
     Directory,
     /// A disk that an admin enlarges, with the agent as its controller.
     LocalDisk,
+    /// A logical volume, which the agent extends from its group.
+    LocalLvm,
 }
 
 impl Kind {
     pub fn has_driver(self) -> bool {
-        !matches!(self, Self::Directory | Self::LocalDisk)
+        !matches!(self, Self::Directory | Self::LocalDisk | Self::LocalLvm)
     }
 
     pub fn is_subtree(self) -> bool {
@@ -96,6 +98,7 @@ impl Setup {
                 Kind::Subtree,
                 Kind::Directory,
                 Kind::LocalDisk,
+                Kind::LocalLvm,
             ],
         );
         let (ext4, xfs) = (Some(LayerKind::Ext4), Some(LayerKind::Xfs));
@@ -155,6 +158,9 @@ pub enum Fault {
     FilesystemFrozen,
     GrowthFails,
     FilesystemErrors,
+    /// Other volumes have taken the group's free space.
+    GroupFull,
+    LvmLocked,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumIter)]

@@ -4,6 +4,7 @@ use super::setup::{Kind, Setup};
 use crate::model::{
     Assessment, Bytes, Coverage, Finding, Layer, LayerKind, Reason, Step, Usage, Verdict,
 };
+use crate::stack::{Lvm, Options};
 
 #[derive(Clone, Debug)]
 pub struct Storage {
@@ -45,7 +46,7 @@ impl Storage {
     fn base(&self) -> LayerKind {
         match self.setup.kind {
             Kind::CloudDisk | Kind::Subtree | Kind::Directory => LayerKind::Disk,
-            Kind::NodeLocalPool => LayerKind::Lvm,
+            Kind::NodeLocalPool | Kind::LocalLvm => LayerKind::Lvm,
             _ => LayerKind::Scsi,
         }
     }
@@ -72,7 +73,8 @@ impl Storage {
 
     pub fn extend(&mut self, layer: LayerKind, node: usize, to: u64) {
         let size = match layer {
-            LayerKind::Disk | LayerKind::Lvm => return,
+            LayerKind::Disk => return,
+            LayerKind::Lvm => &mut self.backend,
             LayerKind::Scsi => &mut self.disk[node],
             LayerKind::Multipath | LayerKind::Crypt => &mut self.mapping[node],
             _ => &mut self.filesystem,
@@ -97,7 +99,24 @@ impl Storage {
         })
     }
 
-    pub fn assess(&self, node: usize, wanted: u64, has_errors: bool) -> Assessment {
+    /// `group_free` is what the volume's group has, if it is a logical volume.
+    pub fn assess(
+        &self,
+        node: usize,
+        options: &Options,
+        has_errors: bool,
+        group_free: u64,
+    ) -> Assessment {
+        let wanted = options.wanted.unwrap().0;
+        let asks_lvm = self.base() == LayerKind::Lvm && options.lvm != Lvm::Off;
+        let most = (asks_lvm && options.lvm == Lvm::Grow).then_some(self.backend + group_free);
+        let is_blocked_above = has_errors && self.setup.filesystem == Some(LayerKind::Ext4);
+        let extends = options.group_rules.may_extend && most >= Some(wanted);
+        let base = if extends {
+            wanted.max(self.backend)
+        } else {
+            self.backend
+        };
         let blocker = |layer: LayerKind| match (layer, self.setup.kind) {
             (LayerKind::Crypt, _) => Some(Reason::PassphraseNeeded),
             (LayerKind::Multipath, Kind::San { multipathd: false }) => {
@@ -106,7 +125,10 @@ impl Storage {
             (LayerKind::Ext4, _) if has_errors => Some(Reason::FilesystemErrors),
             _ => None,
         };
-        let (mut steps, mut reach) = (Vec::new(), self.backend);
+        let (mut steps, mut reach) = (
+            Vec::new(),
+            if is_blocked_above { self.backend } else { base },
+        );
         for kind in self.layers().rev() {
             let size = self.size(kind, node);
             reach = if blocker(kind).is_some() { size } else { reach };
@@ -120,7 +142,8 @@ impl Storage {
             }
         }
         let blockers: Vec<Reason> = self.layers().filter_map(blocker).collect();
-        let too_small = (self.backend < wanted).then_some(match self.base() {
+        let too_small = (base < wanted).then_some(match self.base() {
+            LayerKind::Lvm if most.is_some_and(|most| most < wanted) => Reason::VolumeGroupFull,
             LayerKind::Lvm => Reason::LogicalVolumeTooSmall,
             _ => Reason::DeviceTooSmall,
         });
@@ -129,7 +152,10 @@ impl Storage {
         let obstacle = obstacles.min_by_key(|&reason| reason == Reason::PassphraseNeeded);
         let obstacle = obstacle.filter(|_| reach < self.backend.max(wanted));
         let finding = |reason| Finding::new(reason, "");
-        let layer = |kind| Layer::new(kind, "", Some(Bytes(self.size(kind, node))));
+        let layer = |kind| Layer {
+            base: kind == self.base(),
+            ..Layer::new(kind, "", Some(Bytes(self.size(kind, node))))
+        };
         Assessment {
             verdict: match (steps.is_empty(), obstacle) {
                 (false, _) => Verdict::Grow,
@@ -143,10 +169,14 @@ impl Storage {
             obstacle: obstacle.map(finding),
             coverage: Some(Coverage {
                 base_kind: self.base(),
-                base: Bytes(self.backend),
+                base: Bytes(base),
                 in_use: Bytes(self.usable(node)),
             }),
             ceiling: None,
+            pool_free: asks_lvm.then_some(Bytes(group_free)),
+            extends_to: most.map(Bytes),
+            could_reach: None,
+            held_back: None,
             blockers: blockers.into_iter().map(finding).collect(),
             warnings: Vec::new(),
         }

@@ -16,6 +16,7 @@ use crate::agent::kubelet::KubeletMounts;
 use crate::agent::reconciler::{KnownClasses, Reconciler, VolumeStatus};
 use crate::claim::Annotations;
 
+pub const LVM_LIMIT: u64 = 200 * volgrow_lab::GIB;
 pub const FIRST_SIZE: u64 = volgrow_lab::GIB;
 
 type Event = Box<dyn FnOnce(&mut World)>;
@@ -168,6 +169,7 @@ impl World {
         };
         let limit = ("volgrow.io/auto-limit".into(), "1Ti".into());
         let cooldown = ("volgrow.io/auto-cooldown".into(), "10s".into());
+        let lvm_limit = ("volgrow.io/lvm-limit".into(), LVM_LIMIT.to_string());
         let api = Snapshot {
             objects: Objects {
                 version: 1,
@@ -175,7 +177,7 @@ impl World {
                 status,
                 volume_capacity: FIRST_SIZE,
             },
-            class_annotations: Some([limit, cooldown].into()),
+            class_annotations: Some([limit, cooldown, lvm_limit].into()),
             ..Snapshot::default()
         };
         Self {

@@ -1,5 +1,6 @@
 //! `volgrow grow`
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use crate::output::{self, Exit};
@@ -7,6 +8,8 @@ use crate::target::Target;
 
 #[derive(clap::Args)]
 pub struct Arguments {
+    /// A mount point or a block device
+    path: PathBuf,
     #[command(flatten)]
     target: Target,
     /// Show what would grow, and change nothing
@@ -18,9 +21,10 @@ impl Arguments {
     pub fn run(&self) -> ExitCode {
         let format = self.target.output;
         let outcome = if self.dry_run {
-            (self.target.check()).map(|found| output::assessment(format, &found, Exit::Done))
+            (self.target.check(&self.path))
+                .map(|found| output::assessment(format, &found, Exit::Done))
         } else {
-            (self.target.grow()).map(|growth| output::growth(format, &growth))
+            (self.target.grow(&self.path)).map(|growth| output::growth(format, &growth))
         };
         outcome.unwrap_or_else(|refusal| output::refusal(format, &refusal))
     }

@@ -5,6 +5,8 @@ mod check;
 mod grow;
 mod logging;
 mod output;
+mod overview;
+mod size;
 mod target;
 
 use std::process::ExitCode;

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use comfy_table::{CellAlignment, Table, presets};
 use serde_json::{Value, json};
-use volgrow::model::{Assessment, Bytes, Finding, Growth, Layer, Reason, Step, Verdict};
+use volgrow::model::{Assessment, Bytes, Finding, Growth, Layer, LayerKind, Reason, Step, Verdict};
 
 pub const EXIT_CODES: &str = "Exit codes: 0 done or nothing to do, 1 error or unknown, 2 usage, \
                               3 check found room to grow, 4 blocked.";
@@ -25,7 +25,7 @@ pub enum Exit {
 }
 
 impl Exit {
-    fn of(verdict: Verdict, with_room: Self) -> Self {
+    pub fn of(verdict: Verdict, with_room: Self) -> Self {
         match verdict {
             Verdict::AtMax => Self::Done,
             Verdict::Grow => with_room,
@@ -46,7 +46,7 @@ pub fn assessment(format: Format, found: &Assessment, with_room: Exit) -> ExitCo
                 layer.bytes.map(|size| size.saturating_add(gain)),
             )
         });
-        describe(found, table(["NOW", "AFTER GROW"], rows))
+        describe(found, layer_table(["NOW", "AFTER GROW"], rows))
     };
     finish(
         format,
@@ -82,9 +82,13 @@ pub fn growth(format: Format, growth: &Growth) -> ExitCode {
         let rows = before.layers.iter().map(|layer| {
             let mut now = after.layers.iter();
             let now = now.find(|now| (now.kind, &now.name) == (layer.kind, &layer.name));
-            (layer, layer.bytes, now.and_then(|now| now.bytes))
+            (
+                now.unwrap_or(layer),
+                layer.bytes,
+                now.and_then(|now| now.bytes),
+            )
         });
-        let table = table(["BEFORE", "AFTER"], rows);
+        let table = layer_table(["BEFORE", "AFTER"], rows);
         match failure {
             Some(failure) => format!("{table}\n\n{}", line("failed", failure)),
             None if after.verdict == Verdict::Unknown && !steps.is_empty() => {
@@ -117,12 +121,15 @@ pub fn refusal(format: Format, refusal: &Finding) -> ExitCode {
 }
 
 fn finish(format: Format, exit: Exit, answer: Value, text: impl FnOnce() -> String) -> ExitCode {
-    let written = match format {
-        Format::Json => writeln!(io::stdout(), "{answer:#}"),
-        Format::Text if exit == Exit::Error => writeln!(io::stderr(), "{}", text()),
-        Format::Text => writeln!(io::stdout(), "{}", text()),
-    };
-    match written {
+    match format {
+        Format::Json => print(io::stdout(), &format!("{answer:#}"), exit),
+        Format::Text if exit == Exit::Error => print(io::stderr(), &text(), exit),
+        Format::Text => print(io::stdout(), &text(), exit),
+    }
+}
+
+pub fn print(mut stream: impl Write, answer: &str, exit: Exit) -> ExitCode {
+    match writeln!(stream, "{answer}") {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             tracing::error!(%error, "could not write the answer");
             ExitCode::from(Exit::Error as u8)
@@ -131,34 +138,44 @@ fn finish(format: Format, exit: Exit, answer: Value, text: impl FnOnce() -> Stri
     }
 }
 
-/// What the steps add to a layer. A Btrfs filesystem has one step for each member.
+/// What the steps add to a layer. A Btrfs filesystem and a volume group have one for each member.
 fn gain(layer: &Layer, steps: &[Step]) -> Bytes {
-    let own = steps.iter().filter(|step| {
-        step.kind == layer.kind && (layer.kind.is_filesystem() || step.name == layer.name)
+    let own = steps.iter().filter(|step| match layer.kind {
+        LayerKind::VolumeGroup => step.kind == LayerKind::PhysicalVolume,
+        kind => step.kind == kind && (kind.is_filesystem() || step.name == layer.name),
     });
     own.fold(Bytes::ZERO, |sum, step| {
         sum.saturating_add(step.to.saturating_sub(step.from))
     })
 }
 
-fn table<'a>(
+pub fn size(bytes: Option<Bytes>) -> String {
+    bytes.map_or_else(|| "?".into(), |bytes| bytes.to_string())
+}
+
+fn layer_table<'a>(
     [first, second]: [&str; 2],
     rows: impl Iterator<Item = (&'a Layer, Option<Bytes>, Option<Bytes>)>,
 ) -> String {
-    let size = |bytes: Option<Bytes>| bytes.map_or_else(|| "?".into(), |bytes| bytes.to_string());
+    let rows = rows.map(|(layer, from, to)| {
+        let note = match layer.base {
+            true => "base".into(),
+            false if from == to || layer.bytes == to => layer.spare_room(),
+            false => String::new(),
+        };
+        let kind = format!("{}{}", "  ".repeat(layer.depth.into()), layer.kind);
+        [kind, layer.name.clone(), size(from), size(to), note]
+    });
+    table(["LAYER", "NAME", first, second, ""], rows)
+}
+
+/// Its third and fourth columns are sizes.
+pub fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
     let mut table = Table::new();
     table
         .load_preset(presets::NOTHING)
-        .set_header(["LAYER", "NAME", first, second, ""]);
-    for (layer, from, to) in rows {
-        table.add_row([
-            format!("{}{}", "  ".repeat(layer.depth.into()), layer.kind),
-            layer.name.clone(),
-            size(from),
-            size(to),
-            if layer.base { "base" } else { "" }.to_owned(),
-        ]);
-    }
+        .set_header(header)
+        .add_rows(rows);
     for (index, column) in table.column_iter_mut().enumerate() {
         column.set_padding((0, 2));
         if matches!(index, 2 | 3) {
@@ -169,7 +186,8 @@ fn table<'a>(
 }
 
 fn describe(found: &Assessment, table: String) -> String {
-    let verdict = match found.reason {
+    let held_back = (found.held_back.as_ref()).filter(|it| found.message.contains(&it.message));
+    let verdict = match found.reason.or(held_back.map(|it| it.reason)) {
         Some(reason) => line(found.verdict, &Finding::new(reason, &found.message)),
         None => format!("{}: {}", found.verdict, found.message),
     };
@@ -177,19 +195,22 @@ fn describe(found: &Assessment, table: String) -> String {
         return verdict;
     }
     let mut lines = vec![table, String::new(), verdict];
-    let is_not_the_obstacle = |finding: &&Finding| found.obstacle.as_ref() != Some(finding);
+    let is_news = |finding: &&Finding| {
+        let mut in_headline = found.obstacle.iter().chain(held_back);
+        !in_headline.any(|it| it.reason == finding.reason)
+    };
     lines.extend(
         found
             .blockers
             .iter()
-            .filter(is_not_the_obstacle)
+            .filter(is_news)
             .map(|it| line("blocker", it)),
     );
     lines.extend(
         found
             .warnings
             .iter()
-            .filter(is_not_the_obstacle)
+            .filter(is_news)
             .map(|it| line("warning", it)),
     );
     lines.extend(found.ceiling.map(|ceiling| format!("ceiling: {ceiling}")));

@@ -1,24 +1,24 @@
 //! The arguments that `check` and `grow` share.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::builder::{BoolishValueParser, PathBufValueParser, TypedValueParser};
-use volgrow::model::{Assessment, Bytes, Finding, Growth, Reason};
-use volgrow::stack::{self, Error, Options, Volume};
+use volgrow::model::{Assessment, Finding, Growth, Reason};
+use volgrow::stack::{self, Error, Lvm, Options, Volume};
 
 use crate::output::Format;
+use crate::size::{Size, Wanted};
 
 #[derive(clap::Args)]
 pub struct Target {
-    /// A mount point or a block device
-    path: PathBuf,
-    /// The size that the disk, partition or logical volume should have, such as 20Gi. A partition
-    /// grows only this far; a filesystem always fills its device, even past SIZE
-    #[arg(long, value_name = "SIZE", allow_hyphen_values = true)]
-    to: Option<Bytes>,
+    #[command(flatten)]
+    size: Size,
     /// Let a partition grow into the free space directly after it
     #[arg(long, env = "VOLGROW_GROW_PARTITION", value_parser = BoolishValueParser::new())]
     grow_partition: bool,
+    /// Let lvm grow physical volumes, and extend the logical volume as far as --to or --by asks
+    #[arg(long, env = "VOLGROW_GROW_LVM", value_parser = BoolishValueParser::new())]
+    grow_lvm: bool,
     /// Mount an unmounted device privately. You assert that no host, VM or pod uses it
     #[arg(long)]
     offline: bool,
@@ -36,26 +36,33 @@ pub struct Target {
 }
 
 impl Target {
-    pub fn check(&self) -> Result<Assessment, Finding> {
-        match self.volume()? {
+    pub fn check(&self, path: &Path) -> Result<Assessment, Finding> {
+        let volume = self.volume(path)?;
+        self.measure(&volume, &self.options_for(&volume)?)
+    }
+
+    pub fn grow(&self, path: &Path) -> Result<Growth, Finding> {
+        let volume = self.volume(path)?;
+        let options = self.options_for(&volume)?;
+        match volume {
             Volume::Block(device) if self.offline => {
-                stack::check_offline(device, &self.options()).map_err(finding)
+                stack::grow_offline(device, &options).map_err(finding)
             }
-            volume => Ok(stack::check(&volume, &self.options())),
+            volume => Ok(stack::grow(&volume, &options)),
         }
     }
 
-    pub fn grow(&self) -> Result<Growth, Finding> {
-        match self.volume()? {
+    fn measure(&self, volume: &Volume, options: &Options) -> Result<Assessment, Finding> {
+        match volume {
             Volume::Block(device) if self.offline => {
-                stack::grow_offline(device, &self.options()).map_err(finding)
+                stack::check_offline(*device, options).map_err(finding)
             }
-            volume => Ok(stack::grow(&volume, &self.options())),
+            volume => Ok(stack::check(volume, options)),
         }
     }
 
-    fn volume(&self) -> Result<Volume, Finding> {
-        match Volume::at(&self.path).map_err(finding)? {
+    fn volume(&self, path: &Path) -> Result<Volume, Finding> {
+        match Volume::at(path).map_err(finding)? {
             Volume::Filesystem(_) if self.offline => Err(Finding::new(
                 Reason::DeviceInUse,
                 "The volume is mounted. Leave out --offline to grow it online.",
@@ -64,9 +71,32 @@ impl Target {
         }
     }
 
-    fn options(&self) -> Options {
+    /// `--by` adds to what is in use, so a run that was cut short before the top layer can be repeated.
+    fn options_for(&self, volume: &Volume) -> Result<Options, Finding> {
+        let mut options = self.options();
+        if let Some(amount) = self.size.by {
+            let mut as_it_is = options.clone();
+            (as_it_is.grow_partition, as_it_is.lvm) = (false, Lvm::Off);
+            let found = self.measure(volume, &as_it_is)?;
+            let unknown = || {
+                Finding::new(
+                    found.reason.unwrap_or(Reason::MeasurementFailed),
+                    &found.message,
+                )
+            };
+            options.wanted = Some(amount.added_to(found.coverage.ok_or_else(unknown)?.in_use));
+        }
+        Ok(options)
+    }
+
+    pub fn options(&self) -> Options {
         let mut options = Options::default();
-        options.wanted = self.to;
+        match self.size.to {
+            Some(Wanted::Exactly(size)) => options.wanted = Some(size),
+            Some(Wanted::Max) => options.wants_all = true,
+            None => {}
+        }
+        options.lvm = if self.grow_lvm { Lvm::Grow } else { Lvm::Read };
         options.grow_partition = self.grow_partition;
         options.assume_backports = self.assume_backports;
         options.host_root.clone_from(&self.host_root);

@@ -112,7 +112,7 @@ pub(crate) fn decide(
         .min(room(situation, found, coverage));
     if to <= current {
         let message = format!(
-            "The volume is nearly full, and its disk or filesystem has no room beyond {current}."
+            "The volume is nearly full, and its disk, volume group or filesystem has no room beyond {current}."
         );
         return Auto::Hold(Note::new(Cause::AutoNoRoom, message));
     }
@@ -186,8 +186,13 @@ fn is_at_rest(situation: &Situation, found: &Assessment, coverage: Coverage) -> 
 fn room(situation: &Situation, found: &Assessment, coverage: Coverage) -> Bytes {
     let ceiling = found.ceiling.unwrap_or(Bytes(u64::MAX));
     match situation.volume.source {
-        // Nobody grows a local disk on request.
-        Source::Local { .. } => ceiling.min(coverage.base),
+        // Nobody grows a local disk on request, but the agent may extend a logical volume.
+        Source::Local { .. } => ceiling.min(
+            situation
+                .extends_to(found)
+                .unwrap_or_default()
+                .max(coverage.base),
+        ),
         _ => ceiling,
     }
 }

@@ -6,11 +6,10 @@
 use fastrand::Rng;
 
 use super::*;
-use crate::claim::amount::{Amount, Percent};
 use crate::claim::fixtures::*;
 use crate::claim::pvc::ResizeStatus;
 use crate::claim::{Expansion, Restriction, Threshold};
-use crate::model::Finding;
+use crate::model::{Amount, Finding, Percent};
 
 const CASES: u64 = 2000;
 

@@ -282,3 +282,31 @@ fn a_failed_call_is_reported_and_not_nudged() {
         Conclusion::new(State::Blocked, Note::from(&failure))
     );
 }
+
+#[test]
+fn only_a_local_request_within_the_limit_may_extend_a_logical_volume() {
+    let allowed = |claim, volume, gib| {
+        let mut situation = situation(claim, volume);
+        situation.settings.lvm = Some(LvmPolicy {
+            limit: Bytes::gib(gib),
+            reserve: crate::model::Amount::Size(Bytes::ZERO),
+        });
+        situation
+    };
+    assert!(allowed(claim(3, 1), local_volume(1), 3).may_extend());
+    assert!(!situation(claim(3, 1), local_volume(1)).may_extend());
+    assert!(!allowed(claim(3, 3), local_volume(3), 3).may_extend());
+    assert!(
+        allowed(pending(3, 1), csi_volume(3), 3)
+            .lvm_policy()
+            .is_none()
+    );
+
+    let past_the_limit = allowed(claim(3, 1), local_volume(1), 2);
+    assert!(!past_the_limit.may_extend());
+    let short = blocked(LogicalVolumeTooSmall, Lvm, 1, 1);
+    expect(
+        &past_the_limit,
+        [(short, "Blocked LvmLimitReached"), (measured(1, 3), "grow")],
+    );
+}

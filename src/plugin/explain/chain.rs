@@ -2,8 +2,9 @@
 
 use serde::Serialize;
 
+use super::pool;
 use crate::claim::{Expansion, Phase, Report, State};
-use crate::model::{Bytes, Layer};
+use crate::model::Bytes;
 use crate::plugin::output::{BAD, FAINT, paint, size};
 use crate::plugin::snapshot::PvcInfo;
 
@@ -73,13 +74,12 @@ pub(super) fn links(pvc: &PvcInfo) -> Vec<Link> {
 
 /// The report has the layers top first; the space flows the other way.
 fn layers(report: &Report, base_is_short: bool, volume_is_short: bool) -> Vec<Link> {
-    let lowest = report
-        .layers
+    let (mut layers, _) = pool::split(&report.layers);
+    let lowest = layers
         .iter()
         .map(|layer| layer.depth)
         .max()
         .unwrap_or_default();
-    let mut layers: Vec<&Layer> = report.layers.iter().collect();
     layers.sort_by_key(|layer| std::cmp::Reverse(layer.depth));
 
     // A disk can be larger than the kernel believes.
@@ -188,6 +188,7 @@ fn bar(size: Option<Bytes>, largest: Bytes) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::Layer;
     use crate::model::LayerKind::{self, *};
     use crate::plugin::snapshot::fixtures::{healthy, reported};
 

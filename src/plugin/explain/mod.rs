@@ -1,6 +1,7 @@
 //! `kubectl volgrow explain`
 
 mod chain;
+mod pool;
 
 use jiff::Timestamp;
 use kube::api::ListParams;
@@ -143,9 +144,11 @@ fn page(pvc: &PvcInfo, events: &[RecentEvent]) -> String {
             }),
     );
     let field = |(label, text): &(&str, String)| paragraph(&format!("{label:<13}"), text);
+    let layers = pvc.published().map_or(&[][..], |it| &it.report.layers);
     let sections = [
         title,
         chain::draw(&chain::links(pvc)),
+        pool::draw(&pool::split(layers).1),
         facts.iter().map(field).collect::<Vec<_>>().join("\n"),
         field(&("Next step", next_step(&status))),
     ];
@@ -190,6 +193,19 @@ fn facts(pvc: &PvcInfo, status: &PvcStatus) -> Vec<(&'static str, String)> {
             report
                 .and_then(|report| report.ceiling)
                 .map(|size| format!("{size} online")),
+        ),
+        (
+            "Pool",
+            report.and_then(|report| {
+                let most = report.extends_to.map(|most| format!("; volgrow extends the volume up to {most}"));
+                Some(format!("{} free{}", report.pool_free?, most.unwrap_or_default()))
+            }),
+        ),
+        (
+            "Unused space",
+            (report.and_then(|report| report.held_back.as_ref()))
+                .filter(|note| !status.note.message.contains(&note.message))
+                .map(|note| format!("{}: {}", note.reason, note.message)),
         ),
         (
             "Last growth",

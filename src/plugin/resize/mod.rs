@@ -19,9 +19,8 @@ use super::selection::{Scope, Selection};
 use super::snapshot::{PvcSummary, Snapshot};
 use super::wait::{Timeout, until_measured};
 use crate::claim::Pvc;
-use crate::claim::amount::Amount;
 use crate::claim::pod::ClaimKey;
-use crate::model::{Bytes, SizeError};
+use crate::model::{Amount, Bytes, SizeError};
 use plan::{Change, Item, Outcome};
 
 /// The agent's reports change a claim too, so a write may have to be repeated.
@@ -41,7 +40,6 @@ pub(super) struct Arguments {
     to: Option<Bytes>,
     /// What to add, such as 20% or 5Gi
     #[arg(long, value_name = "AMOUNT", allow_hyphen_values = true)]
-    #[arg(value_parser = |text: &str| Amount::parse(text.trim(), 1000))]
     by: Option<Amount>,
     #[command(flatten)]
     dry_run: DryRun,

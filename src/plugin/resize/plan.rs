@@ -2,9 +2,8 @@
 
 use serde::Serialize;
 
-use crate::claim::amount::Amount;
-use crate::claim::{Cause, Note, ResizeStatus, State};
-use crate::model::{Bytes, Reason, printable};
+use crate::claim::{Cause, Note, Report, ResizeStatus, State};
+use crate::model::{Amount, Bytes, Reason, printable};
 use crate::plugin::pvc_status::{PluginReason, Stale};
 use crate::plugin::snapshot::PvcInfo;
 
@@ -18,14 +17,7 @@ impl Change {
     fn applied_to(self, current: Bytes) -> Bytes {
         match self {
             Self::To(size) => size,
-            Self::By(Amount::Size(step)) => current.saturating_add(step),
-            Self::By(share) => {
-                let step = share
-                    .of(current)
-                    .0
-                    .checked_next_multiple_of(Bytes::mib(1).0);
-                current.saturating_add(Bytes(step.unwrap_or(u64::MAX)))
-            }
+            Self::By(amount) => amount.added_to(current),
         }
     }
 }
@@ -154,6 +146,7 @@ impl Item {
                 Reason::MissingCapability,
             ];
             note.is(Reason::ResizeBusy)
+                || is_about_the_group(note)
                 || (has_driver
                     && stops_only_the_agent
                         .into_iter()
@@ -175,6 +168,8 @@ impl Item {
         self.warnings
             .extend(warnings.map(|note| note.message.clone()));
 
+        self.warnings.extend(group_shortage(report, self.to));
+
         let obstacles = past_ceiling
             .into_iter()
             .chain(lasting.into_iter().map(|note| note.message.clone()));
@@ -190,6 +185,39 @@ impl Item {
     }
 }
 
+/// An admin can fix these after the request, or extend the logical volume by hand.
+fn is_about_the_group(note: &Note) -> bool {
+    let reasons = [
+        Reason::LogicalVolumeTooSmall,
+        Reason::VolumeGroupFull,
+        Reason::ThinPoolFull,
+        Reason::SnapshotOrigin,
+        Reason::UnsupportedLogicalVolume,
+        Reason::VolumeGroupShared,
+        Reason::VolumeGroupNotTagged,
+        Reason::MoveRunning,
+        Reason::LvmUnavailable,
+    ];
+    reasons.into_iter().any(|reason| note.is(reason)) || note.is(Cause::LvmLimitReached)
+}
+
+/// Why a logical volume would not get to this size.
+fn group_shortage(report: &Report, to: Bytes) -> Option<String> {
+    let (free, base) = (report.pool_free?, report.base.filter(|&base| base < to)?);
+    match report.extends_to {
+        Some(most) if to <= most => None,
+        Some(most) => Some(format!(
+            "Its volume group cannot serve this: with {free} free, its reserve and volgrow.io/lvm-limit \
+             allow {} at most.",
+            most.max(base)
+        )),
+        None if to > base.saturating_add(free) => Some(format!(
+            "Its volume group cannot serve this: it has {free} free."
+        )),
+        None => Some("volgrow.io/lvm-limit is not set for it, so it waits for lvextend.".into()),
+    }
+}
+
 fn unmeasurable(pvc: &PvcInfo) -> Option<&'static str> {
     let note = pvc.status().note;
     let unreported = note.is(PluginReason::NoReport) || note.is(PluginReason::NotBlockBacked);
@@ -199,8 +227,8 @@ fn unmeasurable(pvc: &PvcInfo) -> Option<&'static str> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::claim::amount::Percent;
     use crate::claim::fixtures::local_volume;
+    use crate::model::Percent;
     use crate::plugin::snapshot::fixtures::healthy;
 
     fn outcome(gib: u32, edit: impl FnOnce(&mut PvcInfo)) -> (Outcome, usize) {
@@ -275,6 +303,20 @@ mod tests {
             it.summary.claim.resizing = true;
         };
         assert_eq!(outcome(11, resizing), (Outcome::Failed, 0));
+    }
+
+    #[test]
+    fn a_request_that_the_volume_group_cannot_serve_warns() {
+        let in_group = |extends_to: Option<u32>| {
+            move |it: &mut PvcInfo| {
+                let report = &mut it.report.as_mut().unwrap().report;
+                (report.pool_free, report.extends_to) =
+                    (Some(Bytes::gib(8)), extends_to.map(Bytes::gib));
+            }
+        };
+        assert_eq!(outcome(16, in_group(Some(16))), (Outcome::Planned, 0));
+        assert_eq!(outcome(17, in_group(Some(16))), (Outcome::Planned, 1));
+        assert_eq!(outcome(11, in_group(None)), (Outcome::Planned, 1));
     }
 
     #[test]

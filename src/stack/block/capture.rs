@@ -11,6 +11,7 @@ use tempfile::TempDir;
 use crate::model::{Bytes, DeviceNumber};
 use crate::sys::Device;
 use crate::sys::dm::Table;
+use crate::sys::lvm::{Host, VolumeGroup};
 use crate::sys::queries::Queries;
 
 /// A sysfs tree in a temporary directory, with the answers that its devices gave.
@@ -86,5 +87,9 @@ impl Queries for Capture {
 
     fn is_multipathd_reachable(&self, _: Option<&Path>) -> bool {
         self.multipathd_runs
+    }
+
+    fn volume_groups(&self, _: Host) -> Result<&[VolumeGroup], String> {
+        Err("a capture has no lvm".into())
     }
 }

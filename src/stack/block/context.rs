@@ -1,6 +1,7 @@
 //! What each block layer is handed during discovery.
 
-use crate::stack::node::Node;
+use crate::model::LayerKind;
+use crate::stack::node::{Fixed, Node};
 use crate::stack::{Error, Options};
 use crate::sys::Device;
 use crate::sys::queries::Queries;
@@ -17,5 +18,23 @@ impl Context<'_> {
     /// Describes a lower device and all beneath it.
     pub(super) fn discover(self, lower: &Device) -> Result<Node, Error> {
         (self.walk)(lower, self)
+    }
+
+    /// Describes a member of a pool. One that cannot be measured keeps its size, and fails nothing.
+    pub(super) fn discover_member(self, member: &Device) -> Node {
+        self.discover(member).unwrap_or_else(|error| {
+            tracing::debug!(device = member.name, %error, "could not measure a member");
+            // No size must not read as a device that shrank.
+            let size = member.size().ok().filter(|size| size.0 > 0);
+            Node {
+                is_size_known: size.is_some(),
+                ..Node::new(
+                    LayerKind::Disk,
+                    &member.name,
+                    size.unwrap_or_default(),
+                    Fixed,
+                )
+            }
+        })
     }
 }

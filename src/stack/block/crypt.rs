@@ -12,7 +12,7 @@ use super::integrity;
 use crate::model::{Bytes, DeviceNumber, Finding, LayerKind, Reason};
 use crate::stack::Error;
 use crate::stack::error::Measuring;
-use crate::stack::node::{Driver, Fixed, Node, round_down, shell_word};
+use crate::stack::node::{Driver, Fixed, Node, Remedy, round_down, shell_word};
 use crate::sys::dm::Table;
 use crate::sys::fields::{array, c_text};
 use crate::sys::{self, Device, SECTOR};
@@ -71,6 +71,13 @@ impl Driver for Crypt {
         size.saturating_add(self.mapping.offset)
     }
 
+    fn describe_room(&self, _: Bytes, _: Option<Bytes>) -> Option<Finding> {
+        self.mapping.key_in_keyring.then(|| {
+            let message = format!("{} needs its passphrase to grow.", self.device.name);
+            Finding::new(Reason::PassphraseNeeded, message)
+        })
+    }
+
     fn grow(&self, to: Bytes) -> io::Result<()> {
         // The kernel takes any length, so a slower volgrow with an older plan could shrink it.
         let locked = self.device.open()?;
@@ -109,10 +116,13 @@ pub(super) fn probe(device: &Device, size: Bytes, context: Context) -> Result<Op
             } else {
                 None
             };
-            let blocker = blocker.or_else(|| mapping.key_in_keyring.then(|| passphrase(name)));
+            let needs_passphrase = blocker.is_none() && mapping.key_in_keyring;
+            let blocker = blocker.or_else(|| needs_passphrase.then(|| passphrase(name)));
             let device = device.clone();
             let mut node = Node::new(LayerKind::Crypt, name, size, Crypt { device, mapping });
             node.blockers.extend(blocker);
+            let command = || Remedy::Command(format!("cryptsetup resize {}", shell_word(name)));
+            node.remedy = needs_passphrase.then(command);
             node.over(context.discover(&lower)?)
         }
         // Re-encryption splits the table into segments, or stacks helper devices beneath it.

@@ -8,8 +8,10 @@ mod guards;
 pub(crate) mod integrity;
 mod loopback;
 mod lvm;
+mod md;
 mod multipath;
 mod nvme;
+mod other;
 pub(crate) mod partition;
 mod scsi;
 #[cfg(test)]
@@ -18,11 +20,11 @@ mod tests;
 use self::context::Context;
 pub(super) use self::guards::read_only;
 use super::error::Measuring;
-use super::node::{Fixed, Node};
+use super::node::Node;
 use super::{Error, Options};
-use crate::model::{Bytes, LayerKind, Reason};
+use crate::model::{Bytes, Reason};
 use crate::sys::Device;
-use crate::sys::queries::{Live, Queries};
+use crate::sys::queries::Queries;
 
 /// Describes a device of the given size and all beneath it, or gives `None` for another kind.
 type Probe = fn(&Device, Bytes, Context) -> Result<Option<Node>, Error>;
@@ -36,14 +38,15 @@ const LAYERS: &[Probe] = &[
     crypt::probe,
     integrity::probe,
     lvm::probe,
+    md::probe,
 ];
 
 /// Describes `device` and all beneath it.
-pub(super) fn discover(device: &Device, options: &Options) -> Result<Node, Error> {
-    discover_with(device, options, &Live)
-}
-
-fn discover_with(device: &Device, options: &Options, queries: &dyn Queries) -> Result<Node, Error> {
+pub(super) fn discover(
+    device: &Device,
+    options: &Options,
+    queries: &dyn Queries,
+) -> Result<Node, Error> {
     let context = Context {
         options,
         queries,
@@ -52,7 +55,6 @@ fn discover_with(device: &Device, options: &Options, queries: &dyn Queries) -> R
     context.discover(device)
 }
 
-/// A device of no known kind is the base, at the size that the kernel has.
 fn walk(device: &Device, context: Context) -> Result<Node, Error> {
     let size = device.size().or_fail_to("read the size of", &device.name)?;
     if size == Bytes::ZERO {
@@ -60,5 +62,9 @@ fn walk(device: &Device, context: Context) -> Result<Node, Error> {
         return Err(Error::new(Reason::MeasurementFailed, message));
     }
     let known = (LAYERS.iter()).find_map(|probe| probe(device, size, context).transpose());
-    known.unwrap_or_else(|| Ok(Node::new(LayerKind::Disk, &device.name, size, Fixed)))
+    let node = known.unwrap_or_else(|| Ok(other::describe(device, size, context)))?;
+    Ok(Node {
+        path: Some(device.path_for_people()),
+        ..node
+    })
 }

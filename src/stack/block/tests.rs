@@ -3,22 +3,26 @@
 use std::fs;
 
 use super::capture::Capture;
-use super::discover_with;
+use super::discover;
 use crate::model::{Assessment, Bytes, LayerKind, Reason, Verdict};
 use crate::stack::assess::assess;
 use crate::stack::node::Stack;
 use crate::stack::plan::Plan;
 use crate::stack::{Error, Options};
 
-use LayerKind::{Crypt, Disk, Lvm, Multipath, Nvme, Partition, Scsi};
+use LayerKind::{Crypt, Disk, Lvm, Multipath, Nvme, Partition, PhysicalVolume, Scsi, VolumeGroup};
 
 fn try_check(capture: &Capture, wanted_mib: Option<u32>) -> Result<Assessment, Error> {
     let top = capture.top();
+    let options = Options {
+        wanted: wanted_mib.map(Bytes::mib),
+        ..Options::default()
+    };
     let stack = Stack {
-        members: vec![discover_with(&top, &Options::default(), capture)?],
+        members: vec![discover(&top, &options, capture)?],
         name: top.name,
     };
-    Ok(assess(&Plan::new(&stack, wanted_mib.map(Bytes::mib))))
+    Ok(assess(&Plan::new(&stack, &options)))
 }
 
 fn check(capture: &Capture, wanted_mib: Option<u32>) -> Assessment {
@@ -29,7 +33,7 @@ fn check(capture: &Capture, wanted_mib: Option<u32>) -> Assessment {
 fn layers(found: &Assessment) -> Vec<(LayerKind, u64)> {
     let layers = found.layers.iter();
     layers
-        .map(|it| (it.kind, it.bytes.unwrap().0 >> 20))
+        .map(|it| (it.kind, it.bytes.unwrap_or_default().0 >> 20))
         .collect()
 }
 
@@ -86,7 +90,13 @@ fn a_partition_ends_at_the_next_one() {
 #[test]
 fn a_logical_volume_is_the_base() {
     let capture = Capture::load("lvm");
-    assert_eq!(layers(&check(&capture, None)), [(Lvm, 32)]);
+    let found = check(&capture, None);
+    // Without lvm, only the devices have a size.
+    assert_eq!(
+        layers(&found),
+        [(Lvm, 32), (VolumeGroup, 0), (PhysicalVolume, 0), (Disk, 64)]
+    );
+    assert_eq!(found.held_back.unwrap().reason, Reason::LvmUnavailable);
     let found = check(&capture, Some(48));
     assert_blocked(&found, Reason::LogicalVolumeTooSmall);
     assert!(
@@ -97,10 +107,14 @@ fn a_logical_volume_is_the_base() {
 
 #[test]
 fn other_mappings_and_arrays_are_taken_at_their_size() {
-    for name in ["dm-linear", "md-raid1"] {
+    for (name, cause) in [
+        ("dm-linear", Reason::UnsupportedLayer),
+        ("md-raid1", Reason::ArrayTooSmall),
+    ] {
         let capture = Capture::load(name);
         let found = check(&capture, None);
-        assert_eq!(layers(&found), [(Disk, 32)], "{name}");
+        assert_eq!(layers(&found), [(Disk, 32), (Disk, 64)], "{name}");
+        assert_eq!(found.held_back.unwrap().reason, cause);
         assert_eq!(found.verdict, Verdict::AtMax);
         assert_blocked(&check(&capture, Some(48)), Reason::DeviceTooSmall);
     }

@@ -9,12 +9,17 @@ use std::fs::File;
 
 pub(super) use self::filesystem::Filesystem;
 use super::error::Measuring;
-use super::node::{Node, Stack, display_path};
-use super::{Error, Mount, Options, block, mount};
+use super::node::{Node, Stack, display_path, shell_word};
+use super::{Error, Mount, MountTable, Options, block, mount};
 use crate::model::{DeviceNumber, LayerKind, Reason, printable};
 use crate::sys::Device;
+use crate::sys::queries::Queries;
 
 const FILESYSTEMS: &[Filesystem] = &[ext4::EXT3, ext4::EXT4, xfs::XFS, btrfs::BTRFS];
+
+/// The root of an image-based host, and the like. Its data lives in other filesystems.
+pub(super) const IMAGES: [&str; 4] = ["overlay", "squashfs", "erofs", "iso9660"];
+const MOST_MOUNTS_NAMED: usize = 5;
 
 pub(super) fn supported(name: &str) -> Result<&'static Filesystem, Error> {
     let known = FILESYSTEMS.iter().find(|known| known.name == name);
@@ -29,17 +34,47 @@ pub(super) fn supported(name: &str) -> Result<&'static Filesystem, Error> {
     })
 }
 
+fn image_refusal(image: &Mount) -> Error {
+    let table = MountTable::read().unwrap_or_default();
+    let growable = table
+        .filesystems()
+        .into_iter()
+        .filter(|it| kind_of(&it.fs_type).is_some());
+    let names: Vec<_> = growable
+        .map(|mount| display_path(&mount.mount_point))
+        .collect();
+    let others = match names.get(..MOST_MOUNTS_NAMED).unwrap_or(&names) {
+        [] => "No filesystem that volgrow can grow is mounted here.".into(),
+        some => format!(
+            "Filesystems that can grow include {}; `volgrow check --all` shows each.",
+            some.join(", ")
+        ),
+    };
+    let message = format!(
+        "This is {}, which has no space of its own. {others}",
+        image.fs_type
+    );
+    Error::new(Reason::UnsupportedFilesystem, message)
+}
+
 pub(super) fn kind_of(name: &str) -> Option<LayerKind> {
     supported(name).ok().map(|filesystem| filesystem.kind)
 }
 
-pub(super) fn discover(mount: &Mount, options: &Options) -> Result<Stack, Error> {
+pub(super) fn discover(
+    mount: &Mount,
+    options: &Options,
+    queries: &dyn Queries,
+) -> Result<Stack, Error> {
+    if IMAGES.contains(&&*mount.fs_type) {
+        return Err(image_refusal(mount));
+    }
     let filesystem = supported(&mount.fs_type)?;
     let mut members = Vec::new();
     // The filesystem is measured before its device, so growth in between never looks like loss.
     for (mut node, device) in (filesystem.discover)(open(mount)?, mount, options)? {
         block_if_read_only(&mut node, mount, &device);
-        members.push(node.over(block::discover(&device, options)?));
+        members.push(node.over(block::discover(&device, options, queries)?));
     }
     Ok(Stack {
         name: display_path(&mount.mount_point),
@@ -74,7 +109,15 @@ fn block_if_read_only(node: &mut Node, mount: &Mount, device: &Device) {
         );
         node.block(Reason::ReadOnlyFilesystem, message);
     } else if mount.read_only {
-        let message = format!("This mount of {name} is read-only. Grow it through a writable one.");
+        let table = MountTable::read().unwrap_or_default();
+        let remedy = match table.writable_mounts_of(mount).next() {
+            Some(_) => format!(
+                "`volgrow grow {}` picks a writable one.",
+                shell_word(&device.path_for_people())
+            ),
+            None => "Mount it writable somewhere, and grow that.".into(),
+        };
+        let message = format!("This mount of {name} is read-only. {remedy}");
         node.block(Reason::ReadOnlyMount, message);
     }
 }

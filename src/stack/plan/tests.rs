@@ -92,7 +92,11 @@ impl Model {
             name: String::new(),
             members: below,
         };
-        assess(&Plan::new(&stack, self.wanted))
+        let options = Options {
+            wanted: self.wanted,
+            ..Options::default()
+        };
+        assess(&Plan::new(&stack, &options))
     }
 
     /// Takes the planned steps, and fails on one that would do harm.

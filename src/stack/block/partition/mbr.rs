@@ -21,7 +21,7 @@ struct Slot {
     sectors: Range<u64>,
 }
 
-/// The first sector of a disk.
+/// The first sector of a disk, or a boot record in an extended partition.
 pub(super) struct Mbr(Vec<u8>);
 
 impl Mbr {
@@ -51,20 +51,23 @@ impl Mbr {
         self.slots().flatten().any(|slot| slot.kind == PROTECTIVE)
     }
 
-    /// The four slots, provided that the one at `index` is a plain primary partition.
+    /// The four slots, provided that the one at `index` is not an extended partition.
     pub(super) fn partitions(&self, index: usize) -> io::Result<Vec<Option<Range<u64>>>> {
-        let is_extended = |slot: Slot| EXTENDED.contains(&slot.kind);
-        if self
-            .slots()
-            .nth(index)
-            .is_none_or(|slot| slot.is_some_and(is_extended))
-        {
-            return Err(refusal("this is a logical or extended partition"));
+        if self.extended().any(|(at, _)| at == index) {
+            return Err(refusal("this is an extended partition"));
         }
         Ok(self.slots().map(|slot| Some(slot?.sectors)).collect())
     }
 
-    /// The sector with a new end for one partition.
+    /// The slots that lead to another boot record, with their indices.
+    pub(super) fn extended(&self) -> impl Iterator<Item = (usize, Range<u64>)> {
+        self.slots().enumerate().filter_map(|(index, slot)| {
+            let slot = slot.filter(|slot| EXTENDED.contains(&slot.kind))?;
+            Some((index, slot.sectors))
+        })
+    }
+
+    /// The sector with a new end for one partition. `sectors` count from the start of the disk.
     pub(super) fn resized(&self, index: usize, sectors: Range<u64>) -> Option<Vec<u8>> {
         let last = u32::try_from(sectors.end.checked_sub(1)?).ok()?;
         let count = u32::try_from(sectors.end.checked_sub(sectors.start)?).ok()?;

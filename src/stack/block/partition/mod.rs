@@ -4,6 +4,7 @@ mod edit;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
 mod gpt;
+mod logical;
 mod mbr;
 mod table;
 #[cfg(test)]
@@ -18,13 +19,15 @@ use super::context::Context;
 use super::guards;
 use crate::model::{Bytes, Finding, LayerKind, Reason};
 use crate::stack::error::Measuring;
-use crate::stack::node::{Ceiling, Driver, Node};
-use crate::stack::{Error, Options};
+use crate::stack::node::{Ceiling, Driver, Node, Remedy};
+use crate::stack::{Error, Lvm, Options, plan};
 use crate::sys::host::Capability;
 use crate::sys::{self, Device, DirectDisk};
 
 /// A partition's new end is a multiple of this, as partitioning tools have it.
 const ALIGNMENT: u64 = 1 << 20;
+/// Installers leave a little at the end of a disk.
+const LEAST_UNUSED: Bytes = Bytes::mib(16);
 
 #[derive(Clone)]
 struct Partition {
@@ -33,16 +36,23 @@ struct Partition {
     /// As the kernel has it.
     extent: Extent,
     limits: Limits,
+    /// Where the disk's last partition ends.
+    last_end: Bytes,
 }
 
 impl Partition {
     fn measure(device: &Device, size: Bytes) -> io::Result<Self> {
         let (disk, start) = (device.disk()?, device.read_sectors("start")?);
         let siblings = disk.partitions()?;
-        let starts: io::Result<Vec<_>> = siblings
+        let locate = |sibling: &Device| Ok((sibling.read_sectors("start")?, sibling.size()?));
+        let siblings = siblings
             .iter()
-            .map(|sibling| sibling.read_sectors("start"))
-            .collect();
+            .map(locate)
+            .collect::<io::Result<Vec<_>>>()?;
+        let starts = siblings.iter().map(|&(start, _)| start);
+        let ends = siblings
+            .iter()
+            .map(|&(start, size)| start.saturating_add(size));
         Ok(Self {
             device: device.clone(),
             extent: Extent {
@@ -51,9 +61,10 @@ impl Partition {
                 size,
             },
             limits: Limits {
-                next: starts?.into_iter().filter(|&other| other > start).min(),
+                next: starts.filter(|&other| other > start).min(),
                 ..Limits::default()
             },
+            last_end: ends.max().unwrap_or_default(),
             disk,
         })
     }
@@ -76,6 +87,17 @@ impl Partition {
         aligned
             .saturating_sub(self.extent.start)
             .max(self.limits.recorded)
+    }
+
+    fn size_for(&self, wanted: Bytes) -> Option<Bytes> {
+        if wanted <= self.extent.size {
+            return Some(self.extent.size);
+        }
+        let end = self
+            .footprint(wanted)
+            .0
+            .checked_next_multiple_of(ALIGNMENT)?;
+        Some(self.up_to(Bytes(end)))
     }
 
     fn ceiling(&self) -> Option<Ceiling> {
@@ -113,15 +135,33 @@ impl Driver for Partition {
         self.extent.start.saturating_add(size)
     }
 
-    fn stop_at(&self, wanted: Bytes) -> Option<Bytes> {
-        if wanted <= self.extent.size {
-            return Some(self.extent.size);
-        }
-        let end = self
-            .footprint(wanted)
-            .0
-            .checked_next_multiple_of(ALIGNMENT)?;
-        Some(self.up_to(Bytes(end)))
+    fn take(&self, available: Bytes, wanted: Option<Bytes>) -> Bytes {
+        let stop = wanted.and_then(|wanted| self.size_for(wanted));
+        available.min(stop.unwrap_or(available))
+    }
+
+    fn describe_room(&self, possible: Bytes, _: Option<Bytes>) -> Option<Finding> {
+        let extended = match self.limits.is_logical {
+            true => ", with its extended partition,",
+            false => "",
+        };
+        let message = format!(
+            "The partition {}{extended} could grow to {possible}.",
+            self.device.name
+        );
+        Some(Finding::new(Reason::PartitionGrowthDisabled, message))
+    }
+
+    fn describe_limit(&self, room: Bytes) -> Option<Finding> {
+        let Ceiling { size, finding } = self.ceiling()?;
+        let unused = room.saturating_sub(self.last_end.max(self.footprint(size)));
+        (unused >= LEAST_UNUSED).then(|| {
+            let message = format!(
+                "{} has {unused} unused at its end, but {}",
+                self.disk.name, finding.message
+            );
+            Finding::new(finding.reason, message)
+        })
     }
 
     fn too_small(&self, size: Bytes, wanted: Bytes) -> Option<Finding> {
@@ -160,11 +200,13 @@ impl Driver for Partition {
     }
 }
 
-/// A partition that must keep its size. Its table is not even read.
+/// A partition that must keep its size.
 struct FixedPartition {
     partition: Partition,
-    /// What it could grow to, judged by the kernel's list of partitions.
+    /// What it could grow to.
     possible: Bytes,
+    /// What would keep it from growing even if that were allowed.
+    refusal: Option<Finding>,
 }
 
 impl Driver for FixedPartition {
@@ -172,12 +214,24 @@ impl Driver for FixedPartition {
         self.partition.extent.size
     }
 
+    fn possible(&self, room: Bytes) -> Bytes {
+        (self.refusal.as_ref()).map_or(self.partition.fit(room), |_| Bytes::ZERO)
+    }
+
     fn footprint(&self, size: Bytes) -> Bytes {
         self.partition.footprint(size)
     }
 
+    fn describe_room(&self, possible: Bytes, wanted: Option<Bytes>) -> Option<Finding> {
+        self.partition.describe_room(possible, wanted)
+    }
+
+    fn describe_limit(&self, room: Bytes) -> Option<Finding> {
+        (self.refusal.clone()).or_else(|| self.partition.describe_limit(room))
+    }
+
     fn too_small(&self, size: Bytes, wanted: Bytes) -> Option<Finding> {
-        self.warning(size).or_else(|| {
+        self.refusal.clone().or(self.warning(size)).or_else(|| {
             let message = format!(
                 "{} has {size}, and {wanted} is wanted. Its disk {} needs to be larger, and \
                  growing the partition must be allowed.",
@@ -188,10 +242,10 @@ impl Driver for FixedPartition {
     }
 
     fn warning(&self, _: Bytes) -> Option<Finding> {
-        (self.possible > self.partition.extent.size).then(|| {
+        (self.possible > self.partition.extent.size && self.refusal.is_none()).then(|| {
             let message = format!(
                 "The partition {} could grow to {}. Allow that with --grow-partition, or \
-                 `volgrow.io/grow-partition` on the StorageClass.",
+                 volgrow.io/grow-partition on the StorageClass.",
                 self.partition.device.name, self.possible
             );
             Finding::new(Reason::PartitionGrowthDisabled, message)
@@ -205,9 +259,10 @@ pub(super) fn probe(device: &Device, size: Bytes, context: Context) -> Result<Op
     }
     let name = &device.name;
     let mut partition = Partition::measure(device, size).or_fail_to("locate", name)?;
-    // The permission is for this volume's partition, not for one that its disk lies on.
+    // The permissions are for this volume's partition, not for what its disk lies on.
     let options = &Options {
         grow_partition: false,
+        lvm: context.options.lvm.min(Lvm::Read),
         ..context.options.clone()
     };
     let disk = Context { options, ..context }.discover(&partition.disk)?;
@@ -219,14 +274,20 @@ pub(super) fn probe(device: &Device, size: Bytes, context: Context) -> Result<Op
     } else {
         // Room for a backup GPT is assumed, so that a full disk shows no room to grow.
         partition.limits.tail = Bytes(ALIGNMENT);
+        // The table is read only if there is room, to learn whether it would let the partition have it.
+        let room = plan::possible(&disk);
+        let blockers = (partition.fit(room) > size).then(|| preflight(&mut partition));
+        let ceiling = partition.ceiling().map_or(room, |ceiling| ceiling.size);
         let kept = FixedPartition {
-            possible: partition.fit(crate::stack::plan::potential(&disk)),
+            possible: partition.fit(room).min(ceiling),
             partition: partition.clone(),
+            refusal: blockers.and_then(|found| found.ok()?.pop()),
         };
         Node::new(LayerKind::Partition, name, size, kept)
     };
     node.ceiling = partition.ceiling();
     node.shares_below = true;
+    node.remedy = Some(Remedy::Flag("--grow-partition"));
     Ok(Some(node.over(disk)))
 }
 

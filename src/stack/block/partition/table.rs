@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use super::edit::{Write, refusal};
 use super::gpt::Gpt;
+use super::logical::Logical;
 use super::mbr::Mbr;
 use crate::model::Bytes;
 use crate::sys::Sectors;
@@ -30,12 +31,15 @@ pub(super) struct Limits {
     pub(super) tail: Bytes,
     /// The last offset that the table can express.
     pub(super) addressable: Option<Bytes>,
+    /// Whether it lies in an extended partition.
+    pub(super) is_logical: bool,
 }
 
 /// A valid table, and the one partition in it that may change.
 pub(super) struct Table {
     mbr: Mbr,
     gpt: Option<Gpt>,
+    logical: Option<Logical>,
     sector_size: NonZeroU64,
     disk_sectors: u64,
     index: usize,
@@ -58,6 +62,9 @@ impl Table {
             Some(gpt) => (gpt.partitions(), gpt.usable(disk_sectors)),
             None => (mbr.partitions(index)?, 1..disk_sectors),
         };
+        let logical = (gpt.is_none() && index >= partitions.len())
+            .then(|| Logical::read(disk, &mbr, index, &mut partitions, disk_sectors))
+            .transpose()?;
 
         let own = (partitions.get_mut(index).and_then(Option::take))
             .filter(|own| own.start == kernel.start.0 / sector_size)
@@ -83,6 +90,7 @@ impl Table {
                 .min(),
             mbr,
             gpt,
+            logical,
             sector_size,
             disk_sectors,
             index,
@@ -97,6 +105,7 @@ impl Table {
             next: self.next.map(bytes),
             tail: bytes(self.gpt.as_ref().map_or(0, Gpt::tail)),
             addressable: self.gpt.is_none().then(|| bytes(1 << 32)),
+            is_logical: self.logical.is_some(),
         }
     }
 
@@ -108,13 +117,14 @@ impl Table {
             .as_ref()
             .map(|gpt| gpt.usable(self.disk_sectors).end);
         let limit = self.next.or(usable).unwrap_or(self.disk_sectors);
-        let writes = || match &self.gpt {
-            Some(gpt) => {
+        let writes = || match (&self.gpt, &self.logical) {
+            (Some(gpt), _) => {
                 let mut writes = gpt.resized(self.index, end, self.disk_sectors)?;
                 writes.push((0, self.mbr.protecting(self.disk_sectors)?));
                 Some(writes)
             }
-            None => Some(vec![(
+            (None, Some(logical)) => logical.resized(&self.mbr, self.own.start..end),
+            (None, None) => Some(vec![(
                 0,
                 self.mbr.resized(self.index, self.own.start..end)?,
             )]),

@@ -1,14 +1,13 @@
-//! Shares, sizes and durations, as people write them in settings and flags.
+//! Shares and sizes, as people write them in settings and flags.
 
 use std::fmt;
-use std::time::Duration;
+use std::str::FromStr;
 
-use jiff::{Span, SpanRelativeTo};
+use super::{Bytes, SizeError};
 
-use crate::model::{Bytes, SizeError};
-
+/// A whole percentage.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Percent(pub u16);
+pub struct Percent(pub u16);
 
 impl Percent {
     pub(crate) fn of(self, whole: u64) -> u64 {
@@ -27,8 +26,11 @@ impl Percent {
 
 /// A share of something, or a size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Amount {
+#[non_exhaustive]
+pub enum Amount {
+    /// Such as `20%`.
     Share(Percent),
+    /// Such as `5Gi`.
     Size(Bytes),
 }
 
@@ -40,11 +42,22 @@ impl Amount {
         }
     }
 
+    /// `size` and this much more. A share is rounded up to a mebibyte.
+    pub fn added_to(self, size: Bytes) -> Bytes {
+        let step = match self {
+            Self::Size(step) => Some(step.0),
+            Self::Share(percent) => percent.of(size.0).checked_next_multiple_of(Bytes::mib(1).0),
+        };
+        size.saturating_add(Bytes(step.unwrap_or(u64::MAX)))
+    }
+
     pub(crate) fn parse(text: &str, most_percent: u16) -> Result<Self, String> {
         if text.ends_with('%') {
             Percent::parse(text, most_percent).map(Self::Share)
         } else {
-            size(text).map(Self::Size)
+            text.parse()
+                .map(Self::Size)
+                .map_err(|error: SizeError| error.to_string())
         }
     }
 }
@@ -58,20 +71,11 @@ impl fmt::Display for Amount {
     }
 }
 
-pub(super) fn size(text: &str) -> Result<Bytes, String> {
-    text.parse().map_err(|error: SizeError| error.to_string())
-}
+/// A size, or up to 1000%.
+impl FromStr for Amount {
+    type Err = String;
 
-pub(crate) fn duration(text: &str) -> Result<Duration, String> {
-    if text == "0" {
-        return Ok(Duration::ZERO);
+    fn from_str(text: &str) -> Result<Self, String> {
+        Self::parse(text.trim(), 1000)
     }
-    let span = text.to_ascii_lowercase().parse::<Span>().ok();
-    span.and_then(|span| {
-        span.to_duration(SpanRelativeTo::days_are_24_hours())
-            .ok()?
-            .try_into()
-            .ok()
-    })
-    .ok_or_else(|| "write a duration with its unit, such as 90s, 10m or 6h".into())
 }

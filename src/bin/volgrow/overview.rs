@@ -1,0 +1,104 @@
+//! The answer of `check --all`: one row for each filesystem.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use serde::Serialize;
+use serde_json::json;
+use volgrow::model::{Assessment, Bytes, Finding, Reason, Verdict, printable};
+use volgrow::stack::{self, Volume};
+
+use crate::output::{self, Exit, Format};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Entry {
+    path: String,
+    fs_type: String,
+    bytes: Option<Bytes>,
+    #[serde(flatten)]
+    found: Assessment,
+}
+
+impl Entry {
+    pub fn new(path: PathBuf, volume: &Volume, found: Assessment) -> Self {
+        let mount = match volume {
+            Volume::Filesystem(mount) => Some(mount),
+            Volume::Block(_) => None,
+        };
+        // One that the engine does not know still has the size that `df` shows.
+        let as_df = || Some(stack::usage(mount?).ok()?.total);
+        Self {
+            path: path.to_string_lossy().into_owned(),
+            fs_type: mount.map(|mount| mount.fs_type.clone()).unwrap_or_default(),
+            bytes: found
+                .layers
+                .first()
+                .and_then(|top| top.bytes)
+                .or_else(as_df),
+            found,
+        }
+    }
+
+    fn cause(&self) -> Option<Finding> {
+        let found = &self.found;
+        let unknown = found
+            .reason
+            .map(|reason| Finding::new(reason, &found.message));
+        (found.obstacle.clone())
+            .or(unknown)
+            .or(found.held_back.clone())
+    }
+
+    /// A filesystem that volgrow does not grow, such as the EFI partition's, is no error here.
+    fn exit(&self) -> Exit {
+        match self.found.reason {
+            Some(Reason::UnsupportedFilesystem) => Exit::Done,
+            _ => Exit::of(self.found.verdict, Exit::RoomToGrow),
+        }
+    }
+}
+
+pub fn print(format: Format, entries: &[Entry]) -> ExitCode {
+    let is_met = |exit: &Exit| entries.iter().any(|entry| entry.exit() == *exit);
+    let worst = [Exit::Error, Exit::Blocked, Exit::RoomToGrow]
+        .into_iter()
+        .find(is_met);
+    let answer = match format {
+        Format::Json => format!("{:#}", json!({"items": entries})),
+        Format::Text => text(entries),
+    };
+    output::print(std::io::stdout(), &answer, worst.unwrap_or(Exit::Done))
+}
+
+fn text(entries: &[Entry]) -> String {
+    let header = [
+        "MOUNT",
+        "TYPE",
+        "SIZE",
+        "COULD REACH",
+        "VERDICT",
+        "HELD BACK BY",
+    ];
+    let rows = entries.iter().map(|entry| {
+        [
+            printable(&entry.path),
+            printable(&entry.fs_type),
+            output::size(entry.bytes),
+            output::size(entry.found.could_reach),
+            entry.found.verdict.to_string(),
+            entry
+                .cause()
+                .map_or("-".into(), |cause| cause.reason.to_string()),
+        ]
+    });
+    let details = entries.iter().filter_map(|entry| {
+        let has_news = entry.found.verdict == Verdict::Grow || entry.cause().is_some();
+        has_news.then(|| format!("{}: {}", printable(&entry.path), entry.found.message))
+    });
+    let paragraphs: Vec<_> = [output::table(header, rows)]
+        .into_iter()
+        .chain(details)
+        .collect();
+    paragraphs.join("\n\n")
+}

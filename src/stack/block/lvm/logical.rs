@@ -1,0 +1,172 @@
+//! A logical volume that lvm has reported. It is extended by lvm, never through its table.
+
+use std::io;
+
+use super::extension::Extension;
+use crate::model::{Bytes, Finding, Reason};
+use crate::stack::node::{Driver, shell_word};
+use crate::stack::options::GroupRules;
+use crate::sys::Device;
+use crate::sys::lvm::{self, GroupLock, Host};
+
+pub(super) struct Logical {
+    pub(super) device: Device,
+    /// As the kernel has it.
+    pub(super) size: Bytes,
+    pub(super) extension: Extension,
+    pub(super) refusal: Option<Finding>,
+    pub(super) rules: GroupRules,
+    /// `None` unless it may grow.
+    pub(super) host: Option<Host>,
+}
+
+impl Logical {
+    fn target(&self, wanted: Option<Bytes>) -> Option<Bytes> {
+        let wanted = wanted.filter(|&wanted| wanted > self.size && self.rules.may_extend)?;
+        self.extension.size_for(wanted)
+    }
+
+    /// Who has the free space, and how much.
+    fn supply(&self) -> String {
+        let Extension { group, .. } = &self.extension;
+        match self
+            .extension
+            .thin_pool()
+            .zip(self.extension.thin_pool_free())
+        {
+            Some((pool, free)) => format!("The thin pool {} has {free} unpromised", pool.name),
+            None => format!(
+                "The group {} has {} free",
+                group.name,
+                self.extension.group_free()
+            ),
+        }
+    }
+}
+
+impl Driver for Logical {
+    fn combine(&self, members: &[Bytes]) -> Option<Bytes> {
+        let reported = self.extension.group.physical_volumes.iter();
+        let gain =
+            |(size, member): (&Bytes, &lvm::PhysicalVolume)| size.saturating_sub(member.size);
+        // A missing member has no size to pair it with, and then nothing grows anyway.
+        let gains: Vec<_> = match members.len() == reported.len() {
+            true => members.iter().zip(reported).map(gain).collect(),
+            false => Vec::new(),
+        };
+        Some(self.extension.largest_size(&gains, self.rules.reserve))
+    }
+
+    fn fit(&self, room: Bytes) -> Bytes {
+        self.host.map_or(Bytes::ZERO, |_| self.possible(room))
+    }
+
+    fn possible(&self, room: Bytes) -> Bytes {
+        self.refusal.as_ref().map_or(room, |_| Bytes::ZERO)
+    }
+
+    /// All or nothing, so that a mistyped size does not empty the group.
+    fn take(&self, available: Bytes, wanted: Option<Bytes>) -> Bytes {
+        (self.target(wanted).filter(|&target| target <= available)).unwrap_or_default()
+    }
+
+    fn needs_room(&self, _: bool, present: Bytes, wanted: Option<Bytes>) -> bool {
+        let is_short = self.target(wanted).is_some_and(|target| target > present);
+        wanted.is_none() || (is_short && self.refusal.is_none())
+    }
+
+    fn describe_room(&self, possible: Bytes, wanted: Option<Bytes>) -> Option<Finding> {
+        let (name, supply) = (self.extension.name(), self.supply());
+        let at_hand = self.extension.largest_size(&[], self.rules.reserve);
+        let message = match wanted {
+            Some(wanted) if wanted <= at_hand => {
+                format!("{supply}, enough for {}.", lvextend(&name, wanted))
+            }
+            _ if possible <= at_hand => {
+                format!("{supply}, so lvextend could grow {name} to {possible}.")
+            }
+            _ => format!("{supply} now; lvextend could then grow {name} to {possible}."),
+        };
+        Some(Finding::new(Reason::LogicalVolumeTooSmall, message))
+    }
+
+    fn describe_limit(&self, room: Bytes) -> Option<Finding> {
+        let (free, supply) = (self.extension.group_free(), self.supply());
+        let stripes = self.extension.volume.stripes;
+        match &self.refusal {
+            Some(refusal) => (room > self.size)
+                .then(|| Finding::new(refusal.reason, format!("{supply}. {}", refusal.message))),
+            None if free == Bytes::ZERO || room > self.size => None,
+            None if self.extension.thin_pool().is_some() => Some(Finding::new(
+                Reason::ThinPoolFull,
+                format!("{supply}, and its group {free} free. Extend the pool with lvextend."),
+            )),
+            None => (stripes > 1).then(|| {
+                let message = format!(
+                    "{supply}, but each of the {stripes} stripes needs space on a physical volume of its own."
+                );
+                Finding::new(Reason::VolumeGroupFull, message)
+            }),
+        }
+    }
+
+    fn too_small(&self, size: Bytes, wanted: Bytes) -> Option<Finding> {
+        let stripes = self.extension.volume.stripes;
+        let (reason, cause) = if let Some(refusal) = &self.refusal {
+            (refusal.reason, refusal.message.clone())
+        } else if self.extension.thin_pool().is_some() {
+            let remedy = "and volgrow never overcommits one. Extend the pool with lvextend";
+            (
+                Reason::ThinPoolFull,
+                format!("{}, {remedy}.", self.supply()),
+            )
+        } else {
+            let reserve = self
+                .rules
+                .reserve
+                .map(|it| format!(", and keeps {it} in reserve"));
+            let remedy = match stripes {
+                1 => "Enlarge one of its disks, or add one with vgextend".into(),
+                _ => format!("Enlarge {stripes} of its disks, one for each stripe"),
+            };
+            let cause = format!(
+                "{}{}. {remedy}.",
+                self.supply(),
+                reserve.unwrap_or_default()
+            );
+            (Reason::VolumeGroupFull, cause)
+        };
+        Some(Finding::new(
+            self.host.map_or(Reason::LogicalVolumeTooSmall, |_| reason),
+            format!("The logical volume has {size}, and {wanted} is wanted. {cause}"),
+        ))
+    }
+
+    fn grow(&self, to: Bytes) -> io::Result<()> {
+        let host = self.host.ok_or(io::ErrorKind::Unsupported)?;
+        let lock = GroupLock::acquire(host, &self.extension.group.uuid)?;
+        // Under the lock, decide again from what is there now.
+        let changed =
+            || io::Error::new(io::ErrorKind::ResourceBusy, "its volume group has changed");
+        let now = Extension::find(&lvm::volume_groups(host)?, &self.device.dm_uuid())
+            .filter(|now| now.volume.device == Some(self.device.number))
+            .filter(|now| now.group_refusal(self.rules.tag).is_none())
+            .filter(|now| now.volume_refusal().is_none())
+            .filter(|now| to <= now.largest_size(&[], self.rules.reserve))
+            .ok_or_else(changed)?;
+        if now.volume.size < to {
+            lock.extend(&now.name(), to)
+        } else if self.device.size()? < to {
+            // An lvextend was killed between the metadata and the kernel.
+            lock.refresh(&now.name())
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// The command, as a message quotes it.
+pub(super) fn lvextend(name: &str, wanted: Bytes) -> String {
+    let mebibytes = wanted.0.div_ceil(1 << 20);
+    format!("`lvextend --size {mebibytes}m {}`", shell_word(name))
+}

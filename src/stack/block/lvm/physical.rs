@@ -1,0 +1,157 @@
+//! A volume group, and the physical volumes in it.
+
+use std::io;
+use std::num::NonZeroU64;
+
+use super::extension::Extension;
+use crate::model::{Bytes, Finding, LayerKind, Reason};
+use crate::stack::block::context::Context;
+use crate::stack::block::guards;
+use crate::stack::node::{Driver, Node, Remedy, round_down, total};
+use crate::sys::Device;
+use crate::sys::lvm::{GroupLock, Host, PhysicalVolume};
+
+const DEFAULT_EXTENT: NonZeroU64 = NonZeroU64::new(4 << 20).unwrap();
+/// LVM aligns a metadata area at the device's end to this.
+const ALIGNMENT: Bytes = Bytes::mib(1);
+
+struct Group;
+
+impl Driver for Group {
+    fn combine(&self, members: &[Bytes]) -> Option<Bytes> {
+        Some(total(members.iter().copied()))
+    }
+}
+
+struct Member {
+    device: Device,
+    /// What lies outside the extents.
+    header: Bytes,
+    trailer: Bytes,
+    extent: NonZeroU64,
+    /// `None` unless it may grow.
+    resize: Option<Resize>,
+}
+
+struct Resize {
+    host: Host,
+    group_uuid: String,
+    path: String,
+}
+
+impl Driver for Member {
+    fn fit(&self, room: Bytes) -> Bytes {
+        (self.resize.as_ref()).map_or(Bytes::ZERO, |_| self.possible(room))
+    }
+
+    fn possible(&self, room: Bytes) -> Bytes {
+        let usable = room
+            .saturating_sub(self.header)
+            .saturating_sub(self.trailer);
+        round_down(usable, self.extent)
+    }
+
+    fn footprint(&self, size: Bytes) -> Bytes {
+        size.saturating_add(self.header)
+    }
+
+    fn needs_room(&self, _: bool, _: Bytes, _: Option<Bytes>) -> bool {
+        self.resize.is_some()
+    }
+
+    fn describe_room(&self, possible: Bytes, _: Option<Bytes>) -> Option<Finding> {
+        let name = &self.device.name;
+        let message = format!("pvresize could grow the physical volume {name} to {possible}.");
+        Some(Finding::new(Reason::PhysicalVolumeTooSmall, message))
+    }
+
+    fn grow(&self, to: Bytes) -> io::Result<()> {
+        let resize = self.resize.as_ref().ok_or(io::ErrorKind::Unsupported)?;
+        let lock = GroupLock::acquire(resize.host, &resize.group_uuid)?;
+        guards::ensure_capacity(self.possible(self.device.size()?), to)?;
+        lock.resize_physical_volume(&resize.path)
+    }
+}
+
+/// The group as lvm reported it. `host` is given if its physical volumes may grow.
+pub(super) fn group(
+    extension: &Extension,
+    devices: &[Option<Device>],
+    host: Option<Host>,
+    context: Context,
+) -> Node {
+    let group = &extension.group;
+    let member = |(reported, device): (&PhysicalVolume, &Option<Device>)| {
+        let device = device.as_ref()?;
+        let header = reported.first_extent_at;
+        let driver = Member {
+            device: device.clone(),
+            header,
+            trailer: match reported.has_metadata_at_end {
+                true => header.saturating_add(ALIGNMENT),
+                false => Bytes::ZERO,
+            },
+            extent: group.extent,
+            resize: host.map(|host| Resize {
+                host,
+                group_uuid: group.uuid.clone(),
+                path: reported.path.clone(),
+            }),
+        };
+        Some(member_node(
+            reported.size,
+            driver,
+            context.discover_member(device),
+        ))
+    };
+    let members = group
+        .physical_volumes
+        .iter()
+        .zip(devices)
+        .filter_map(member);
+    Node {
+        free: Some(extension.group_free()),
+        ..group_node(&group.name, members.collect())
+    }
+}
+
+/// The group as far as sysfs shows it. Each physical volume is taken to fill its device as the
+/// kernel has it, so only the space beyond that is known to be unused.
+pub(super) fn unreported_group(name: &str, devices: &[Device], context: Context) -> Node {
+    let member = |device: &Device| {
+        let lower = context.discover_member(device);
+        let driver = Member {
+            device: device.clone(),
+            header: Bytes::ZERO,
+            trailer: Bytes::ZERO,
+            extent: DEFAULT_EXTENT,
+            resize: None,
+        };
+        Node {
+            is_size_known: false,
+            ..member_node(driver.possible(lower.size), driver, lower)
+        }
+    };
+    Node {
+        is_size_known: false,
+        ..group_node(name, devices.iter().map(member).collect())
+    }
+}
+
+fn member_node(size: Bytes, driver: Member, lower: Node) -> Node {
+    let name = driver.device.name.clone();
+    Node {
+        shares_below: true,
+        remedy: Some(Remedy::Flag("--grow-lvm")),
+        ..Node::new(LayerKind::PhysicalVolume, &name, size, driver).over(lower)
+    }
+}
+
+fn group_node(name: &str, members: Vec<Node>) -> Node {
+    let size = total(members.iter().map(|member| member.size));
+    Node {
+        below: members,
+        has_members: true,
+        ..Node::new(LayerKind::VolumeGroup, name, size, Group)
+    }
+}
