@@ -13,6 +13,7 @@ mod chart;
 mod cluster;
 mod cost;
 mod fleet;
+mod lvm;
 mod process;
 mod row;
 mod speed;
@@ -29,6 +30,8 @@ use fleet::Fleet;
 enum Group {
     /// Beside stock kubelet, in the guest
     Cluster,
+    /// Beside growpart, pvresize and lvextend, in the guest
+    Lvm,
     /// One growth, and one check
     Single,
     /// 25 and 250 volumes; 1,000 and 10,000 mounts
@@ -68,6 +71,7 @@ fn main() {
         }
         let measured = match group {
             Group::Cluster => cluster::beside_kubelet(),
+            Group::Lvm => lvm::beside_the_tools(),
             Group::Single => speed::single(&fleet),
             Group::Scale => cost::scale(&fleet),
             Group::Burst => speed::burst(&fleet),

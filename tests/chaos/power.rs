@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use serde_json::Value;
-use volgrow_lab::{Disk, GIB, Guest, MIB, Remains, Writes};
+use volgrow_lab::{Disk, GIB, Guest, MIB, Remains, VolumeGroup, Writes};
 
 use crate::{checker, seeded, setting};
 
@@ -15,15 +15,33 @@ const DISK: u64 = 2 * GIB;
 const FIRST_SIZE: u64 = 304 * MIB;
 const REQUESTS_A_SECOND: u32 = 25;
 
-/// A filesystem, and the kind of partition table that it lies in.
-#[derive(Clone, Copy, Debug)]
-struct Layout(&'static str, Option<&'static str>);
+const GROW: &str = "--grow-partition --grow-lvm --to max";
+const NEIGHBOUR: u64 = 4 * MIB;
 
-const LAYOUTS: [Layout; 4] = [
-    Layout("ext4", Some("gpt")),
-    Layout("xfs", Some("dos")),
-    Layout("ext4", None),
-    Layout("btrfs", Some("gpt")),
+/// A filesystem, the kind of partition table that it lies in, and its volume group.
+#[derive(Clone, Copy, Debug)]
+struct Layout(&'static str, Option<&'static str>, Option<&'static str>);
+
+const LAYOUTS: [Layout; 5] = [
+    Layout("ext4", Some("gpt"), None),
+    Layout("xfs", Some("dos"), None),
+    Layout("ext4", None, None),
+    Layout("btrfs", Some("gpt"), None),
+    Layout("ext4", Some("gpt"), Some("cut")),
+];
+
+/// The cut follows the start of one volume's call for one layer.
+const AIMS: [(usize, &str); 10] = [
+    (4, "lvm"),
+    (0, "partition"),
+    (4, "physical-volume"),
+    (0, "ext4"),
+    (1, "partition"),
+    (1, "xfs"),
+    (4, "ext4"),
+    (3, "partition"),
+    (3, "btrfs"),
+    (2, "ext4"),
 ];
 
 /// A volume after a cut.
@@ -39,7 +57,7 @@ struct Casualty {
 #[test]
 #[ignore = "needs the lab: scripts/test chaos"]
 fn a_cut_in_mid_growth_loses_nothing() {
-    let (random, wanted) = (&mut seeded(), setting("CHAOS_CUTS", 1));
+    let (random, wanted) = (&mut seeded(), setting("CHAOS_CUTS", 2));
     let (mut cuts, mut lost_blocks, mut calls) = (0, 0, BTreeMap::<String, u64>::new());
     let mut casualties = Vec::new();
     for attempt in 0..=3 * wanted {
@@ -72,13 +90,17 @@ fn a_cut_in_mid_growth_loses_nothing() {
 /// Returns the calls that were running at the cut, and the volumes.
 fn grow_and_cut(guest: &Guest, attempt: u64, random: &mut Rng) -> (Vec<String>, Vec<Casualty>) {
     let prepared = scope(|scope| {
-        let threads = [0, 1, 2, 3].map(|index| scope.spawn(move || prepare(guest, index)));
+        let threads = [0, 1, 2, 3, 4].map(|index| scope.spawn(move || prepare(guest, index)));
         threads.map(|thread| thread.join().unwrap())
     });
     prepared
         .iter()
         .for_each(|(disk, _)| disk.throttle(REQUESTS_A_SECOND));
-    guest.sh("for n in 0 1 2 3; do volgrow grow /mnt/$n --grow-partition --log-level info --log-format json >/dev/null 2>/lab/$n/log & done");
+    for (index, (disk, _)) in prepared.iter().enumerate() {
+        group_on(guest, disk, LAYOUTS[index]).sh(format!(
+            "volgrow grow /mnt/{index} {GROW} --log-level info --log-format json >/dev/null 2>/lab/{index}/log &"
+        ));
+    }
 
     let records = |index: usize| -> Vec<Value> {
         let log = read_to_string(guest.shared_file(&format!("{index}/log"))).unwrap_or_default();
@@ -86,13 +108,9 @@ fn grow_and_cut(guest: &Guest, attempt: u64, random: &mut Rng) -> (Vec<String>, 
             .filter_map(|line| serde_json::from_str(line).ok())
             .collect()
     };
-    // The cut follows the start of one volume's partition call, or of its filesystem's.
-    let aims = [(0, 0), (0, 2), (1, 0), (1, 2), (3, 0), (3, 2), (2, 0)];
-    let ((aim, record), start) = (
-        aims[usize::try_from(attempt).unwrap() % aims.len()],
-        Instant::now(),
-    );
-    while records(aim).len() <= record {
+    let (aim, kind) = AIMS[usize::try_from(attempt).unwrap() % AIMS.len()];
+    let start = Instant::now();
+    while !records(aim).iter().any(|record| record["kind"] == kind) {
         assert!(
             start.elapsed().as_secs() < 60,
             "no growth began: {:?}",
@@ -100,7 +118,11 @@ fn grow_and_cut(guest: &Guest, attempt: u64, random: &mut Rng) -> (Vec<String>, 
         );
         sleep(Duration::from_millis(2));
     }
-    sleep(Duration::from_millis(random.u64(..400)));
+    // lvm takes longer to reach its first write.
+    let is_lvm = matches!(kind, "lvm" | "physical-volume");
+    sleep(Duration::from_millis(
+        random.u64(..if is_lvm { 2500 } else { 400 }),
+    ));
     guest.cut_power();
 
     let mut interrupted = Vec::new();
@@ -139,15 +161,37 @@ fn grow_and_cut(guest: &Guest, attempt: u64, random: &mut Rng) -> (Vec<String>, 
     (interrupted, casualties)
 }
 
-fn device_of(disk: &Disk, Layout(_, table): Layout) -> String {
+/// The disk, or its partition.
+fn device_of(disk: &Disk, Layout(_, table, _): Layout) -> String {
     format!("{}{}", disk.path(), if table.is_some() { "1" } else { "" })
 }
 
-/// A small volume on a large disk, with a writer. Returns the disk, and a file's hash.
+/// Where the layout has no group, this only keeps lvm from other disks.
+fn group_on(guest: &Guest, disk: &Disk, layout: Layout) -> VolumeGroup {
+    VolumeGroup::named(
+        guest,
+        layout.2.unwrap_or_default(),
+        &[&device_of(disk, layout)],
+    )
+}
+
+/// A small volume on a large disk, with a writer. Returns the disk, and the hash of its known data.
 fn prepare(guest: &Guest, index: usize) -> (Disk, String) {
-    let (layout @ Layout(filesystem, table), disk) =
+    let (layout @ Layout(filesystem, table, group), disk) =
         (LAYOUTS[index], guest.new_disk(DISK).volatile().plug());
     let (whole, device) = (disk.path(), device_of(&disk, layout));
+    let (format, mounted) = match group {
+        Some(_) => (
+            format!(
+                "vgcreate -q $vg {device}; lvcreate -q -y -n neighbour -L {NEIGHBOUR}b $vg
+                 dd if=/dev/urandom of=/dev/$vg/neighbour bs={NEIGHBOUR} count=1 iflag=fullblock conv=fsync
+                 lvcreate -q -y -n data -l 100%FREE $vg; mkfs.{filesystem} -q /dev/$vg/data"
+            ),
+            "/dev/$vg/data",
+        ),
+        None => (format!("mkfs.{filesystem} -q {device}"), &*device),
+    };
+    let size = FIRST_SIZE + group.map_or(0, |_| 2 * NEIGHBOUR);
     let make = match table {
         // Made on a smaller disk, so that GPT's backup has to move. The loop device lets go of the
         // disk late, and udev then removes the partition for an instant.
@@ -155,15 +199,16 @@ fn prepare(guest: &Guest, index: usize) -> (Disk, String) {
             "small=$(losetup --find --show --sizelimit {} {whole})
              echo ,{}KiB | sfdisk -q --no-reread --no-tell-kernel --label {label} $small; losetup -d $small
              while losetup -j {whole} | grep -q .; do sleep 0.1; done; udevadm settle
-             flock {whole} blockdev --rereadpt {whole}; udevadm wait {device}; mkfs.{filesystem} -q {device}",
-            FIRST_SIZE + 2 * MIB,
-            FIRST_SIZE / 1024
+             flock {whole} blockdev --rereadpt {whole}; udevadm wait {device}; {format}",
+            size + 2 * MIB,
+            size / 1024
         ),
         None => format!("mkfs.{filesystem} -q {device} {}k", FIRST_SIZE / 1024),
     };
-    let hash = guest.sh(format!(
-        "{{ {make}; }} >&2; mkdir /mnt/{index} /lab/{index}; mount {device} /mnt/{index}; cd /mnt/{index}
-         head -c 1M /dev/urandom >known; sync -f .; md5sum <known
+    let neighbour = group.map_or("", |_| "/dev/$vg/neighbour");
+    let hash = group_on(guest, &disk, layout).sh(format!(
+        "{{ {make}; }} >&2; mkdir /mnt/{index} /lab/{index}; mount {mounted} /mnt/{index}; cd /mnt/{index}
+         head -c 1M /dev/urandom >known; sync -f .; cat known {neighbour} | md5sum
          lab-guest write . /lab/{index} 100 >/dev/null 2>&1 &
          until [ -e /lab/{index}/status ]; do sleep 0.1; done"
     ));
@@ -181,18 +226,30 @@ fn recover(guest: &Guest, casualty: Casualty) {
     } = casualty;
     let disk = guest.new_disk(DISK).holding(remains).plug();
     let (whole, device, dir) = (disk.path(), device_of(&disk, layout), guest.temp_dir());
+    let group = group_on(guest, &disk, layout);
+    guest.sh(format!("udevadm wait --timeout=30 {device}"));
+    let (device, neighbour, unusable) = match layout.2 {
+        Some(_) => {
+            group.sh("vgchange -q -a y $vg; vgck $vg");
+            ("/dev/$vg/data", "/dev/$vg/neighbour", 2 * NEIGHBOUR)
+        }
+        None => (&*device, "", 2 * MIB),
+    };
     let check = format!("umount {dir}; {} {device} >&2", checker(layout.0));
-    let hash = guest.sh(format!(
-        "udevadm wait --timeout=30 {device}; mount {device} {dir}
-         lab-guest verify {dir} {synced_writes}; md5sum <{dir}/known; {check}; mount {device} {dir}"
+    let hash = group.sh(format!(
+        "mount {device} {dir}; lab-guest verify {dir} {synced_writes}
+         cat {dir}/known {neighbour} | md5sum; {check}; mount {device} {dir}"
     ));
     assert_eq!(hash, known_hash, "{layout:?}");
 
-    let output = guest.run(format!("volgrow grow {dir} --grow-partition -o json"));
+    let output = guest.run(format!(
+        "{}; volgrow grow {dir} {GROW} -o json",
+        group.prelude()
+    ));
     let answer = output.json();
     assert!(
         answer["verdict"] == "at-max"
-            && answer["layers"][0]["bytes"].as_u64() >= Some(DISK - 2 * MIB),
+            && answer["layers"][0]["bytes"].as_u64() >= Some(DISK - unusable),
         "{output}"
     );
     for layer in answer["before"].as_array().unwrap() {
@@ -204,7 +261,13 @@ fn recover(guest: &Guest, casualty: Casualty) {
             "a size that was reported is gone: {grown:?}\n{output}"
         );
     }
-    guest.sh(check);
+    let rehash = format!("cat {dir}/known {neighbour} | md5sum; {check}");
+    assert_eq!(group.sh(rehash), known_hash, "{layout:?}");
+    if layout.2.is_some() {
+        group.assert_sound();
+        // The next volume of this name is made in the same guest.
+        group.sh("vgchange -q -a n $vg");
+    }
     if layout.1 == Some("gpt") {
         let verdict = guest.sh(format!("sgdisk --verify {whole} 2>&1"));
         // It repairs a bad header in memory, with a caution, before it looks for problems.

@@ -119,15 +119,12 @@ impl Storage {
             }
             Stack::Lvm => {
                 let disk = plug(Bus::Virtio, 1024 * FIRST_SIZE);
-                let volume = guest.logical_volume(disk.path(), FIRST_SIZE);
+                let group = guest.volume_group(&[disk.path()]);
+                let device = group.volume("data", FIRST_SIZE);
                 let extend = move |bytes| {
-                    drop(guest.sh(format!(
-                        "lvextend -q --devices {} -L {bytes}b {}",
-                        disk.path(),
-                        volume.name
-                    )))
+                    group.sh(format!("lvextend -q -L {bytes}b $vg/data {}", disk.path()));
                 };
-                plain(volume.path, Box::new(extend))
+                plain(device, Box::new(extend))
             }
             Stack::Mapped => {
                 let (disk, name) = (plug(Bus::Virtio, 1024 * FIRST_SIZE), unique("mapped"));

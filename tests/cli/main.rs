@@ -72,6 +72,15 @@ fn bad_usage_names_the_cause() {
             &["check", "/proc", "--host-root", "/missing"],
             "no such directory",
         ),
+        (&["grow", "/proc", "--to", "most"], "--to"),
+        (&["grow", "/proc", "--by", "20"], "did you mean 20Gi?"),
+        (&["grow", "/proc", "--by", "-5%"], "percentage"),
+        (
+            &["grow", "/proc", "--by", "1Gi", "--to", "2Gi"],
+            "cannot be used with",
+        ),
+        (&["check", "/proc", "--all"], "cannot be used with"),
+        (&["grow", "--all"], "--all"),
         (&["check", "/proc", "-o", "yaml"], "text, json"),
         (&["check", "/proc", "--dry-run"], "--dry-run"),
         (&["check", "/proc", "--log-level", "loud"], "loud"),
@@ -79,6 +88,19 @@ fn bad_usage_names_the_cause() {
         let output = volgrow(arguments);
         assert_eq!(output.status, 2, "{output}");
         assert!(output.stderr.contains(cause), "{output}");
+    }
+}
+
+#[test]
+fn sizes_are_read_as_people_type_them() {
+    for size in [
+        ["--to", " MAX "],
+        ["--to", "20 gib"],
+        ["--by", " 20 % "],
+        ["--by", "5GiB"],
+    ] {
+        let output = volgrow(&["check", "/proc", "-o", "json", size[0], size[1]]);
+        assert_eq!(output.json()["reason"], "UnsupportedFilesystem", "{output}");
     }
 }
 

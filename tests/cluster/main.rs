@@ -14,6 +14,7 @@ mod growth;
 mod healing;
 mod in_tree;
 mod local;
+mod lvm;
 mod plugin;
 mod stacks;
 mod staying_out;

@@ -58,10 +58,12 @@ fn a_stale_nvme_namespace() {
 #[ignore = "needs the lab: scripts/test kernel"]
 fn a_logical_volume() {
     let disk = disk_on(Bus::Virtio);
-    let volume = guest().logical_volume(disk.path(), 32 * MIB);
+    let volume = guest()
+        .volume_group(&[disk.path()])
+        .volume("data", 32 * MIB);
     capture(
         "lvm",
-        &volume.path,
+        &volume,
         &["lvm", "volume-group", "physical-volume", "disk"],
     );
 }

@@ -238,30 +238,6 @@ fn never_follows_a_smaller_disk(kind: &str) {
 
 #[test]
 #[ignore = "needs the lab: scripts/test kernel"]
-fn a_logical_volume_is_the_base_and_the_command_given_for_it_works() {
-    let disk = guest().disk(256 * MIB);
-    let volume = guest().logical_volume(disk.path(), 64 * MIB);
-    let fs = Mounted::new(&volume.path, "ext4");
-    fs.grow_in_vain("").at_max().layers(&["ext4", "lvm"]);
-
-    let short = fs.grow_in_vain("--to 128Mi");
-    short
-        .blocked("LogicalVolumeTooSmall")
-        .says(&format!("`lvextend --size 128m {}`", volume.name));
-    sh(format!(
-        "{} --devices {}",
-        short.message().split('`').nth(1).unwrap(),
-        disk.path()
-    ));
-    fs.grow("--to 128Mi")
-        .at_max()
-        .grew(&["ext4"])
-        .size(128 * MIB);
-    fs.finish();
-}
-
-#[test]
-#[ignore = "needs the lab: scripts/test kernel"]
 fn an_md_array_is_the_base_at_its_measured_size() {
     let (disk, array) = (guest().disk(256 * MIB), unique("/dev/md/array"));
     sh(format!(
@@ -271,7 +247,7 @@ fn an_md_array_is_the_base_at_its_measured_size() {
     let fs = Mounted::new(&array, "ext4");
     fs.grow_in_vain("")
         .at_max()
-        .layers(&["ext4", "disk"])
+        .layers(&["ext4", "disk", "disk"])
         .has("/coverage/base", 64 * MIB);
 
     sh(format!(

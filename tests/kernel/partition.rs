@@ -1,6 +1,6 @@
 //! GPT and MBR partitions.
 
-use volgrow_lab::{Bus, MIB, TIB};
+use volgrow_lab::{Bus, MIB, TIB, eventually};
 
 use crate::support::*;
 
@@ -126,33 +126,57 @@ fn mbr_grows_to_2_32_sectors_and_no_further() {
     );
     let partition = guest().partition(disk.path(), &script).remove(0);
     let fs = Mounted::new(&partition, "ext4");
+    fs.check("").at_max().has("/couldReach", 128 * MIB);
     fs.grow(ALLOWED)
         .blocked("MbrLimit")
         .size(128 * MIB)
         .has("/ceiling", 128 * MIB);
+    fs.check("").at_max().held_back_by("MbrLimit").warnings(&[]);
     assert_table_agrees(disk.path(), &partition);
     fs.finish_with(ALLOWED);
 }
 
 #[test]
 #[ignore = "needs the lab: scripts/test kernel"]
-fn logical_partitions_and_hybrid_tables_are_left_alone() {
-    let [mbr, hybrid] = [(); 2].map(|()| guest().disk(128 * MIB));
-    let logical = guest()
-        .partition(mbr.path(), "label: dos\n1MiB,100MiB,E\n2MiB,32MiB")
-        .remove(1);
+fn a_hybrid_table_is_left_alone() {
+    let disk = guest().disk(128 * MIB);
     let shadowed = guest()
-        .partition(hybrid.path(), "label: gpt\n,32MiB")
+        .partition(disk.path(), "label: gpt\n,32MiB")
         .remove(0);
     sh(format!(
         "sgdisk --hybrid 1 {}; udevadm settle; udevadm wait {shadowed}",
-        hybrid.path()
+        disk.path()
     ));
-    for (partition, why) in [(logical, "logical"), (shadowed, "hybrid")] {
-        let fs = Mounted::new(&partition, "ext4");
-        fs.grow_in_vain(ALLOWED)
-            .blocked("UnsupportedPartitionTable")
-            .says(why);
-        fs.finish();
+    let fs = Mounted::new(&shadowed, "ext4");
+    fs.grow_in_vain(ALLOWED)
+        .blocked("UnsupportedPartitionTable")
+        .says("hybrid");
+    // Without the flag, it promises nothing that the flag would not bring.
+    let found = fs.grow_in_vain("");
+    found
+        .at_max()
+        .held_back_by("UnsupportedPartitionTable")
+        .warnings(&[]);
+    fs.finish();
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test kernel"]
+fn a_logical_partition_grows_with_its_extended_one_and_stops_at_the_next_boot_record() {
+    let disk = guest().disk(128 * MIB);
+    let script = "label: dos\n1MiB,8MiB\n9MiB,100MiB,E\n10MiB,32MiB\n60MiB,32MiB";
+    let partitions = guest().partition(disk.path(), script);
+    let [first, last] = [2, 3].map(|index| Mounted::new(&partitions[index], "ext4"));
+    disk.resize(256 * MIB);
+    eventually("the size", || disk.kernel_size() == 256 * MIB);
+
+    last.grow(ALLOWED).at_max().size(196 * MIB);
+    first.grow(ALLOWED).at_max().size(49 * MIB);
+    for partition in &partitions[2..] {
+        assert_table_agrees(disk.path(), partition);
     }
+    let verdict = sh(format!("sfdisk --verify {} 2>&1", disk.path()));
+    assert!(verdict.contains("No errors detected"), "{verdict}");
+    first.finish_with(ALLOWED);
+    last.finish_with(ALLOWED);
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use serde_json::Value;
-use volgrow_lab::{Guest, Output, Writer, unique};
+use volgrow_lab::{Guest, Output, VolumeGroup, Writer, unique};
 
 pub fn guest() -> &'static Guest {
     Guest::shared()
@@ -25,9 +25,31 @@ pub fn volgrow(arguments: impl AsRef<str>) -> Answer {
 
 /// Like [`volgrow`], started by `wrapper`.
 pub fn volgrow_under(wrapper: &str, arguments: impl AsRef<str>) -> Answer {
-    let arguments = arguments.as_ref();
+    launch(wrapper, "PATH=", arguments.as_ref())
+}
+
+/// Like [`volgrow`], with an `lvm` that sees `group`.
+pub fn with_lvm(group: &VolumeGroup, arguments: impl AsRef<str>) -> Answer {
+    launch("", &group.environment(), arguments.as_ref())
+}
+
+/// Like [`with_lvm`], and fails if lvm is run for more than a report, or the group changes.
+#[track_caller]
+pub fn harmless_with_lvm(group: &VolumeGroup, arguments: impl AsRef<str>) -> Answer {
+    let (log, before) = (unique("/run/trace"), group.sequence_number());
+    let strace = format!("strace -f --seccomp-bpf -e trace=execve -o {log}");
+    let answer = launch(&strace, &group.environment(), arguments.as_ref());
+    let trace = guest().read(&log).unwrap();
+    let mut commands = trace.lines().filter(|line| line.contains("[\"lvm\", "));
+    assert!(commands.all(|it| it.contains("\"fullreport\"")), "{trace}");
+    assert_eq!(group.sequence_number(), before, "{answer}");
+    assert!(answer.json["grown"][0].is_null(), "{answer}");
+    answer
+}
+
+fn launch(wrapper: &str, environment: &str, arguments: &str) -> Answer {
     let output = guest().run(format!(
-        "{wrapper} /usr/bin/env PATH= /usr/local/bin/volgrow {arguments} -o json --log-level trace"
+        "{wrapper} /usr/bin/env {environment} /usr/local/bin/volgrow {arguments} -o json --log-level trace"
     ));
     Answer {
         json: output.json(),
@@ -149,6 +171,12 @@ impl Answer {
         self.lists("grown", "kind", kinds)
     }
 
+    /// The kinds of layer that would grow, in order.
+    #[track_caller]
+    pub fn plans(&self, kinds: &[&str]) -> &Self {
+        self.lists("steps", "kind", kinds)
+    }
+
     #[track_caller]
     pub fn layers(&self, kinds: &[&str]) -> &Self {
         self.lists("layers", "kind", kinds)
@@ -176,6 +204,22 @@ impl Answer {
     #[track_caller]
     pub fn size(&self, bytes: u64) -> &Self {
         self.has("/layers/0/bytes", bytes)
+    }
+
+    /// Expects this cause of unused space, in the headline too.
+    #[track_caller]
+    pub fn held_back_by(&self, reason: &str) -> &Self {
+        let cause = &self.json["heldBack"];
+        assert_eq!(cause["reason"], reason, "{self}");
+        self.says(cause["message"].as_str().unwrap())
+    }
+
+    /// The commands that the message tells the admin to run, as a script.
+    #[track_caller]
+    pub fn advice(&self) -> String {
+        let (_, advice) = self.message().rsplit_once("run `").expect("advice");
+        let (commands, _) = advice.rsplit_once('`').expect("advice");
+        commands.replace("`, then `", "\n")
     }
 
     pub fn message(&self) -> &str {
@@ -260,8 +304,14 @@ impl Mounted {
     /// Proves that another grow makes no call, no write failed, the filesystem's own checker is
     /// content, and the known files read back from the disk unchanged.
     #[track_caller]
-    pub fn finish_with(mut self, options: &str) {
+    pub fn finish_with(self, options: &str) {
         self.grow_in_vain(options).grew(&[]);
+        self.verify();
+    }
+
+    /// [`finish_with`](Self::finish_with), without another grow.
+    #[track_caller]
+    pub fn verify(mut self) {
         self.stop_writer();
         let Self {
             dir,

@@ -12,6 +12,7 @@ mod disk;
 mod guest;
 mod host;
 mod iscsi;
+mod lvm;
 pub mod model;
 mod power;
 mod scenario;
@@ -29,12 +30,13 @@ pub use disk::{Bus, Disk, DiskBuilder};
 pub use guest::Guest;
 pub use host::{Output, unique, volgrow_binary};
 pub use iscsi::IscsiTarget;
+pub use lvm::VolumeGroup;
 pub use power::Remains;
 pub use scenario::{
     Claim, ClaimBuilder, Controller, Event, Failure, Mode, Namespace, Pod, PodBuilder, Resizer,
     Source, bytes_of, quantity,
 };
-pub use stack::{LogicalVolume, LoopDevice, NvmeDisk, PASSPHRASE};
+pub use stack::{LoopDevice, NvmeDisk, PASSPHRASE};
 pub use wait::{Outcome, eventually, eventually_within};
 pub use writer::{Writer, Writes};
 

@@ -4,7 +4,7 @@
 use std::sync::Mutex;
 
 use crate::host::{lock, next_number};
-use crate::{Guest, MIB, eventually, unique};
+use crate::{Guest, eventually, unique};
 
 /// The passphrase of every LUKS device that the lab makes.
 pub const PASSPHRASE: &str = "open-sesame";
@@ -39,20 +39,6 @@ impl Guest {
              printf {PASSPHRASE} | cryptsetup open --key-file - {open_options} {device} {name}"
         ));
         format!("/dev/mapper/{name}")
-    }
-
-    /// A logical volume in a new volume group on `device`.
-    pub fn logical_volume(&self, device: &str, bytes: u64) -> LogicalVolume {
-        let group = unique("vg");
-        self.sh(format!(
-            "vgcreate -q --devices {device} {group} {device}
-             lvcreate -q --devices {device} -y -L {}m -n data {group}",
-            bytes / MIB
-        ));
-        LogicalVolume {
-            path: format!("/dev/{group}/data"),
-            name: format!("{group}/data"),
-        }
     }
 
     /// Writes a partition table from an `sfdisk` script, such as `"label: gpt\n,64M\n,"`.
@@ -151,14 +137,6 @@ impl Drop for LoopDevice {
             "umount -l -A {path} || :; losetup -d {path}; rm -f {file}"
         ));
     }
-}
-
-/// An LVM logical volume.
-pub struct LogicalVolume {
-    /// The device.
-    pub path: String,
-    /// `group/volume`, as LVM's commands take it.
-    pub name: String,
 }
 
 /// An NVMe namespace. Dropping it disconnects it.

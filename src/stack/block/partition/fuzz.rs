@@ -20,14 +20,14 @@ pub(crate) fn run(data: &[u8]) {
     let Some((choice, changes)) = data.split_first() else {
         return;
     };
-    let mut image = if choice & 1 == 0 {
-        Image::gpt(2)
-    } else {
-        Image::mbr()
+    let mut image = match choice & 9 {
+        1 => Image::mbr(),
+        9 => Image::logical(),
+        _ => Image::gpt(2),
     };
     let last = OLD_SECTORS - 1;
     for change in changes.chunks_exact(6) {
-        let sector = [0, 1, 2, 3, last - 32, last][usize::from(change[0]) % 6];
+        let sector = [0, 1, 2, 3, 98, last - 32, last][usize::from(change[0]) % 7];
         let word = usize::from(change[1]) % 128;
         image.put(sector as usize * 512 + word * 4, &change[2..]);
     }
@@ -46,8 +46,9 @@ pub(super) fn check_growth(image: &Image) -> bool {
     };
     let grown = image.after(&writes);
     assert_eq!(grown.table().unwrap().limits().recorded, GROWN);
-    let is_gpt = writes.len() > 1;
-    let usable = if is_gpt {
+    let usable = if image.is_logical() {
+        100..=NEW_SECTORS
+    } else if writes.len() > 1 {
         grown.field(1, 40)..=grown.field(1, 48)
     } else {
         1..=NEW_SECTORS
@@ -86,12 +87,25 @@ impl Sectors for Image {
 impl Image {
     pub(super) fn with_slots(slots: &[(u8, u32, u32)]) -> Self {
         let mut image = Self(vec![0; NEW_SECTORS as usize * 512]);
+        image.put_boot_record(0, slots);
+        image
+    }
+
+    fn put_boot_record(&mut self, sector: usize, slots: &[(u8, u32, u32)]) {
         for (index, (kind, start, count)) in slots.iter().enumerate() {
-            image.put(446 + 16 * index + 4, &[*kind]);
-            image.put(446 + 16 * index + 8, &start.to_le_bytes());
-            image.put(446 + 16 * index + 12, &count.to_le_bytes());
+            let slot = sector * 512 + 446 + 16 * index;
+            self.put(slot + 4, &[*kind]);
+            self.put(slot + 8, &start.to_le_bytes());
+            self.put(slot + 12, &count.to_le_bytes());
         }
-        image.put(510, &[0x55, 0xaa]);
+        self.put(sector * 512 + 510, &[0x55, 0xaa]);
+    }
+
+    /// An extended partition with two logical ones. The second, number 6, is the one that grows.
+    pub(super) fn logical() -> Self {
+        let mut image = Self::with_slots(&[(0x05, 2, 198)]);
+        image.put_boot_record(2, &[(0x83, 48, 40), (0x05, 96, 102)]);
+        image.put_boot_record(98, &[(0x83, 2, 100)]);
         image
     }
 
@@ -151,7 +165,12 @@ impl Image {
     }
 
     pub(super) fn table(&self) -> io::Result<Table> {
-        Table::read(self, Bytes(NEW_SECTORS * 512), KERNEL)
+        let number = if self.is_logical() { 6 } else { KERNEL.number };
+        Table::read(self, Bytes(NEW_SECTORS * 512), Extent { number, ..KERNEL })
+    }
+
+    fn is_logical(&self) -> bool {
+        self.0[446 + 4] == 0x05
     }
 
     /// The single sectors that growing writes, in order.

@@ -36,6 +36,37 @@ fn a_crash_after_any_sector_leaves_a_whole_table_and_the_next_attempt_finishes()
 }
 
 #[test]
+fn a_crash_leaves_a_logical_partition_inside_its_extended_one_and_the_next_attempt_finishes() {
+    let original = Image::logical();
+    let writes = original.writes().unwrap();
+    let sectors: Vec<_> = writes.iter().map(|(sector, _)| *sector).collect();
+    assert_eq!(sectors, [0, 2, 98]);
+    let done = original.after(&writes);
+    assert_eq!(done.table().unwrap().limits().recorded, GROWN);
+    for count in 0..=writes.len() {
+        let crashed = original.after(&writes[..count]);
+        assert!(
+            crashed.after(&crashed.writes().unwrap()) == done,
+            "after {count}"
+        );
+    }
+}
+
+#[test]
+fn a_damaged_chain_of_logical_partitions_never_panics_or_leads_to_a_write_inside_the_partition() {
+    let mut random = Rng::with_seed(5);
+    let mut accepted = 0;
+    for _ in 0..3000 {
+        let mut image = Image::logical();
+        let record = random.choice([0, 2, 98]).unwrap() * 512;
+        let value = (random.u32(..) >> random.u32(..32)).to_le_bytes();
+        image.put(record + 446 + 4 * random.usize(..16), &value);
+        accepted += usize::from(check_growth(&image));
+    }
+    assert!(accepted > 300);
+}
+
+#[test]
 fn a_damaged_primary_is_not_mistaken_for_a_half_done_attempt() {
     let mut image = Image::gpt(2);
     image.put(2 * 512 + 40, &98_u64.to_le_bytes());
