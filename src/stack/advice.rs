@@ -1,8 +1,11 @@
 //! Says where space lies unused beneath or beside a volume, and what would take it. Pure.
 
-use super::node::{Remedy, shell_word};
+use super::node::{Remedy, shell_word, total};
 use super::plan::{Plan, Planned, Position};
 use crate::model::{Bytes, Finding, LayerKind};
+
+/// More than the layers between a logical volume and a base above it lose by rounding.
+const ROUNDING: Bytes = Bytes::mib(16);
 
 /// The layers that could grow and will not, bottom first, with the commands that would grow them.
 pub(super) fn unused_room(plan: &Plan) -> Option<Finding> {
@@ -10,7 +13,10 @@ pub(super) fn unused_room(plan: &Plan) -> Option<Finding> {
         .members
         .iter()
         .max_by_key(|top| top.possible.saturating_sub(top.reach))?;
-    let mut advice = Advice::default();
+    let mut advice = Advice {
+        missing: (plan.wanted).map(|wanted| wanted.saturating_sub(plan.sum(Planned::base_size))),
+        ..Advice::default()
+    };
     let mut flags = advice.collect(top);
     if flags.to.is_some() {
         // A Btrfs member is asked only for its part.
@@ -43,14 +49,20 @@ pub(super) fn limit_among<'a>(layers: impl Iterator<Item = &'a Planned<'a>>) -> 
     let layers: Vec<_> = layers.collect();
     layers.into_iter().rev().find_map(|layer| {
         let (node, room) = (layer.node, layer.possible_room);
-        let would_gain = layer.is_in_pool && node.driver.possible(room) > layer.possible;
+        let unblocked = node.driver.possible(room);
+        let would_gain = (layer.is_in_pool || node.has_members) && unblocked > layer.possible;
         let blocker = node.blockers.first().filter(|_| would_gain);
-        node.driver.describe_limit(room).or(blocker.cloned())
+        let members = node.driver.describe_members(&layer.possible_members());
+        (node.driver.describe_limit(room))
+            .or(blocker.cloned())
+            .or(members.filter(|_| unblocked <= node.size))
     })
 }
 
 #[derive(Default)]
 struct Advice {
+    /// What the base lacks of the size wanted.
+    missing: Option<Bytes>,
     /// Each with whether its layer holds the space back, rather than only follows.
     causes: Vec<(bool, Finding)>,
     commands: Vec<String>,
@@ -121,7 +133,10 @@ impl Advice {
             // A logical volume that is not the base needs a command of its own.
             Some(Remedy::Flag(word)) if is_logical => {
                 flags.add(word);
-                flags.to = Some("max".into());
+                let enough = (self.missing)
+                    .map(|missing| total([node.size, missing, ROUNDING].into_iter()))
+                    .filter(|&enough| enough < layer.possible);
+                flags.to = Some(enough.map_or("max".into(), Bytes::to_quantity));
                 let command =
                     std::mem::take(&mut flags).command(layer.device_path().unwrap_or_default());
                 self.commands.push(command);

@@ -102,11 +102,11 @@ fn obstacle(plan: &Plan) -> Option<Finding> {
     let in_use = plan.sum(|top| top.in_use(top.reach));
     let unmet = plan.wanted.filter(|&wanted| in_use < wanted);
     if unmet.is_none() && plan.members.iter().all(|top| top.reach == top.potential) {
-        // All that there is has no size while lvm does not answer.
-        let mut blockers = plan.own_layers().flat_map(blockers);
-        return blockers
-            .find(|it| plan.wants_all && it.reason == Reason::LvmUnavailable)
-            .cloned();
+        // A blocked logical volume counts on no space, so "all there is" looks met.
+        let logical = plan
+            .own_layers()
+            .filter(|it| it.node.kind == LayerKind::Lvm);
+        return logical.flat_map(blockers).find(|_| plan.wants_all).cloned();
     }
     // A passphrase or a busy device matters only once the space has arrived.
     let (later, now): (Vec<_>, Vec<_>) = (plan.own_layers())

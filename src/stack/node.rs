@@ -35,6 +35,11 @@ pub(super) trait Driver {
         available
     }
 
+    /// For a base that grows in large units: the largest size that it can have within `limit`.
+    fn largest_within(&self, limit: Bytes) -> Bytes {
+        limit
+    }
+
     /// For a layer that shares what lies beneath it: whether that is to grow. `present` is what the
     /// layer could take if it did not.
     fn needs_room(&self, grows: bool, _present: Bytes, _wanted: Option<Bytes>) -> bool {
@@ -48,6 +53,11 @@ pub(super) trait Driver {
 
     /// Says why a part of `room` is out of the layer's reach, whatever the flags.
     fn describe_limit(&self, _room: Bytes) -> Option<Finding> {
+        None
+    }
+
+    /// For a layer that could gain nothing from members of these sizes: says why, if they have space.
+    fn describe_members(&self, _members: &[Bytes]) -> Option<Finding> {
         None
     }
 

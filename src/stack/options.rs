@@ -20,12 +20,21 @@ pub struct Options {
     pub assume_backports: bool,
     /// Where the host's `/` is visible, for loop devices' files and multipathd's socket.
     pub host_root: Option<PathBuf>,
-    /// What the `lvm` on `PATH` may be run for.
+    /// What `lvm` may be run for: the one on `PATH` or, with `host_root`, the host's.
     pub lvm: Lvm,
     pub(crate) lvm_host: Host,
     pub(crate) group_rules: GroupRules,
     /// Whether the filesystem is mounted only for this call.
     pub(crate) is_offline: bool,
+}
+
+impl Options {
+    /// A container's own lvm would not share the host's locks.
+    pub(super) fn whose_lvm(&self) -> Host {
+        self.host_root
+            .as_ref()
+            .map_or(self.lvm_host, |_| Host::Node)
+    }
 }
 
 /// What `lvm` may be run for. It runs only for a volume that has a logical volume in it.

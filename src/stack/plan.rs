@@ -46,6 +46,8 @@ pub(super) struct Planned<'a> {
 #[derive(Clone, Copy, Default)]
 struct Demand {
     wanted: Option<Bytes>,
+    /// Whether a part of that is welcome.
+    wants_all: bool,
     depth: u8,
     is_beneath_base: bool,
     is_in_pool: bool,
@@ -53,13 +55,18 @@ struct Demand {
     is_refused: bool,
 }
 
+impl Demand {
+    fn of(wanted: Option<Bytes>) -> Self {
+        Self {
+            wanted,
+            ..Self::default()
+        }
+    }
+}
+
 impl<'a> Planned<'a> {
     /// Plans a top layer. A logical volume takes from its group only what the layers above can use.
-    fn top(node: &'a Node, wanted: Option<Bytes>) -> Self {
-        let demand = Demand {
-            wanted,
-            ..Demand::default()
-        };
+    fn top(node: &'a Node, demand: Demand) -> Self {
         let planned = Self::new(node, demand);
         let is_stuck = |layer: &Self| {
             layer.position == Position::Above
@@ -110,6 +117,13 @@ impl<'a> Planned<'a> {
                 size_of
             };
             let available = node.driver.fit(room(size_of));
+            let wanted = wanted.map(|it| {
+                if demand.wants_all {
+                    it.min(available)
+                } else {
+                    it
+                }
+            });
             node.driver.take(available, wanted).max(node.size)
         };
         let possible = |room| capped(node, node.driver.possible(room));
@@ -156,6 +170,16 @@ impl<'a> Planned<'a> {
     pub(super) fn is_held(&self) -> bool {
         let (node, room) = (self.node, self.possible_room);
         !node.blockers.is_empty() || node.driver.fit(room) < node.driver.possible(room)
+    }
+
+    /// The size that each member of the pool beneath it could reach.
+    pub(super) fn possible_members(&self) -> Vec<Bytes> {
+        match self.below.as_slice() {
+            [pool] if matches!(pool.node.kind, LayerKind::VolumeGroup | LayerKind::ThinPool) => {
+                pool.possible_members()
+            }
+            members => members.iter().map(|member| member.possible).collect(),
+        }
     }
 
     /// The topmost block device at or beneath this layer.
@@ -306,15 +330,19 @@ impl<'a> Plan<'a> {
     pub(super) fn new(stack: &'a Stack, options: &Options) -> Self {
         let mut wanted = options.wanted;
         let mut members: Vec<_> = (stack.members.iter())
-            .map(|node| Planned::top(node, wanted.map(|_| Bytes::ZERO)))
+            .map(|node| Planned::top(node, Demand::of(wanted.map(|_| Bytes::ZERO))))
             .collect();
         if options.wants_all {
             for member in &mut members {
-                let most = member
-                    .base()
+                let base = member.base();
+                let most = base
                     .possible
                     .min(member.ceiling().unwrap_or(Bytes(u64::MAX)));
-                *member = Planned::top(member.node, Some(most));
+                let demand = Demand {
+                    wants_all: true,
+                    ..Demand::of(Some(base.node.driver.largest_within(most)))
+                };
+                *member = Planned::top(member.node, demand);
             }
             wanted = Some(total(members.iter().filter_map(|it| it.base().wanted)));
         } else if let Some(wanted) = wanted {
@@ -322,7 +350,8 @@ impl<'a> Plan<'a> {
             let mut provided = total(members.iter().map(Planned::base_size));
             for member in &mut members {
                 let by_others = provided.saturating_sub(member.base_size());
-                *member = Planned::top(member.node, Some(wanted.saturating_sub(by_others)));
+                let demand = Demand::of(Some(wanted.saturating_sub(by_others)));
+                *member = Planned::top(member.node, demand);
                 provided = by_others.saturating_add(member.base_size());
             }
         }
@@ -366,6 +395,6 @@ impl<'a> Plan<'a> {
 
 /// The size that a layer would have if it used all that lies beneath it, with every remedy.
 pub(super) fn possible(node: &Node) -> Bytes {
-    let planned = Planned::top(node, None);
+    let planned = Planned::top(node, Demand::default());
     planned.possible.max(planned.potential)
 }

@@ -50,6 +50,8 @@ fn every_layer_follows(table: &str, filesystem: &str) {
     plan.is("grow", None, 0).plans(&steps);
     // The partition's flag alone changes nothing beneath a logical volume.
     grow_in_vain(&group, &fs, "--grow-partition").at_max();
+    // Nor does a size that the disk could not serve.
+    grow_in_vain(&group, &fs, &format!("{EVERYTHING} --to 1Ti")).blocked("VolumeGroupFull");
     assert_eq!(disk.kernel_size(), 256 * MIB);
 
     let to = format!("{EVERYTHING} --to 1Gi");
@@ -85,6 +87,21 @@ fn it_takes_from_the_group_only_what_is_asked_for() {
     extended("--to max", 508);
     (grow_in_vain(&group, &fs, &format!("{ALLOWED} --to max")).at_max())
         .says("uses all the space there is");
+    finish(&group, fs);
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test kernel"]
+fn max_takes_what_is_free_though_a_partition_holds_more_back() {
+    let disk = guest().disk(512 * MIB);
+    let partition = guest()
+        .partition(disk.path(), "label: gpt\n,256MiB")
+        .remove(0);
+    let group = guest().volume_group(&[&partition]);
+    let fs = Mounted::new(&group.volume("data", 64 * MIB), "ext4");
+    (grow(&group, &fs, &format!("{ALLOWED} --to max")).grew(&["lvm", "ext4"]))
+        .size(252 * MIB)
+        .blocked("PartitionGrowthDisabled");
     finish(&group, fs);
 }
 

@@ -1,6 +1,6 @@
 //! What LVM cannot grow safely keeps its size, with the cause.
 
-use volgrow_lab::{MIB, VolumeGroup, eventually, unique};
+use volgrow_lab::{MIB, VolumeGroup, eventually};
 
 use crate::lvm::{grow, grow_in_vain, simple};
 use crate::support::*;
@@ -9,7 +9,11 @@ const MORE: &str = "--grow-lvm --to 128Mi";
 
 #[track_caller]
 fn refuses(group: &VolumeGroup, fs: &Mounted, reason: &str) {
-    grow_in_vain(group, fs, MORE).blocked(reason).size(64 * MIB);
+    for options in [MORE, "--grow-lvm --to max"] {
+        grow_in_vain(group, fs, options)
+            .blocked(reason)
+            .size(64 * MIB);
+    }
 }
 
 #[track_caller]
@@ -55,6 +59,10 @@ fn a_group_whose_disk_has_a_clone() {
     ));
     let untouched = clone.hash();
     group.see_only(&[disk.path(), clone.path()]);
+    // lvm only warns of a clone, and these settings move its warnings or break its JSON.
+    group.sh(
+        r#"echo 'log { report_command_log=1 command_names=1 prefix="> " }' >$LVM_SYSTEM_DIR/lvmlocal.conf"#,
+    );
     refuses(&group, &fs, "PhysicalVolumeDuplicated");
     // Here lvm sees no duplicate, and would write to a disk that the kernel does not use.
     group.see_only(&[clone.path()]);
@@ -67,13 +75,12 @@ fn a_group_whose_disk_has_a_clone() {
 #[test]
 #[ignore = "needs the lab: scripts/test kernel"]
 fn a_group_whose_name_another_has() {
-    let ((disk, group, fs), other) = (simple(), guest().disk(256 * MIB));
-    let namesake = VolumeGroup::named(guest(), &unique("vg"), &[other.path()]);
-    namesake.sh(format!(
-        "vgcreate -q --config activation/udev_sync=0 $vg {}; vgrename -q --driverloaded n $vg {} 2>/dev/null",
-        other.path(),
-        group.name()
-    ));
+    let [disk, other] = [(); 2].map(|()| guest().disk(256 * MIB));
+    let group = guest().volume_group(&[disk.path()]);
+    // lvm refuses the name once an active volume has a link with it.
+    VolumeGroup::named(guest(), group.name(), &[other.path()])
+        .sh(format!("vgcreate -q $vg {}", other.path()));
+    let fs = Mounted::new(&group.volume("data", 64 * MIB), "ext4");
     let before = group.sequence_number();
     group.see_only(&[disk.path(), other.path()]);
     grow(&group, &fs, MORE).blocked("VolumeGroupNameAmbiguous");
@@ -179,5 +186,16 @@ fn nothing_is_taken_for_a_filesystem_that_cannot_use_it() {
     sh(format!("mount -o remount,ro {}", fs.dir));
     refuses(&group, &fs, "ReadOnlyFilesystem");
     sh(format!("mount -o remount,rw {}", fs.dir));
+    grows(&group, fs);
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test kernel"]
+fn a_volume_that_is_larger_than_its_metadata_says() {
+    let (_disk, group, fs) = simple();
+    group.sh("cd $LVM_SYSTEM_DIR; vgcfgbackup -q -f right $vg
+              lvreduce -q -f --driverloaded n -L 32m $vg/data 2>/dev/null");
+    refuses(&group, &fs, "DeviceShrank");
+    group.sh("vgcfgrestore -q -y -f $LVM_SYSTEM_DIR/right $vg");
     grows(&group, fs);
 }

@@ -217,8 +217,8 @@ impl Answer {
     /// The commands that the message tells the admin to run, as a script.
     #[track_caller]
     pub fn advice(&self) -> String {
-        let (_, advice) = self.message().rsplit_once("run `").expect("advice");
-        let (commands, _) = advice.rsplit_once('`').expect("advice");
+        let (_, advice) = self.message().rsplit_once("run `").unwrap();
+        let (commands, _) = advice.rsplit_once('`').unwrap();
         commands.replace("`, then `", "\n")
     }
 

@@ -69,6 +69,43 @@ fn in_the_group() {
 
 #[test]
 #[ignore = "needs the lab: scripts/test kernel"]
+fn beneath_a_thin_pool_that_fills_its_group() {
+    let disk = guest().disk(128 * MIB);
+    let group = guest().volume_group(&[disk.path()]);
+    group.sh("lvcreate -q -y -L 64m --thinpool pool $vg; lvcreate -q -y -l 100%FREE $vg");
+    let fs = Mounted::new(&group.volume_with("data", "-V 64m --thinpool pool"), "ext4");
+    disk.resize(256 * MIB);
+    eventually("the size", || disk.kernel_size() == 256 * MIB);
+
+    let found = grow_in_vain(&group, &fs, "");
+    found
+        .at_max()
+        .held_back_by("ThinPoolFull")
+        .says("128Mi more");
+    group.sh(found.message().split('`').nth(1).unwrap());
+    group.sh("lvextend -q -L 128m $vg/pool");
+    group.sh(grow_in_vain(&group, &fs, "").advice());
+    grow_in_vain(&group, &fs, "").size(128 * MIB);
+    fs.verify();
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test kernel"]
+fn on_one_disk_of_a_striped_volume() {
+    let disks = [(); 2].map(|()| guest().disk(64 * MIB));
+    let group = guest().volume_group(&[disks[0].path(), disks[1].path()]);
+    let fs = Mounted::new(&group.volume_with("data", "-l 100%FREE -i 2"), "ext4");
+    disks[0].resize(128 * MIB);
+    eventually("the size", || disks[0].kernel_size() == 128 * MIB);
+    (grow_in_vain(&group, &fs, "").at_max())
+        .held_back_by("VolumeGroupFull")
+        .says("64Mi more")
+        .says("2 stripes");
+    fs.verify();
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test kernel"]
 fn in_the_members_of_an_array() {
     let disks = [(); 2].map(|()| guest().new_disk(64 * MIB).bus(Bus::Scsi).plug());
     let array = unique("/dev/md/array");
@@ -80,7 +117,9 @@ fn in_the_members_of_an_array() {
     let fs = Mounted::new(&array, "ext4");
     fs.check("").says("uses all the space there is");
     sh("udevadm settle");
-    disks.iter().for_each(|disk| disk.resize(160 * MIB));
+    disks[0].resize(160 * MIB);
+    (fs.check("").at_max().held_back_by("ArrayTooSmall")).says("Enlarge the smaller");
+    disks[1].resize(160 * MIB);
 
     let everything = "--grow-partition --grow-lvm";
     fs.grow_in_vain(everything)

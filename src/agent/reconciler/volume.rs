@@ -11,7 +11,7 @@ use super::state::{ClaimState, Effect, Pass, VolumeStatus};
 use super::time::Time;
 use crate::claim::auto::{self, Auto};
 use crate::claim::{Action, Cause, Conclusion, Note, Phase, Policy, Restriction, Situation, State};
-use crate::model::Assessment;
+use crate::model::{Assessment, Reason};
 
 /// A volume that is short is asked often at first, since its disk may arrive unannounced.
 const FASTEST_POLL: Duration = Duration::from_millis(200);
@@ -167,9 +167,13 @@ fn conclude(
 }
 
 fn poll_pause(pause: Duration, found: Option<&Assessment>) -> Duration {
-    match found.and_then(|found| found.pool_free) {
-        Some(_) => pause.saturating_mul(LVM_POLL_FACTOR),
-        None => pause,
+    let runs_lvm = |found: &Assessment| {
+        let mut blockers = found.blockers.iter();
+        found.pool_free.is_some() || blockers.any(|it| it.reason == Reason::LvmUnavailable)
+    };
+    match found.is_some_and(runs_lvm) {
+        true => pause.saturating_mul(LVM_POLL_FACTOR),
+        false => pause,
     }
 }
 

@@ -73,39 +73,3 @@ fn a_seed_replays_exactly() {
         assert_eq!(first, second);
     }
 }
-
-#[test]
-#[ignore]
-fn survey() {
-    let n = setting("N").unwrap_or(2000);
-    let from = setting("FROM").unwrap_or(0);
-    let found = std::sync::Mutex::new(std::collections::BTreeMap::<String, Vec<u64>>::new());
-    std::thread::scope(|s| {
-        for k in 0..2 {
-            let found = &found;
-            s.spawn(move || {
-                for seed in (from + k..from + n).step_by(2) {
-                    if let Some(v) = History::draw(seed).play(false).record.violation {
-                        found.lock().unwrap().entry(v).or_default().push(seed);
-                    }
-                }
-            });
-        }
-    });
-    for (v, seeds) in found.into_inner().unwrap() {
-        println!(
-            "#### {v}: {} {:?}",
-            seeds.len(),
-            &seeds[..seeds.len().min(8)]
-        );
-        for &s in seeds.iter().take(setting("SHOW").unwrap_or(2) as usize) {
-            let t = History::draw(s).explain();
-            let l: Vec<_> = t.lines().collect();
-            println!(
-                "{}\n{}\n",
-                l[0],
-                l[1.max(l.len().saturating_sub(32))..].join("\n")
-            );
-        }
-    }
-}

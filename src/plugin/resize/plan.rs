@@ -162,13 +162,15 @@ impl Item {
             .any(|cause| note.is(cause))
         };
         let (passing, lasting): (Vec<_>, Vec<_>) = blockers.partition(|note| passes(note));
+        let has_other_cause = passing.iter().any(|note| is_about_the_group(note));
         let warnings = passing
             .into_iter()
             .chain(report.warnings.iter().filter(restricts));
         self.warnings
             .extend(warnings.map(|note| note.message.clone()));
 
-        self.warnings.extend(group_shortage(report, self.to));
+        self.warnings
+            .extend(group_shortage(report, self.to).filter(|_| !has_other_cause));
 
         let obstacles = past_ceiling
             .into_iter()
@@ -214,7 +216,9 @@ fn group_shortage(report: &Report, to: Bytes) -> Option<String> {
         None if to > base.saturating_add(free) => Some(format!(
             "Its volume group cannot serve this: it has {free} free."
         )),
-        None => Some("volgrow.io/lvm-limit is not set for it, so it waits for lvextend.".into()),
+        None => Some(
+            "No valid volgrow.io/lvm-limit allows extending it, so it waits for lvextend.".into(),
+        ),
     }
 }
 

@@ -74,6 +74,19 @@ impl Driver for Array {
         })
     }
 
+    fn describe_members(&self, members: &[Bytes]) -> Option<Finding> {
+        let (smallest, largest) = (*members.iter().min()?, *members.iter().max()?);
+        let is_uneven = largest.saturating_sub(smallest) > LEAST_GAIN;
+        (is_uneven && self.possible(largest) > self.size).then(|| {
+            let message = format!(
+                "The members of the array {} have from {smallest} to {largest}, and it uses the \
+                 same of each. Enlarge the smaller ones.",
+                self.name
+            );
+            Finding::new(Reason::ArrayTooSmall, message)
+        })
+    }
+
     fn too_small(&self, size: Bytes, wanted: Bytes) -> Option<Finding> {
         let message = format!(
             "The array {} has {size}, and {wanted} is wanted. Each of its members needs to be \

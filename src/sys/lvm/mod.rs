@@ -79,7 +79,11 @@ impl GroupLock {
 
     fn run(&self, command: &str, arguments: &[&str]) -> io::Result<()> {
         // A command that waited could act hours later, and it must never be killed.
-        let no_waiting = [command, "--config", "global/wait_for_locks=0"];
+        let no_waiting = [
+            command,
+            "--config",
+            "global/wait_for_locks=0 log/report_command_log=0",
+        ];
         let (arguments, start) = ([&no_waiting, arguments].concat(), Instant::now());
         loop {
             let output =

@@ -13,6 +13,7 @@ use crate::sys::malformed;
 pub(super) const ARGUMENTS: &[&str] = &[
     "fullreport", "--all", "--shared", "--nolocking",
     "--config", "global/metadata_read_only=1 backup/backup=0 backup/archive=0 devices/hints=\"none\" \
+                 log/report_command_log=0 log/command_names=0 log/prefix=\"\" \
                  report/compact_output=0 report/compact_output_cols=\"\" report/list_item_separator=\",\"",
     "--reportformat", "json", "--units", "b", "--nosuffix",
     "--configreport", "vg", "-o", "vg_uuid,vg_name,vg_attr,vg_extent_size,vg_tags",

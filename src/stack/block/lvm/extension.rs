@@ -43,6 +43,10 @@ impl Extension {
         volumes.find(|it| it.uuid == self.volume.pool_uuid && it.segment_type == "thin-pool")
     }
 
+    pub(super) fn group_size(&self) -> Bytes {
+        total(self.group.physical_volumes.iter().map(|member| member.size))
+    }
+
     pub(super) fn group_free(&self) -> Bytes {
         total(self.group.physical_volumes.iter().map(|member| member.free))
     }
@@ -61,7 +65,7 @@ impl Extension {
             return size.saturating_add(round_down(free, self.group.extent));
         }
         let gained = total(gains.iter().copied());
-        let whole = total(members.iter().map(|member| member.size)).saturating_add(gained);
+        let whole = self.group_size().saturating_add(gained);
         let kept = reserve.map_or(Bytes::ZERO, |reserve| reserve.of(whole));
         let spare = self
             .group_free()
@@ -83,6 +87,12 @@ impl Extension {
         let missing = wanted.saturating_sub(self.volume.size).0;
         let added = missing.checked_next_multiple_of(self.unit().get())?;
         self.volume.size.checked_add(Bytes(added))
+    }
+
+    /// The largest size within `limit`, in the same steps.
+    pub(super) fn size_within(&self, limit: Bytes) -> Bytes {
+        let added = round_down(limit.saturating_sub(self.volume.size), self.unit());
+        limit.min(self.volume.size.saturating_add(added))
     }
 
     fn unit(&self) -> NonZeroU64 {
@@ -142,13 +152,21 @@ impl Extension {
     }
 
     /// Why this volume must keep its size, though others in its group may grow.
-    pub(super) fn volume_refusal(&self) -> Option<Finding> {
+    pub(super) fn volume_refusal(&self, in_kernel: Bytes) -> Option<Finding> {
         let (name, kind) = (self.name(), &self.volume.segment_type);
         let (reason, message) = match (self.volume.role, kind.as_str(), self.thin_pool()) {
             ('o' | 'O', ..) => (
                 Reason::SnapshotOrigin,
                 format!(
                     "{name} has a snapshot, and LVM cannot extend it while it is in use. Remove the snapshot."
+                ),
+            ),
+            // lvextend would allocate the difference afresh, and map the data there away.
+            ('-' | 'V', ..) if self.volume.size < in_kernel => (
+                Reason::DeviceShrank,
+                format!(
+                    "{name} spans {in_kernel}, but LVM's metadata gives it only {}, so data may be lost. Restore the right metadata with vgcfgrestore before anything reloads the volume.",
+                    self.volume.size
                 ),
             ),
             ('-', "linear" | "striped", _) => return None,
@@ -273,6 +291,11 @@ mod tests {
             Some(Bytes::mib(28))
         );
         assert_eq!(volume(1, &[]).size_for(Bytes(u64::MAX)), None);
+    }
+
+    #[test]
+    fn a_ceiling_is_rounded_down() {
+        assert_eq!(volume(3, &[]).size_within(Bytes::mib(39)), Bytes::mib(28));
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::io;
 
 use super::extension::Extension;
 use crate::model::{Bytes, Finding, Reason};
-use crate::stack::node::{Driver, shell_word};
+use crate::stack::node::{Driver, shell_word, total};
 use crate::stack::options::GroupRules;
 use crate::sys::Device;
 use crate::sys::lvm::{self, GroupLock, Host};
@@ -24,6 +24,18 @@ impl Logical {
     fn target(&self, wanted: Option<Bytes>) -> Option<Bytes> {
         let wanted = wanted.filter(|&wanted| wanted > self.size && self.rules.may_extend)?;
         self.extension.size_for(wanted)
+    }
+
+    /// What each physical volume gains by growing to these sizes.
+    fn gains(&self, members: &[Bytes]) -> Vec<Bytes> {
+        let reported = self.extension.group.physical_volumes.iter();
+        let gain =
+            |(size, member): (&Bytes, &lvm::PhysicalVolume)| size.saturating_sub(member.size);
+        // A missing member has no size to pair it with, and then nothing grows anyway.
+        match members.len() == reported.len() {
+            true => members.iter().zip(reported).map(gain).collect(),
+            false => Vec::new(),
+        }
     }
 
     /// Who has the free space, and how much.
@@ -46,15 +58,7 @@ impl Logical {
 
 impl Driver for Logical {
     fn combine(&self, members: &[Bytes]) -> Option<Bytes> {
-        let reported = self.extension.group.physical_volumes.iter();
-        let gain =
-            |(size, member): (&Bytes, &lvm::PhysicalVolume)| size.saturating_sub(member.size);
-        // A missing member has no size to pair it with, and then nothing grows anyway.
-        let gains: Vec<_> = match members.len() == reported.len() {
-            true => members.iter().zip(reported).map(gain).collect(),
-            false => Vec::new(),
-        };
-        Some(self.extension.largest_size(&gains, self.rules.reserve))
+        Some((self.extension).largest_size(&self.gains(members), self.rules.reserve))
     }
 
     fn fit(&self, room: Bytes) -> Bytes {
@@ -70,9 +74,13 @@ impl Driver for Logical {
         (self.target(wanted).filter(|&target| target <= available)).unwrap_or_default()
     }
 
-    fn needs_room(&self, _: bool, present: Bytes, wanted: Option<Bytes>) -> bool {
+    fn largest_within(&self, limit: Bytes) -> Bytes {
+        self.extension.size_within(limit).max(self.size)
+    }
+
+    fn needs_room(&self, grows: bool, present: Bytes, wanted: Option<Bytes>) -> bool {
         let is_short = self.target(wanted).is_some_and(|target| target > present);
-        wanted.is_none() || (is_short && self.refusal.is_none())
+        wanted.is_none() || (grows && is_short)
     }
 
     fn describe_room(&self, possible: Bytes, wanted: Option<Bytes>) -> Option<Finding> {
@@ -91,23 +99,41 @@ impl Driver for Logical {
     }
 
     fn describe_limit(&self, room: Bytes) -> Option<Finding> {
-        let (free, supply) = (self.extension.group_free(), self.supply());
-        let stripes = self.extension.volume.stripes;
-        match &self.refusal {
-            Some(refusal) => (room > self.size)
-                .then(|| Finding::new(refusal.reason, format!("{supply}. {}", refusal.message))),
-            None if free == Bytes::ZERO || room > self.size => None,
-            None if self.extension.thin_pool().is_some() => Some(Finding::new(
-                Reason::ThinPoolFull,
-                format!("{supply}, and its group {free} free. Extend the pool with lvextend."),
-            )),
-            None => (stripes > 1).then(|| {
-                let message = format!(
-                    "{supply}, but each of the {stripes} stripes needs space on a physical volume of its own."
-                );
-                Finding::new(Reason::VolumeGroupFull, message)
-            }),
+        let refusal = self.refusal.as_ref().filter(|_| room > self.size)?;
+        let message = format!("{}. {}", self.supply(), refusal.message);
+        Some(Finding::new(refusal.reason, message))
+    }
+
+    fn describe_members(&self, members: &[Bytes]) -> Option<Finding> {
+        let (extension, supply) = (&self.extension, self.supply());
+        let gain = total(members.iter().copied()).saturating_sub(extension.group_size());
+        let (free, stripes) = (extension.group_free(), extension.volume.stripes);
+        if free.saturating_add(gain) == Bytes::ZERO {
+            return None;
         }
+        let on_disks = match gain {
+            Bytes::ZERO => String::new(),
+            _ => format!(
+                " Its disks have {gain} more, which `volgrow grow {} --grow-partition --grow-lvm` adds to it.",
+                shell_word(&self.device.path_for_people())
+            ),
+        };
+        if extension.thin_pool().is_some() {
+            let message = format!(
+                "{supply}, and its group {free} free.{on_disks} Extend the pool with lvextend."
+            );
+            return Some(Finding::new(Reason::ThinPoolFull, message));
+        }
+        let is_reserved = extension.largest_size(&self.gains(members), None) > self.size;
+        let why = match self.rules.reserve.filter(|_| is_reserved) {
+            Some(reserve) => format!("It keeps {reserve} in reserve."),
+            None if stripes > 1 => format!(
+                "Each of the {stripes} stripes needs space on a physical volume of its own."
+            ),
+            None => "No physical volume with space is allocatable; see pvchange.".into(),
+        };
+        let message = format!("{supply}.{on_disks} {why}");
+        Some(Finding::new(Reason::VolumeGroupFull, message))
     }
 
     fn too_small(&self, size: Bytes, wanted: Bytes) -> Option<Finding> {
@@ -148,15 +174,16 @@ impl Driver for Logical {
         // Under the lock, decide again from what is there now.
         let changed =
             || io::Error::new(io::ErrorKind::ResourceBusy, "its volume group has changed");
+        let in_kernel = self.device.size()?;
         let now = Extension::find(&lvm::volume_groups(host)?, &self.device.dm_uuid())
             .filter(|now| now.volume.device == Some(self.device.number))
             .filter(|now| now.group_refusal(self.rules.tag).is_none())
-            .filter(|now| now.volume_refusal().is_none())
+            .filter(|now| now.volume_refusal(in_kernel).is_none())
             .filter(|now| to <= now.largest_size(&[], self.rules.reserve))
             .ok_or_else(changed)?;
         if now.volume.size < to {
             lock.extend(&now.name(), to)
-        } else if self.device.size()? < to {
+        } else if in_kernel < to {
             // An lvextend was killed between the metadata and the kernel.
             lock.refresh(&now.name())
         } else {

@@ -45,7 +45,7 @@ fn look_up(device: &Device, context: Context) -> Result<Extension, String> {
     if context.options.lvm == Lvm::Off {
         return Err("running lvm is not allowed".into());
     }
-    let groups = context.queries.volume_groups(context.options.lvm_host)?;
+    let groups = context.queries.volume_groups(context.options.whose_lvm())?;
     Extension::find(groups, &device.dm_uuid())
         .filter(|found| found.volume.device == Some(device.number))
         .ok_or_else(|| "lvm does not list the volume; check its filter and its devices file".into())
@@ -73,7 +73,7 @@ fn reported(
             found.as_ref().is_some_and(is_multipath_leg) || !(lists_all || is_used);
     }
 
-    let host = (options.lvm == Lvm::Grow).then_some(options.lvm_host);
+    let host = (options.lvm == Lvm::Grow).then_some(options.whose_lvm());
     let group_refusal = extension.group_refusal(options.group_rules.tag);
     let host_for_members = host.filter(|_| group_refusal.is_none());
     let mut pool = physical::group(&extension, &devices, host_for_members, beneath);
@@ -89,7 +89,7 @@ fn reported(
 
     let (name, refusal) = (
         extension.name(),
-        group_refusal.or_else(|| extension.volume_refusal()),
+        group_refusal.or_else(|| extension.volume_refusal(size)),
     );
     let blockers = Vec::from_iter(refusal.clone().filter(|_| host.is_some()));
     let driver = Logical {
@@ -117,6 +117,11 @@ struct ThinPool;
 impl Driver for ThinPool {
     fn fit(&self, _: Bytes) -> Bytes {
         Bytes::ZERO
+    }
+
+    /// The volume above it has decided that.
+    fn needs_room(&self, _: bool, _: Bytes, _: Option<Bytes>) -> bool {
+        true
     }
 }
 
