@@ -20,7 +20,9 @@ pub(super) fn unused_room(plan: &Plan) -> Option<Finding> {
     let mut flags = advice.collect(top);
     if flags.to.is_some() {
         // A Btrfs member is asked only for its part.
-        flags.to = plan.wanted.map(Bytes::to_quantity).or(flags.to);
+        let possible = plan.sum(|top| top.base().possible);
+        let wanted = plan.wanted.filter(|&wanted| wanted <= possible);
+        flags.to = wanted.map(Bytes::to_quantity).or(flags.to);
     }
     flags.words.extend(plan.is_offline.then_some("--offline"));
     advice.commands.push(flags.command(top.device_path()?));
@@ -127,6 +129,7 @@ impl Advice {
             Some(Remedy::Flag(word)) if layer.position == Position::Base => {
                 flags.add(word);
                 flags.to = unmet
+                    .filter(|&wanted| wanted <= layer.possible)
                     .map(Bytes::to_quantity)
                     .or(is_logical.then(|| "max".into()));
             }

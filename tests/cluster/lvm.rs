@@ -73,7 +73,7 @@ fn by_default_the_stack_is_shown_and_the_group_is_left_alone() {
     let explain = format!("explain {}", claim.name());
     plugin_says(&ns, &explain, &format!("volume-group {}", group.name()));
     assert_eq!(group.free(), 956 * MIB);
-    group.sh(message.split('`').nth(1).unwrap());
+    group.sh(message.split('`').nth(1).expect("a command"));
     expect::completion(&ns, &claim, &pod, 128 * MIB);
 }
 
@@ -100,7 +100,7 @@ fn every_layer_follows_with_both_consents(ns: &Namespace) {
 
     claim.request(128 * MIB);
     let message = expect::report(&claim, "Blocked", "VolumeGroupNotTagged");
-    group.sh(message.split('`').nth(1).unwrap());
+    group.sh(message.split('`').nth(1).expect("a command"));
     completes(&claim, &pod, 128 * MIB);
 
     let free = 116 * MIB;
@@ -110,7 +110,7 @@ fn every_layer_follows_with_both_consents(ns: &Namespace) {
     let is_ours = |line: &&str| {
         line.starts_with("volgrow_volume_pool_free_bytes") && line.contains(ns.name())
     };
-    let series = metrics.lines().find(is_ours).unwrap();
+    let series = metrics.lines().find(is_ours).expect(&metrics);
     assert!(series.ends_with(&format!(" {free}")), "{series}");
     let name = claim.name();
     plugin_says(ns, &format!("explain {name}"), "Pool 116Mi free");

@@ -51,7 +51,7 @@ fn every_layer_follows(table: &str, filesystem: &str) {
     // The partition's flag alone changes nothing beneath a logical volume.
     grow_in_vain(&group, &fs, "--grow-partition").at_max();
     // Nor does a size that the disk could not serve.
-    grow_in_vain(&group, &fs, &format!("{EVERYTHING} --to 1Ti")).blocked("VolumeGroupFull");
+    grow_in_vain(&group, &fs, &format!("{EVERYTHING} --to 100Gi")).blocked("VolumeGroupFull");
     assert_eq!(disk.kernel_size(), 256 * MIB);
 
     let to = format!("{EVERYTHING} --to 1Gi");
@@ -83,7 +83,9 @@ fn it_takes_from_the_group_only_what_is_asked_for() {
     extended("--by 50%", 120);
     grow_in_vain(&group, &fs, &format!("{ALLOWED} --to 64Mi")).at_max();
     // A mistyped size does not empty the group.
-    grow_in_vain(&group, &fs, &format!("{ALLOWED} --to 200Gi")).blocked("VolumeGroupFull");
+    let mistyped = grow_in_vain(&group, &fs, &format!("{ALLOWED} --to 200Gi"));
+    let advice = &mistyped.blocked("VolumeGroupFull").json["heldBack"]["message"];
+    assert!(advice.as_str().unwrap().contains("--to max`"), "{advice}");
     extended("--to max", 508);
     (grow_in_vain(&group, &fs, &format!("{ALLOWED} --to max")).at_max())
         .says("uses all the space there is");

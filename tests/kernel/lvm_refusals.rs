@@ -68,6 +68,7 @@ fn a_group_whose_disk_has_a_clone() {
     group.see_only(&[clone.path()]);
     refuses(&group, &fs, "PhysicalVolumeDuplicated");
     group.see_only(&[disk.path()]);
+    group.sh("rm $LVM_SYSTEM_DIR/lvmlocal.conf");
     grows(&group, fs);
     assert_eq!(clone.hash(), untouched);
 }

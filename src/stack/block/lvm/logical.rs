@@ -3,11 +3,12 @@
 use std::io;
 
 use super::extension::Extension;
+use super::permit::Permit;
 use crate::model::{Bytes, Finding, Reason};
 use crate::stack::node::{Driver, shell_word, total};
 use crate::stack::options::GroupRules;
 use crate::sys::Device;
-use crate::sys::lvm::{self, GroupLock, Host};
+use crate::sys::lvm::PhysicalVolume;
 
 pub(super) struct Logical {
     pub(super) device: Device,
@@ -17,7 +18,7 @@ pub(super) struct Logical {
     pub(super) refusal: Option<Finding>,
     pub(super) rules: GroupRules,
     /// `None` unless it may grow.
-    pub(super) host: Option<Host>,
+    pub(super) permit: Option<Permit>,
 }
 
 impl Logical {
@@ -29,8 +30,7 @@ impl Logical {
     /// What each physical volume gains by growing to these sizes.
     fn gains(&self, members: &[Bytes]) -> Vec<Bytes> {
         let reported = self.extension.group.physical_volumes.iter();
-        let gain =
-            |(size, member): (&Bytes, &lvm::PhysicalVolume)| size.saturating_sub(member.size);
+        let gain = |(size, member): (&Bytes, &PhysicalVolume)| size.saturating_sub(member.size);
         // A missing member has no size to pair it with, and then nothing grows anyway.
         match members.len() == reported.len() {
             true => members.iter().zip(reported).map(gain).collect(),
@@ -62,7 +62,9 @@ impl Driver for Logical {
     }
 
     fn fit(&self, room: Bytes) -> Bytes {
-        self.host.map_or(Bytes::ZERO, |_| self.possible(room))
+        self.permit
+            .as_ref()
+            .map_or(Bytes::ZERO, |_| self.possible(room))
     }
 
     fn possible(&self, room: Bytes) -> Bytes {
@@ -163,27 +165,22 @@ impl Driver for Logical {
             (Reason::VolumeGroupFull, cause)
         };
         Some(Finding::new(
-            self.host.map_or(Reason::LogicalVolumeTooSmall, |_| reason),
+            self.permit
+                .as_ref()
+                .map_or(Reason::LogicalVolumeTooSmall, |_| reason),
             format!("The logical volume has {size}, and {wanted} is wanted. {cause}"),
         ))
     }
 
     fn grow(&self, to: Bytes) -> io::Result<()> {
-        let host = self.host.ok_or(io::ErrorKind::Unsupported)?;
-        let lock = GroupLock::acquire(host, &self.extension.group.uuid)?;
-        // Under the lock, decide again from what is there now.
-        let changed =
-            || io::Error::new(io::ErrorKind::ResourceBusy, "its volume group has changed");
-        let in_kernel = self.device.size()?;
-        let now = Extension::find(&lvm::volume_groups(host)?, &self.device.dm_uuid())
-            .filter(|now| now.volume.device == Some(self.device.number))
-            .filter(|now| now.group_refusal(self.rules.tag).is_none())
-            .filter(|now| now.volume_refusal(in_kernel).is_none())
-            .filter(|now| to <= now.largest_size(&[], self.rules.reserve))
-            .ok_or_else(changed)?;
+        let permit = self.permit.as_ref().ok_or(io::ErrorKind::Unsupported)?;
+        let (lock, now) = permit.lock(|now| {
+            (self.device.size()).is_ok_and(|size| now.volume_refusal(size).is_none())
+                && to <= now.largest_size(&[], self.rules.reserve)
+        })?;
         if now.volume.size < to {
             lock.extend(&now.name(), to)
-        } else if in_kernel < to {
+        } else if self.device.size()? < to {
             // An lvextend was killed between the metadata and the kernel.
             lock.refresh(&now.name())
         } else {

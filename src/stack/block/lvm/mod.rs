@@ -2,10 +2,12 @@
 
 mod extension;
 mod logical;
+mod permit;
 mod physical;
 
 use self::extension::Extension;
 use self::logical::{Logical, lvextend};
+use self::permit::Permit;
 use super::context::Context;
 use super::guards;
 use crate::model::{Bytes, Finding, LayerKind, Reason};
@@ -73,10 +75,15 @@ fn reported(
             found.as_ref().is_some_and(is_multipath_leg) || !(lists_all || is_used);
     }
 
-    let host = (options.lvm == Lvm::Grow).then_some(options.whose_lvm());
+    let permit = (options.lvm == Lvm::Grow).then(|| Permit {
+        host: options.whose_lvm(),
+        group_uuid: extension.group.uuid.clone(),
+        volume: device.clone(),
+        tag: options.group_rules.tag,
+    });
     let group_refusal = extension.group_refusal(options.group_rules.tag);
-    let host_for_members = host.filter(|_| group_refusal.is_none());
-    let mut pool = physical::group(&extension, &devices, host_for_members, beneath);
+    let for_members = permit.as_ref().filter(|_| group_refusal.is_none());
+    let mut pool = physical::group(&extension, &devices, for_members, beneath);
     if let Some(thin_pool) = extension.thin_pool() {
         let name = format!("{}/{}", extension.group.name, thin_pool.name);
         pool = Node {
@@ -91,14 +98,14 @@ fn reported(
         extension.name(),
         group_refusal.or_else(|| extension.volume_refusal(size)),
     );
-    let blockers = Vec::from_iter(refusal.clone().filter(|_| host.is_some()));
+    let blockers = Vec::from_iter(refusal.clone().filter(|_| permit.is_some()));
     let driver = Logical {
         device: device.clone(),
         size,
         extension,
         refusal,
         rules: options.group_rules,
-        host,
+        permit,
     };
     Node {
         blockers,

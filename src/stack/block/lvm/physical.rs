@@ -4,12 +4,13 @@ use std::io;
 use std::num::NonZeroU64;
 
 use super::extension::Extension;
+use super::permit::Permit;
 use crate::model::{Bytes, Finding, LayerKind, Reason};
 use crate::stack::block::context::Context;
 use crate::stack::block::guards;
 use crate::stack::node::{Driver, Node, Remedy, round_down, total};
 use crate::sys::Device;
-use crate::sys::lvm::{GroupLock, Host, PhysicalVolume};
+use crate::sys::lvm::PhysicalVolume;
 
 const DEFAULT_EXTENT: NonZeroU64 = NonZeroU64::new(4 << 20).unwrap();
 /// LVM aligns a metadata area at the device's end to this.
@@ -34,8 +35,7 @@ struct Member {
 }
 
 struct Resize {
-    host: Host,
-    group_uuid: String,
+    permit: Permit,
     path: String,
 }
 
@@ -67,17 +67,20 @@ impl Driver for Member {
 
     fn grow(&self, to: Bytes) -> io::Result<()> {
         let resize = self.resize.as_ref().ok_or(io::ErrorKind::Unsupported)?;
-        let lock = GroupLock::acquire(resize.host, &resize.group_uuid)?;
+        let is_this =
+            |it: &PhysicalVolume| it.path == resize.path && it.device == Some(self.device.number);
+        let (lock, _) =
+            (resize.permit).lock(|now| now.group.physical_volumes.iter().any(is_this))?;
         guards::ensure_capacity(self.possible(self.device.size()?), to)?;
         lock.resize_physical_volume(&resize.path)
     }
 }
 
-/// The group as lvm reported it. `host` is given if its physical volumes may grow.
+/// The group as lvm reported it. `permit` is given if its physical volumes may grow.
 pub(super) fn group(
     extension: &Extension,
     devices: &[Option<Device>],
-    host: Option<Host>,
+    permit: Option<&Permit>,
     context: Context,
 ) -> Node {
     let group = &extension.group;
@@ -92,9 +95,8 @@ pub(super) fn group(
                 false => Bytes::ZERO,
             },
             extent: group.extent,
-            resize: host.map(|host| Resize {
-                host,
-                group_uuid: group.uuid.clone(),
+            resize: permit.map(|permit| Resize {
+                permit: permit.clone(),
                 path: reported.path.clone(),
             }),
         };
