@@ -74,7 +74,7 @@ fn by_default_the_stack_is_shown_and_the_group_is_left_alone() {
     plugin_says(&ns, &explain, &format!("volume-group {}", group.name()));
     assert_eq!(group.free(), 956 * MIB);
     group.sh(message.split('`').nth(1).expect("a command"));
-    expect::completion(&ns, &claim, &pod, 128 * MIB);
+    completes(&claim, &pod, 128 * MIB);
 }
 
 #[test]
