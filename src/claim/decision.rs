@@ -136,7 +136,10 @@ impl Situation {
             Phase::Unexpandable => arrived && !self.expansion.is_met_by(coverage.in_use),
             Phase::Settled | Phase::Requested => false,
         };
-        asked_for || !self.expansion.is_honoured_by(coverage.in_use)
+        let only_finishes_growth = |step: &Step| step.from == step.to;
+        asked_for
+            || (found.steps.first().is_some_and(only_finishes_growth))
+            || !self.expansion.is_honoured_by(coverage.in_use)
     }
 
     /// What to report and do next. `failure` is a growing call that failed on this very state.

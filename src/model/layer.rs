@@ -39,14 +39,15 @@ pub enum LayerKind {
     /// Any other block device, taken at the size that the kernel reports.
     Disk,
     /// An LVM thin pool.
-    ThinPool,
+    ThinPool = 15,
     /// An LVM volume group. Its size is the sum of its physical volumes.
     VolumeGroup,
     /// An LVM physical volume. Its size is that of its extents.
     PhysicalVolume,
     /// A kind that only a later version knows.
+    // It has to come last, and it keeps the number that it was released with.
     #[serde(other)]
-    Other,
+    Other = 14,
 }
 
 impl LayerKind {

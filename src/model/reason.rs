@@ -119,6 +119,8 @@ pub enum Reason {
     ArrayTooSmall,
     /// There is unused space beneath a device of a kind that volgrow does not know.
     UnsupportedLayer,
+    /// A warning: some of XFS's secondary superblocks lack its last growth.
+    GrowthInterrupted,
 }
 
 /// A reason, with the sentence that explains it.

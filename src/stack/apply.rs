@@ -108,7 +108,7 @@ fn find<'a>(stack: &'a Stack, step: &Step) -> Option<&'a Node> {
 
 /// A step counts once the layer measures the planned size and, if a filesystem, is still healthy.
 fn confirm(volume: &Volume, step: &Step, measured: Option<&Node>) -> Result<(), Error> {
-    let Step { kind, to, .. } = step;
+    let Step { kind, from, to, .. } = step;
     let is_error = |blocker: &Finding| blocker.reason == Reason::FilesystemErrors;
     let outcome = match measured {
         None => "it can no longer be measured".to_owned(),
@@ -117,6 +117,9 @@ fn confirm(volume: &Volume, step: &Step, measured: Option<&Node>) -> Result<(), 
         }
         Some(node) if node.size < *to => format!("it measures {}", node.size),
         Some(node) if node.blockers.iter().any(is_error) => "it recorded errors".to_owned(),
+        Some(node) if node.size == *from && node.unfinished_growth.is_some() => {
+            "its earlier growth is still unfinished".to_owned()
+        }
         Some(_) => return Ok(()),
     };
     let message = format!("The {kind} layer was told to grow to {to}, but {outcome}.");

@@ -26,7 +26,9 @@ pub(super) fn assess(plan: &Plan) -> Assessment {
         .fault
         .iter()
         .chain(plan.own_layers().flat_map(blockers));
-    let warnings = (plan.own_layers()).filter_map(|layer| layer.node.driver.warning(layer.asked));
+    let warnings = plan.own_layers().flat_map(|Planned { node, asked, .. }| {
+        (node.unfinished_growth.clone().into_iter()).chain(node.driver.warning(*asked))
+    });
     let ceilings: Option<Vec<_>> = plan.members.iter().map(Planned::ceiling).collect();
     let bases = || plan.members.iter().map(Planned::base);
     let pooled = || bases().filter(|base| base.node.kind == LayerKind::Lvm);
@@ -185,6 +187,8 @@ fn grow_message(plan: &Plan, obstacle: Option<&Finding>, held_back: Option<&Find
     let subject = subject(plan);
     let gain = if reach > size {
         format!("{subject} can grow from {size} to {reach}")
+    } else if plan.steps().all(|layer| layer.reach == layer.node.size) {
+        format!("{subject} has {size}, and its last growth is yet to be finished")
     } else {
         format!("{subject} stays at {size}, though a layer beneath it can grow")
     };

@@ -8,7 +8,7 @@ use super::error::RUN_PRIVILEGED;
 use crate::model::{Bytes, Finding, LayerKind, Reason, printable};
 use crate::sys::host::Capability;
 
-/// How one kind of layer grows. Everything but [`Driver::grow`] is pure.
+/// How one kind of layer grows. Only the last two methods do I/O.
 pub(super) trait Driver {
     /// The room that several layers beneath it give. Paths lead to one disk, so theirs is the least.
     fn combine(&self, lower: &[Bytes]) -> Option<Bytes> {
@@ -71,7 +71,12 @@ pub(super) trait Driver {
         None
     }
 
-    /// Makes the growing call. `to` exceeds the size that was just measured.
+    /// For a filesystem: reads its device for a growth that was committed and not completed.
+    fn unfinished_growth(&self) -> Option<Finding> {
+        None
+    }
+
+    /// Makes the growing call. `to` exceeds the size just measured, unless a growth is unfinished.
     fn grow(&self, _to: Bytes) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
     }
@@ -121,6 +126,8 @@ pub(super) struct Node {
     pub(super) ceiling: Option<Ceiling>,
     /// While there is one, the layer keeps its size.
     pub(super) blockers: Vec<Finding>,
+    /// While there is one, the layer needs its growing call even at the size that it has.
+    pub(super) unfinished_growth: Option<Finding>,
     pub(super) remedy: Option<Remedy>,
     pub(super) driver: Box<dyn Driver>,
 }
@@ -145,6 +152,7 @@ impl Node {
             shares_below: false,
             ceiling: None,
             blockers: Vec::new(),
+            unfinished_growth: None,
             remedy: None,
             driver: Box::new(driver),
         }

@@ -22,6 +22,8 @@ pub(super) struct Planned<'a> {
     pub(super) depth: u8,
     /// Its size after the steps.
     pub(super) reach: Bytes,
+    /// Whether it has a step even if it keeps its size.
+    finishes_growth: bool,
     /// Its size if no blocker or ceiling stood in the way.
     pub(super) potential: Bytes,
     /// The largest size that it could take from what lies beneath it, ceilings included.
@@ -134,6 +136,7 @@ impl<'a> Planned<'a> {
             position,
             depth: demand.depth,
             reach: capped(node, fit(|lower| lower.reach)),
+            finishes_growth: node.unfinished_growth.is_some() && node.blockers.is_empty(),
             potential: fit(|lower| lower.potential),
             attainable: capped(node, fit(|lower| lower.attainable)),
             asked: fit(|lower| capped(lower.node, lower.asked)).max(wanted.unwrap_or_default()),
@@ -189,7 +192,7 @@ impl<'a> Planned<'a> {
 
     /// Cancels the steps of this layer and all beneath it.
     fn cancel_steps(&mut self) {
-        self.reach = self.node.size;
+        (self.reach, self.finishes_growth) = (self.node.size, false);
         self.below.iter_mut().for_each(Self::cancel_steps);
     }
 
@@ -203,7 +206,7 @@ impl<'a> Planned<'a> {
         let below = self.below.iter().flat_map(Self::steps);
         // A group grows with its physical volumes.
         let is_step = self.reach > self.node.size && self.node.kind != LayerKind::VolumeGroup;
-        let own = is_step.then_some(self);
+        let own = (is_step || self.finishes_growth).then_some(self);
         below.chain(own).collect()
     }
 

@@ -87,6 +87,23 @@ fn junk_in_old_secondary_superblocks_does_not_stop_growth() {
     fs.finish();
 }
 
+/// What a power cut between the commit and the secondary superblocks leaves.
+#[test]
+#[ignore = "needs the lab: scripts/test kernel"]
+fn an_interrupted_growth_is_finished() {
+    let disk = guest().disk(320 * MIB);
+    let device = disk.path();
+    sh(format!(
+        "mkfs.xfs -q {device}
+         for group in 1 2 3; do xfs_db -x -c \"sb $group\" -c 'write dblocks 81000' {device}; done"
+    ));
+    assert_ne!(guest().run(format!("xfs_repair -n {device}")).status, 0);
+    let fs = Mounted::existing(device, "xfs", "defaults");
+    (fs.check("").can_grow().size(320 * MIB)).warnings(&["GrowthInterrupted"]);
+    fs.grow("").at_max().size(320 * MIB).warnings(&[]);
+    fs.finish();
+}
+
 /// [xfs/609, 610]
 #[test]
 #[ignore = "needs the lab: scripts/test kernel"]

@@ -310,3 +310,22 @@ fn only_a_local_request_within_the_limit_may_extend_a_logical_volume() {
         [(short, "Blocked LvmLimitReached"), (measured(1, 3), "grow")],
     );
 }
+
+#[test]
+fn an_interrupted_growth_is_finished_though_the_size_is_there() {
+    let step = Step {
+        kind: LayerKind::Xfs,
+        name: String::new(),
+        from: Bytes::gib(3),
+        to: Bytes::gib(3),
+    };
+    let found = Assessment {
+        verdict: Verdict::Grow,
+        steps: vec![step],
+        ..measured(3, 3)
+    };
+    let mut settled = situation(claim(3, 3), csi_volume(3));
+    assert_eq!(outcome(&settled, &found), "grow");
+    settled.settings.policy = Policy::Observe;
+    assert_eq!(outcome(&settled, &found), "Ok CoversCapacity");
+}

@@ -48,3 +48,8 @@ pub(super) fn suspension(device: &Device) -> Option<Finding> {
             Finding::new(Reason::ResizeBusy, message)
         })
 }
+
+pub(in crate::stack) fn is_suspended_at_any_depth(device: &Device) -> bool {
+    let lower = || device.lower().unwrap_or_default();
+    suspension(device).is_some() || lower().iter().any(is_suspended_at_any_depth)
+}

@@ -18,7 +18,7 @@ mod scsi;
 mod tests;
 
 use self::context::Context;
-pub(super) use self::guards::read_only;
+pub(super) use self::guards::{is_suspended_at_any_depth, read_only};
 use super::error::Measuring;
 use super::node::Node;
 use super::{Error, Options};

@@ -74,7 +74,12 @@ pub(super) fn discover(
     // The filesystem is measured before its device, so growth in between never looks like loss.
     for (mut node, device) in (filesystem.discover)(open(mount)?, mount, options)? {
         block_if_read_only(&mut node, mount, &device);
-        members.push(node.over(block::discover(&device, options, queries)?));
+        let lower = block::discover(&device, options, queries)?;
+        // The disk has just answered, so only a suspension would hold a read.
+        if !block::is_suspended_at_any_depth(&device) {
+            node.unfinished_growth = node.driver.unfinished_growth();
+        }
+        members.push(node.over(lower));
     }
     Ok(Stack {
         name: display_path(&mount.mount_point),

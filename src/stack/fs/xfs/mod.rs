@@ -1,5 +1,7 @@
 //! XFS. Only the data section grows; the log and a realtime section keep their size.
 
+mod secondaries;
+
 use std::fs::File;
 use std::io;
 use std::num::NonZeroU64;
@@ -10,7 +12,7 @@ use crate::stack::error::Measuring;
 use crate::stack::node::{Driver, Node, display_path};
 use crate::stack::{Error, Mount, Options};
 use crate::sys::host::Capability;
-use crate::sys::{self, malformed};
+use crate::sys::{self, Device, malformed};
 
 pub(super) const XFS: Filesystem = Filesystem {
     name: "xfs",
@@ -30,22 +32,26 @@ const MANY_GROUPS: u64 = 1000;
 
 struct Xfs {
     file: File,
+    device: Device,
+    blocks: u64,
     block_size: NonZeroU64,
     group_blocks: NonZeroU64,
 }
 
 fn discover(file: File, mount: &Mount, _: &Options) -> Result<Vec<Member>, Error> {
     let device = device_of(mount)?;
-    let (xfs, size) = measure(file).or_fail_to("measure XFS on", &device.name)?;
+    let (xfs, size) = measure(file, &device).or_fail_to("measure XFS on", &device.name)?;
     let node = Node::new(XFS.kind, &display_path(&mount.mount_point), size, xfs);
     Ok(vec![(node.needing(Capability::Admin), device)])
 }
 
-fn measure(file: File) -> io::Result<(Xfs, Bytes)> {
+fn measure(file: File, device: &Device) -> io::Result<(Xfs, Bytes)> {
     let geometry = sys::fs::xfs_geometry(&file)?;
     let nonzero = |value: u32| NonZeroU64::new(value.into()).ok_or_else(|| malformed("geometry"));
     let xfs = Xfs {
         file,
+        device: device.clone(),
+        blocks: geometry.data_blocks,
         block_size: nonzero(geometry.block_size)?,
         group_blocks: nonzero(geometry.group_blocks)?,
     };
@@ -82,15 +88,31 @@ impl Driver for Xfs {
         })
     }
 
+    fn unfinished_growth(&self) -> Option<Finding> {
+        let (group, size) = (self.group_blocks.get(), self.bytes(self.blocks));
+        let groups = self.blocks.div_ceil(group);
+        // Measuring XFS needs no right to its device, so a failure here is no fault.
+        let stale = secondaries::are_stale(&self.device, self.blocks, groups, self.bytes(group));
+        stale.unwrap_or(false).then(|| {
+            let message = format!(
+                "The growth to {size} was interrupted: some copies of the superblock have an \
+                 earlier size, to which xfs_repair could cut the filesystem back. `volgrow grow` \
+                 rewrites them."
+            );
+            Finding::new(Reason::GrowthInterrupted, message)
+        })
+    }
+
     fn grow(&self, to: Bytes) -> io::Result<()> {
         let blocks = to.0 / self.block_size;
         // The call shrinks if asked, and someone else may have grown it since it was measured.
         // A frozen filesystem would hold the call, and its outdated size, for any length of time.
         sys::fs::wait_for_thaw(&self.file);
         let present = sys::fs::xfs_geometry(&self.file)?;
-        if blocks <= present.data_blocks {
+        if present.data_blocks > self.blocks && present.data_blocks >= blocks {
             return Ok(());
         }
+        // With the present size, it only rewrites the secondary superblocks.
         sys::fs::xfs_resize(&self.file, &present, blocks)
     }
 }
