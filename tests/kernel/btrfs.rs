@@ -68,7 +68,7 @@ fn a_running_balance_blocks_growth_until_it_ends() {
     let table = |size: u64| format!("--table '0 {} linear {} 0'", size / 512, disk.path());
     sh(format!("dmsetup create {name} {}", table(400 * MIB)));
     let fs = Mounted::new(&format!("/dev/mapper/{name}"), "btrfs");
-    fs.check("").at_max().layers(&["btrfs", "disk"]);
+    fs.check("").at_max().layers(&["btrfs", "disk", "disk"]);
     let uuid = sh(format!("findmnt -no UUID {}", fs.dir));
     let operation = || {
         guest()
