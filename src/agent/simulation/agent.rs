@@ -179,6 +179,7 @@ fn start_task(world: &mut World, node: usize) {
             at: world.now,
             objects: Default::default(),
             since: world.now,
+            status_since: world.now,
             rounded: None,
             starting_pod_on: None,
         },

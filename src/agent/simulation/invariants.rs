@@ -67,6 +67,9 @@ pub fn note_what_is_shown(world: &mut World, node: usize) {
     if (known.objects.status, known.objects.request) != (objects.status, objects.request) {
         known.since = world.now;
     }
+    if known.objects.status != objects.status {
+        known.status_since = world.now;
+    }
     let (status, is_true) = (objects.status, objects == world.api.objects);
     if policy.is_some()
         && is_true
@@ -130,6 +133,7 @@ fn foreseeable_call(world: &World, node: usize, known: Knowledge) -> Option<Trig
         return None;
     }
     let is_recent = known.at < began + KUBELET_CALL;
+    let is_recent_status = known.at < known.status_since + KUBELET_CALL;
     let could_foresee = match trigger {
         // Kubelet pauses for half a second after a failure, and its retries leave no trace.
         Trigger::Retry => {
@@ -137,10 +141,10 @@ fn foreseeable_call(world: &World, node: usize, known: Knowledge) -> Option<Trig
                 && shown.node_error
                 && is_recent
                 && shown_for > Duration::from_millis(300)
-                && shown_for < KUBELET_CALL
+                && is_recent_status
         }
         _ if shown.step == Some(Step::NodeInProgress) => {
-            !shown.node_error && is_recent && shown_for < KUBELET_CALL
+            !shown.node_error && is_recent && is_recent_status
         }
         Trigger::Nudge(task) => task == known.task && began <= known.at && is_recent,
         Trigger::Polling => {

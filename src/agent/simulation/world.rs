@@ -54,6 +54,8 @@ pub struct Knowledge {
     pub objects: Objects,
     /// Since when it had been shown this status and request.
     pub since: Duration,
+    /// The same for the status alone. A new request says nothing about a call of kubelet's.
+    pub status_since: Duration,
     /// The status capacity that it had seen at rest below the PV's.
     pub rounded: Option<u64>,
     /// Its node, if it had been shown pods there of which none runs yet.
