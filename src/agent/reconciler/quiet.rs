@@ -52,6 +52,17 @@ impl Progress {
                 && self.allocated.is_none()
                 && self.status < self.capacity)
     }
+
+    /// Whether the claim's watch is only catching up with a PV that `earlier` already showed. A nudge
+    /// that was sent meanwhile still stands.
+    fn leads_up_to(&self, earlier: &Self) -> bool {
+        let is_before_call =
+            |it: &Self| matches!(it.phase, Phase::Controller | Phase::Pending(NodeStep::Due));
+        is_before_call(self)
+            && is_before_call(earlier)
+            && self.status == earlier.status
+            && self.allocated.is_some_and(|size| size <= earlier.capacity)
+    }
 }
 
 #[derive(Debug)]
@@ -105,7 +116,8 @@ impl QuietPeriods {
             Phase::Pending(step) => step != NodeStep::Infeasible,
             phase => phase == Phase::Controller && seen.allocated.is_none(),
         };
-        if same_attempt.is_none() || !may_be_calling {
+        let is_replay = last.is_some_and(|last| seen.leads_up_to(last));
+        if !is_replay && (same_attempt.is_none() || !may_be_calling) {
             (self.kubelet, self.has_lost_nudge) = (None, false);
         }
         let is_new_step = same_attempt.is_none_or(|last| last.phase != seen.phase);
@@ -151,7 +163,8 @@ impl QuietPeriods {
     pub(super) fn nudged(&mut self, status: Bytes, now: Time) {
         // Its answer can overtake the API server's.
         let last = self.last.as_ref();
-        if last.is_some_and(|seen| seen.status == status && seen.awaits_kubelet()) {
+        let is_due = |seen: &Progress| seen.awaits_kubelet() || seen.leads_up_to(seen);
+        if last.is_some_and(|seen| seen.status == status && is_due(seen)) {
             self.kubelet = Some(KubeletCall::Running(now.plus(KUBELET_CALL)));
         }
     }

@@ -73,3 +73,13 @@ fn a_seed_replays_exactly() {
         assert_eq!(first, second);
     }
 }
+
+/// Seeds past the first 10,000 that found a fault. A change to the script's odds makes them ordinary.
+#[test]
+fn a_nudge_is_remembered_while_the_claims_watch_catches_up() {
+    for seed in [88_461, 103_541, 115_610, 124_677] {
+        let history = History::draw(seed);
+        let violation = history.play(false).record.violation;
+        assert!(violation.is_none(), "{}", history.explain());
+    }
+}
