@@ -262,7 +262,7 @@ fn carry_out(world: &mut World, node: usize, effect: Effect, knowledge: Knowledg
             });
         }
         Effect::Send(request) => {
-            invariants::count_request(world);
+            invariants::count_request(world, node);
             if let Call::Nudge(..) = request.call {
                 invariants::check_nudge(world, node, id);
             }

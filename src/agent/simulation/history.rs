@@ -142,7 +142,7 @@ fn strip_annotations(world: &mut World) {
 
 fn act(world: &mut World, action: Action) {
     world.log(format_args!("> {action:?}"));
-    world.record.requests_since_disturbance = 0;
+    world.record.requests_since_disturbance = [0; 2];
     match action {
         Action::Request(more) => {
             // A size between the status and a rounded-up PV would make Kubernetes loop for ever.

@@ -14,7 +14,7 @@ use super::world::{Agent, Knowledge, LVM_LIMIT, Trigger, World};
 use crate::claim::Annotations;
 use crate::model::LayerKind;
 
-/// With all backoffs running at once, for an hour.
+/// For one agent, with all its backoffs running at once for an hour.
 const MOST_REQUESTS_UNDISTURBED: u32 = 50;
 const MOST_INPUTS_IN_A_SECOND: u32 = 200;
 /// Somewhat less than the two minutes that the docs promise.
@@ -255,10 +255,10 @@ pub fn check_capacity(world: &mut World, node: usize, to: u64) {
 }
 
 /// Writes are bounded.
-pub fn count_request(world: &mut World) {
+pub fn count_request(world: &mut World, node: usize) {
     world.record.last_request = world.now;
-    world.record.requests_since_disturbance += 1;
-    if world.record.requests_since_disturbance > MOST_REQUESTS_UNDISTURBED {
+    world.record.requests_since_disturbance[node] += 1;
+    if world.record.requests_since_disturbance[node] > MOST_REQUESTS_UNDISTURBED {
         world.violate("the agent kept sending requests while nothing changed");
     }
 }

@@ -174,7 +174,7 @@ fn end_call(world: &mut World, node: usize, outcome: NodeOutcome) {
     world.log(format_args!("the driver on {node} answers {outcome:?}"));
     let has_failed = outcome != NodeOutcome::Done;
     world.record.driver_errors += u32::from(has_failed);
-    world.record.requests_since_disturbance = 0;
+    world.record.requests_since_disturbance = [0; 2];
     process(world, node).model.call_ended(outcome);
     proceed(world, node, has_failed);
 }

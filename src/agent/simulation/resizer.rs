@@ -116,7 +116,7 @@ pub fn enlarge_disk(world: &mut World, size: u64) {
         if size > world.storage.backend {
             world.log(format_args!("the disk grows to {size}"));
             world.storage.backend = size;
-            world.record.requests_since_disturbance = 0;
+            world.record.requests_since_disturbance = [0; 2];
         }
     });
 }

@@ -157,7 +157,8 @@ pub struct Record {
     pub conflicts: u32,
     pub driver_errors: u32,
     pub last_request: Duration,
-    pub requests_since_disturbance: u32,
+    /// By node.
+    pub requests_since_disturbance: [u32; 2],
     /// The filesystem's size at the last automatic request, and the task that made it.
     pub shortage: Option<(u64, u64)>,
     pub disk_has_failed: bool,
@@ -281,7 +282,7 @@ impl World {
         match answer {
             Some(objects) if objects != self.api.objects => {
                 self.edit().objects = objects;
-                self.record.requests_since_disturbance = 0;
+                self.record.requests_since_disturbance = [0; 2];
             }
             Some(_) => {}
             None => self.record.conflicts += 1,
