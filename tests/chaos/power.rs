@@ -282,7 +282,7 @@ fn recover(guest: &Guest, casualty: Casualty) {
     if layout.2.is_some() {
         group.assert_sound();
         // The next volume of this name is made in the same guest.
-        group.sh("vgchange -q -a n $vg");
+        group.sh("vgchange -q -a n $vg; udevadm settle; rm -rf /dev/$vg");
     }
     if layout.1 == Some("gpt") {
         let verdict = guest.sh(format!("sgdisk --verify {whole} 2>&1"));
