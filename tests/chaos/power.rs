@@ -18,16 +18,31 @@ const REQUESTS_A_SECOND: u32 = 25;
 const GROW: &str = "--grow-partition --grow-lvm --to max";
 const NEIGHBOUR: u64 = 4 * MIB;
 
-/// A filesystem, the kind of partition table that it lies in, and its volume group.
 #[derive(Clone, Copy, Debug)]
-struct Layout(&'static str, Option<&'static str>, Option<&'static str>);
+struct Layout {
+    filesystem: &'static str,
+    /// The kind of partition table that it lies in.
+    table: Option<&'static str>,
+    on_lvm: bool,
+}
+
+const fn layout(filesystem: &'static str, table: Option<&'static str>) -> Layout {
+    Layout {
+        filesystem,
+        table,
+        on_lvm: false,
+    }
+}
 
 const LAYOUTS: [Layout; 5] = [
-    Layout("ext4", Some("gpt"), None),
-    Layout("xfs", Some("dos"), None),
-    Layout("ext4", None, None),
-    Layout("btrfs", Some("gpt"), None),
-    Layout("ext4", Some("gpt"), Some("cut")),
+    layout("ext4", Some("gpt")),
+    layout("xfs", Some("dos")),
+    layout("ext4", None),
+    layout("btrfs", Some("gpt")),
+    Layout {
+        on_lvm: true,
+        ..layout("ext4", Some("gpt"))
+    },
 ];
 
 /// The cut follows the start of one volume's call for one layer.
@@ -47,6 +62,7 @@ const AIMS: [(usize, &str); 10] = [
 /// A volume after a cut.
 struct Casualty {
     layout: Layout,
+    attempt: u64,
     remains: Remains,
     known_hash: String,
     synced_writes: u64,
@@ -90,14 +106,15 @@ fn a_cut_in_mid_growth_loses_nothing() {
 /// Returns the calls that were running at the cut, and the volumes.
 fn grow_and_cut(guest: &Guest, attempt: u64, random: &mut Rng) -> (Vec<String>, Vec<Casualty>) {
     let prepared = scope(|scope| {
-        let threads = [0, 1, 2, 3, 4].map(|index| scope.spawn(move || prepare(guest, index)));
+        let threads =
+            [0, 1, 2, 3, 4].map(|index| scope.spawn(move || prepare(guest, attempt, index)));
         threads.map(|thread| thread.join().unwrap())
     });
     prepared
         .iter()
         .for_each(|(disk, _)| disk.throttle(REQUESTS_A_SECOND));
     for (index, (disk, _)) in prepared.iter().enumerate() {
-        group_on(guest, disk, LAYOUTS[index]).sh(format!(
+        group_on(guest, disk, attempt, LAYOUTS[index]).sh(format!(
             "volgrow grow /mnt/{index} {GROW} --log-level info --log-format json >/dev/null 2>/lab/{index}/log &"
         ));
     }
@@ -141,7 +158,7 @@ fn grow_and_cut(guest: &Guest, attempt: u64, random: &mut Rng) -> (Vec<String>, 
                 .filter(|record| record["message"] == "growing")
                 .map(kind);
             interrupted.extend(
-                running.map(|kind| kind.replace("partition", layout.1.unwrap_or_default())),
+                running.map(|kind| kind.replace("partition", layout.table.unwrap_or_default())),
             );
             let grown = records.iter().filter(|record| record["message"] == "grew");
             let status = read_to_string(guest.shared_file(&format!("{index}/status"))).unwrap();
@@ -149,6 +166,7 @@ fn grow_and_cut(guest: &Guest, attempt: u64, random: &mut Rng) -> (Vec<String>, 
             assert_eq!(writes.failed, 0, "{writes:?}");
             Casualty {
                 layout,
+                attempt,
                 known_hash,
                 remains: disk.after_power_cut(random),
                 synced_writes: writes.done,
@@ -162,26 +180,27 @@ fn grow_and_cut(guest: &Guest, attempt: u64, random: &mut Rng) -> (Vec<String>, 
 }
 
 /// The disk, or its partition.
-fn device_of(disk: &Disk, Layout(_, table, _): Layout) -> String {
+fn device_of(disk: &Disk, Layout { table, .. }: Layout) -> String {
     format!("{}{}", disk.path(), if table.is_some() { "1" } else { "" })
 }
 
-/// Where the layout has no group, this only keeps lvm from other disks.
-fn group_on(guest: &Guest, disk: &Disk, layout: Layout) -> VolumeGroup {
-    VolumeGroup::named(
-        guest,
-        layout.2.unwrap_or_default(),
-        &[&device_of(disk, layout)],
-    )
+/// Where the layout has no group, this only keeps lvm from other disks. Each attempt has its own
+/// name: one guest holds two attempts' disks, and udev activates a group whenever it finds one.
+fn group_on(guest: &Guest, disk: &Disk, attempt: u64, layout: Layout) -> VolumeGroup {
+    VolumeGroup::named(guest, &format!("cut{attempt}"), &[&device_of(disk, layout)])
 }
 
 /// A small volume on a large disk, with a writer. Returns the disk, and the hash of its known data.
-fn prepare(guest: &Guest, index: usize) -> (Disk, String) {
-    let (layout @ Layout(filesystem, table, group), disk) =
-        (LAYOUTS[index], guest.new_disk(DISK).volatile().plug());
+fn prepare(guest: &Guest, attempt: u64, index: usize) -> (Disk, String) {
+    let (layout, disk) = (LAYOUTS[index], guest.new_disk(DISK).volatile().plug());
+    let Layout {
+        filesystem,
+        table,
+        on_lvm,
+    } = layout;
     let (whole, device) = (disk.path(), device_of(&disk, layout));
-    let (format, mounted) = match group {
-        Some(_) => (
+    let (format, mounted) = match on_lvm {
+        true => (
             format!(
                 "vgcreate -q $vg {device}; lvcreate -q -y -n neighbour -L {NEIGHBOUR}b $vg
                  dd if=/dev/urandom of=/dev/$vg/neighbour bs={NEIGHBOUR} count=1 iflag=fullblock conv=fsync
@@ -189,9 +208,9 @@ fn prepare(guest: &Guest, index: usize) -> (Disk, String) {
             ),
             "/dev/$vg/data",
         ),
-        None => (format!("mkfs.{filesystem} -q {device}"), &*device),
+        false => (format!("mkfs.{filesystem} -q {device}"), &*device),
     };
-    let size = FIRST_SIZE + group.map_or(0, |_| 2 * NEIGHBOUR);
+    let size = FIRST_SIZE + if on_lvm { 2 * NEIGHBOUR } else { 0 };
     let make = match table {
         // Made on a smaller disk, so that GPT's backup has to move. The loop device lets go of the
         // disk late, and udev then removes the partition for an instant.
@@ -205,8 +224,8 @@ fn prepare(guest: &Guest, index: usize) -> (Disk, String) {
         ),
         None => format!("mkfs.{filesystem} -q {device} {}k", FIRST_SIZE / 1024),
     };
-    let neighbour = group.map_or("", |_| "/dev/$vg/neighbour");
-    let hash = group_on(guest, &disk, layout).sh(format!(
+    let neighbour = if on_lvm { "/dev/$vg/neighbour" } else { "" };
+    let hash = group_on(guest, &disk, attempt, layout).sh(format!(
         "{{ {make}; }} >&2; mkdir /mnt/{index} /lab/{index}; mount {mounted} /mnt/{index}; cd /mnt/{index}
          head -c 1M /dev/urandom >known; sync -f .; cat known {neighbour} | md5sum
          lab-guest write . /lab/{index} 100 >/dev/null 2>&1 &
@@ -228,6 +247,7 @@ fn superblocks_disagree(guest: &Guest, device: &str) -> bool {
 fn recover(guest: &Guest, casualty: Casualty) {
     let Casualty {
         layout,
+        attempt,
         remains,
         known_hash,
         synced_writes,
@@ -235,26 +255,27 @@ fn recover(guest: &Guest, casualty: Casualty) {
     } = casualty;
     let disk = guest.new_disk(DISK).holding(remains).plug();
     let (whole, device, dir) = (disk.path(), device_of(&disk, layout), guest.temp_dir());
-    let group = group_on(guest, &disk, layout);
+    let group = group_on(guest, &disk, attempt, layout);
     guest.sh(format!("udevadm wait --timeout=30 {device}"));
-    let (device, neighbour, unusable) = match layout.2 {
-        Some(_) => {
-            group.sh("vgchange -q -a y $vg; vgck $vg");
+    let (device, neighbour, unusable) = match layout.on_lvm {
+        true => {
+            // udev activates the group too, under another lock.
+            group.sh("udevadm settle; vgchange -q -a y $vg; vgck $vg");
             ("/dev/$vg/data", "/dev/$vg/neighbour", 2 * NEIGHBOUR)
         }
-        None => (&*device, "", 2 * MIB),
+        false => (&*device, "", 2 * MIB),
     };
-    let check = format!("umount {dir}; {} {device} >&2", checker(layout.0));
+    let check = format!("umount {dir}; {} {device} >&2", checker(layout.filesystem));
     let hash = group.sh(format!(
         "mount {device} {dir}; lab-guest verify {dir} {synced_writes}
          cat {dir}/known {neighbour} | md5sum; umount {dir}"
     ));
     assert_eq!(hash, known_hash, "{layout:?}");
     // The kernel leaves XFS so whoever grows it. volgrow has to mend that before the last check.
-    if layout.0 == "xfs" && superblocks_disagree(guest, device) {
+    if layout.filesystem == "xfs" && superblocks_disagree(guest, device) {
         println!("XFS has stale secondary superblocks");
     } else {
-        group.sh(format!("{} {device}", checker(layout.0)));
+        group.sh(format!("{} {device}", checker(layout.filesystem)));
     }
     group.sh(format!("mount {device} {dir}"));
 
@@ -279,12 +300,10 @@ fn recover(guest: &Guest, casualty: Casualty) {
     }
     let rehash = format!("cat {dir}/known {neighbour} | md5sum; {check}");
     assert_eq!(group.sh(rehash), known_hash, "{layout:?}");
-    if layout.2.is_some() {
+    if layout.on_lvm {
         group.assert_sound();
-        // The next volume of this name is made in the same guest.
-        group.sh("vgchange -q -a n $vg; udevadm settle; rm -rf /dev/$vg");
     }
-    if layout.1 == Some("gpt") {
+    if layout.table == Some("gpt") {
         let verdict = guest.sh(format!("sgdisk --verify {whole} 2>&1"));
         // It repairs a bad header in memory, with a caution, before it looks for problems.
         assert!(
