@@ -75,10 +75,7 @@ pub(super) fn discover(
     for (mut node, device) in (filesystem.discover)(open(mount)?, mount, options)? {
         block_if_read_only(&mut node, mount, &device);
         let lower = block::discover(&device, options, queries)?;
-        // The disk has just answered, so only a suspension would hold a read.
-        if !block::is_suspended_at_any_depth(&device) {
-            node.unfinished_growth = node.driver.unfinished_growth();
-        }
+        node.unfinished_growth = node.driver.unfinished_growth();
         members.push(node.over(lower));
     }
     Ok(Stack {

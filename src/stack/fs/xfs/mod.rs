@@ -10,7 +10,7 @@ use super::filesystem::{Filesystem, Member, device_of};
 use crate::model::{Bytes, Finding, LayerKind, Reason};
 use crate::stack::error::Measuring;
 use crate::stack::node::{Driver, Node, display_path};
-use crate::stack::{Error, Mount, Options};
+use crate::stack::{Error, Mount, Options, block};
 use crate::sys::host::Capability;
 use crate::sys::{self, Device, malformed};
 
@@ -63,6 +63,10 @@ impl Xfs {
     fn bytes(&self, blocks: u64) -> Bytes {
         Bytes(blocks.saturating_mul(self.block_size.get()))
     }
+
+    fn groups(&self, size: Bytes) -> u64 {
+        (size.0 / self.block_size).div_ceil(self.group_blocks.get())
+    }
 }
 
 impl Driver for Xfs {
@@ -77,7 +81,7 @@ impl Driver for Xfs {
     }
 
     fn warning(&self, size: Bytes) -> Option<Finding> {
-        let groups = (size.0 / self.block_size).div_ceil(self.group_blocks.get());
+        let groups = self.groups(size);
         (groups >= MANY_GROUPS).then(|| {
             let message = format!(
                 "At {size} this XFS has {groups} allocation groups of {}, which slows mounting and \
@@ -89,10 +93,13 @@ impl Driver for Xfs {
     }
 
     fn unfinished_growth(&self) -> Option<Finding> {
-        let (group, size) = (self.group_blocks.get(), self.bytes(self.blocks));
-        let groups = self.blocks.div_ceil(group);
+        // The disk has just answered, so only a suspension would hold a read.
+        if block::is_suspended_at_any_depth(&self.device) {
+            return None;
+        }
+        let (size, group) = (self.bytes(self.blocks), self.bytes(self.group_blocks.get()));
         // Measuring XFS needs no right to its device, so a failure here is no fault.
-        let stale = secondaries::are_stale(&self.device, self.blocks, groups, self.bytes(group));
+        let stale = secondaries::are_stale(&self.device, self.blocks, self.groups(size), group);
         stale.unwrap_or(false).then(|| {
             let message = format!(
                 "The growth to {size} was interrupted: some copies of the superblock have an \
