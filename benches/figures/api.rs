@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
-use kube::api::{Patch, PatchParams, PostParams, WatchParams};
+use kube::api::{GetParams, Patch, PatchParams, PostParams, WatchParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::core::Request;
 use serde_json::Value;
@@ -51,6 +51,11 @@ impl Api {
             Request::new(collection).create(&PostParams::default(), object.to_string().into());
         let created: Value = self.client.request(request.unwrap()).await.unwrap();
         created["metadata"]["uid"].as_str().unwrap().into()
+    }
+
+    pub async fn get(&self, collection: &str, name: &str) -> Value {
+        let request = Request::new(collection).get(name, &GetParams::default());
+        self.client.request(request.unwrap()).await.unwrap()
     }
 
     /// The name may end in `/status`.

@@ -30,6 +30,11 @@ impl Volume {
         figures.blocks() * figures.fragment_size()
     }
 
+    pub fn free(&self) -> u64 {
+        let figures = nix::sys::statvfs::statvfs(&*self.mount_point).unwrap();
+        figures.blocks_available() * figures.fragment_size()
+    }
+
     pub fn enlarge_disk(&self, bytes: u64) {
         File::options()
             .write(true)
@@ -93,24 +98,35 @@ impl Fleet {
         let pods = self.api.run_all(
             names
                 .iter()
-                .map(|name| self.declare(name, &self.node.name, None)),
+                .map(|name| self.declare(name, FIRST_SIZE, &self.node.name, None)),
         );
         for (name, pod) in names.into_iter().zip(pods) {
-            let path = format!("pods/{pod}/volumes/kubernetes.io~csi/{name}/mount");
-            let device = self.node.sh(&format!(
-                "cp --sparse=always blank {name}; mkdir -p {path}; mount -o loop,nouuid {name} {path}; findmnt -no SOURCE {path}"
-            ));
-            let [mount_point, image] =
-                [&path, &name].map(|path| format!("{}/{path}", self.node.root));
-            volumes.push(Volume {
-                name,
-                mount_point,
-                device,
-                image,
-            });
+            self.node.sh(&format!("cp --sparse=always blank {name}"));
+            volumes.push(self.mount(name, &pod));
         }
         assert_eq!(volumes.len(), count, "a fleet only grows");
         volumes.clone()
+    }
+
+    /// One more, with a size of its own, that [`Self::volumes`] does not count.
+    pub fn extra_volume(&self, name: String, bytes: u64) -> Volume {
+        let pod = self.api.run(self.declare(&name, bytes, &self.node.name, None));
+        self.node.sh(&format!("truncate -s {bytes} {name}; mkfs.xfs -q {name}"));
+        self.mount(name, &pod)
+    }
+
+    fn mount(&self, name: String, pod: &str) -> Volume {
+        let path = format!("pods/{pod}/volumes/kubernetes.io~csi/{name}/mount");
+        let device = self.node.sh(&format!(
+            "mkdir -p {path}; mount -o loop,nouuid {name} {path}; findmnt -no SOURCE {path}"
+        ));
+        let [mount_point, image] = [&path, &name].map(|path| format!("{}/{path}", self.node.root));
+        Volume {
+            name,
+            mount_point,
+            device,
+            image,
+        }
     }
 
     /// Claims in use on a hundred other nodes, each with a report like this node's.
@@ -121,6 +137,7 @@ impl Fleet {
             async move {
                 self.declare(
                     &format!("other-{n}"),
+                    FIRST_SIZE,
                     &format!("other-{}", n % 100),
                     Some(model),
                 )
@@ -130,8 +147,8 @@ impl Fleet {
     }
 
     /// A bound claim and its running pod, whose UID is returned.
-    async fn declare(&self, name: &str, node: &str, reported_like: Option<&Value>) -> String {
-        let size = json!({"storage": quantity(FIRST_SIZE)});
+    async fn declare(&self, name: &str, bytes: u64, node: &str, reported_like: Option<&Value>) -> String {
+        let size = json!({"storage": quantity(bytes)});
         let (metadata, modes) = (json!({"name": name}), json!(["ReadWriteOnce"]));
         let spec = json!({"accessModes": modes, "storageClassName": "fleet", "volumeName": name, "resources": {"requests": size}});
         let uid = self

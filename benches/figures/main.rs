@@ -13,10 +13,12 @@ mod chart;
 mod cluster;
 mod cost;
 mod fleet;
+mod headroom;
 mod lvm;
 mod process;
 mod row;
 mod speed;
+mod writer;
 
 use std::cell::LazyCell;
 use std::path::PathBuf;
@@ -44,6 +46,8 @@ enum Group {
     Idle,
     /// 10,000 claims on other nodes
     Crowd,
+    /// Three rules of automatic growth under real writers; prints a table of its own
+    Headroom,
 }
 
 #[derive(Parser)]
@@ -78,6 +82,7 @@ fn main() {
             Group::Auto => speed::auto_grow(&fleet),
             Group::Idle => cost::idle(&fleet),
             Group::Crowd => cost::crowd(&fleet),
+            Group::Headroom => headroom::beside_fixed_rules(&fleet),
         };
         measured.iter().for_each(|row| println!("{row}"));
         rows.extend(measured);

@@ -188,12 +188,8 @@ pub fn auto_grow(fleet: &Fleet) -> Vec<Row> {
 
     let delays = volumes.iter().rev().take(12).map(|volume| {
         sleep(Duration::from_millis(fastrand::u64(..2000)));
-        let (filler, free) = (
-            format!("{}/filler", volume.mount_point),
-            nix::sys::statvfs::statvfs(&*volume.mount_point).unwrap(),
-        );
-        let nearly_all =
-            (free.blocks_available() * free.fragment_size() - volume.size() / 20).to_string();
+        let filler = format!("{}/filler", volume.mount_point);
+        let nearly_all = (volume.free() - volume.size() / 20).to_string();
         let fill = async { drop(run(&["fallocate", "--length", &nearly_all, &filler])) };
         let (began, delivered) = fleet
             .api

@@ -1,6 +1,7 @@
 //! Sends the requests that the reconcilers' gates have let through, and logs what came of them.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ObjectReference, PersistentVolume, PersistentVolumeClaim, Pod};
@@ -14,10 +15,10 @@ use serde_json::{Value, json};
 use super::client::Clients;
 use super::clock::Clock;
 use super::metrics::Metrics;
-use super::reconciler::{Call, ReportWrite, Request, RequestError, Response, Severity};
+use super::reconciler::{Call, ReportWrite, Request, RequestError, Response, Severity, UsageWrite};
 use super::rest::{fetch, patch, timed};
 use crate::claim::pod::Consumer;
-use crate::claim::{BoundVolume, Claim, LastRequest, Note, annotation};
+use crate::claim::{BoundVolume, Claim, LastRequest, Note, Published, annotation};
 use crate::model::Bytes;
 
 type Outcome = Result<Response, RequestError>;
@@ -25,6 +26,8 @@ type Outcome = Result<Response, RequestError>;
 pub(super) struct Writer {
     client: Client,
     throttle: Arc<RateLimiter>,
+    routine_usage: RateLimiter,
+    urgent_usage: RateLimiter,
     node: String,
     clock: Clock,
     metrics: Arc<Metrics>,
@@ -35,6 +38,8 @@ impl Writer {
         Self {
             client: clients.for_requests(),
             throttle: clients.throttle(),
+            routine_usage: usage_cap(10, Duration::from_secs(60)),
+            urgent_usage: usage_cap(30, Duration::from_secs(30)),
             node: node.into(),
             clock,
             metrics,
@@ -43,6 +48,15 @@ impl Writer {
 
     pub(super) async fn send(&self, request: Box<Request>) -> Outcome {
         let Request { claim, call, .. } = &*request;
+        if let Call::WriteUsage(write) = call {
+            let cap = match write.is_urgent {
+                true => &self.urgent_usage,
+                false => &self.routine_usage,
+            };
+            if !cap.try_acquire(1) {
+                return Err(RequestError::OverBudget);
+            }
+        }
         let permits = match call {
             // For both reads, and for the write that must follow them at once.
             Call::Reread(..) => 3,
@@ -58,6 +72,7 @@ impl Writer {
         }
         let (purpose, outcome) = match call {
             Call::WriteReport(write) => ("write the report", self.report(claim, write).await),
+            Call::WriteUsage(write) => ("write the usage", self.usage(claim, write).await),
             Call::RemoveReport => {
                 let removal = annotation::REPORT_KEYS.map(|key| (key, None));
                 let removed = self.patch_claim(claim, removal, None).await;
@@ -83,16 +98,30 @@ impl Writer {
     }
 
     async fn report(&self, claim: &Claim, write: &ReportWrite) -> Outcome {
-        let report = write.report.to_annotations();
-        let report = report.map_err(|error| RequestError::Failed(error.to_string()))?;
-        let record = write.lost_record.iter();
-        let record = record.map(|json| (annotation::AUTO_LAST_REQUEST, Some(json.as_str())));
-        let values = report.iter().map(|(key, value)| (&**key, Some(&**value)));
-        let annotations = values.chain(record);
-        let response = self.patch_claim(claim, annotations, None).await?;
+        let record = write.lost_record.as_deref();
+        let response = self.patch_report(claim, &write.report, record).await?;
         let (state, headline) = (write.report.state, &write.report.headline);
         tracing::info!(%state, reason = headline.reason, detail = headline.message, "reported");
         Ok(response)
+    }
+
+    async fn usage(&self, claim: &Claim, write: &UsageWrite) -> Outcome {
+        let response = self.patch_report(claim, &write.report, None).await?;
+        tracing::debug!(allowance = ?write.allowance, "reported the usage");
+        Ok(response)
+    }
+
+    async fn patch_report(
+        &self,
+        claim: &Claim,
+        report: &Published,
+        record: Option<&str>,
+    ) -> Outcome {
+        let report = report.to_annotations();
+        let report = report.map_err(|error| RequestError::Failed(error.to_string()))?;
+        let record = record.map(|json| (annotation::AUTO_LAST_REQUEST, Some(json)));
+        let values = report.iter().map(|(key, value)| (&**key, Some(&**value)));
+        self.patch_claim(claim, values.chain(record), None).await
     }
 
     async fn raise_request(&self, claim: &Claim, request: &LastRequest) -> Outcome {
@@ -200,4 +229,14 @@ impl Writer {
         let version = created.metadata.resource_version.unwrap_or_default();
         Ok(Response::Written(version))
     }
+}
+
+/// A node's cap on writes of usage: this many at once, and then one in each interval.
+fn usage_cap(burst: usize, interval: Duration) -> RateLimiter {
+    RateLimiter::builder()
+        .max(burst)
+        .initial(burst)
+        .refill(1)
+        .interval(interval)
+        .build()
 }

@@ -46,6 +46,10 @@ pub struct Args {
     #[arg(long, env = "VOLGROW_NO_NUDGE", value_parser = BoolishValueParser::new())]
     pub(super) no_nudge: bool,
 
+    /// Leave usage out of the claims' reports; the metrics still have it
+    #[arg(long, env = "VOLGROW_NO_USAGE_REPORTS", value_parser = BoolishValueParser::new())]
+    pub(super) no_usage_reports: bool,
+
     /// Raise a local PV's capacity to its claim's request, once the space is measured
     #[arg(long, env = "VOLGROW_EXPAND_LOCAL", value_parser = BoolishValueParser::new())]
     pub(super) expand_local: bool,
@@ -79,6 +83,7 @@ impl Args {
                 grow_lvm: self.grow_lvm,
             },
             nudge: !self.no_nudge,
+            report_usage: !self.no_usage_reports,
             expand_local: self.expand_local,
             assume_backports: self.assume_backports,
             host_root: self.host_root.clone(),

@@ -5,7 +5,7 @@ use tokio::time::Instant;
 
 use super::reconciler::{Now, Time};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Clock {
     zero: Instant,
 }

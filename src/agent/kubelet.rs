@@ -128,7 +128,7 @@ impl KubeletMounts {
             Source::Local { .. } => ("local-volume", ""),
             Source::Iscsi { .. } => ("iscsi", ""),
             Source::Fc { .. } => ("fc", ""),
-            Source::Other => return None,
+            Source::Other { .. } => return None,
         };
         self.at(&format!(
             "pods/{pod}/volumes/kubernetes.io~{plugin}/{}{leaf}",
@@ -177,7 +177,7 @@ impl KubeletMounts {
                     maps.filter(|mount| ends.iter().any(|end| mount.mount_point.ends_with(end))),
                 )
             }
-            Source::Other => None,
+            Source::Other { .. } => None,
         }
     }
 

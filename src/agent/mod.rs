@@ -17,11 +17,13 @@ mod mounts;
 mod preflight;
 mod reconciler;
 mod rest;
+mod sampler;
 #[cfg(test)]
 mod simulation;
 mod status;
 mod supervisor;
 mod task;
+mod usage_history;
 mod watch;
 
 use std::sync::Arc;
@@ -90,7 +92,7 @@ async fn serve(
     }
     args.kubelet_root = preflight::kubelet_root(&args.kubelet_root)?;
     let statuses = status::VolumeStatusCache::default();
-    let _sampler = statuses.start_sampling(args.auto_grow);
+    let _sampler = sampler::start(&statuses, args.auto_grow);
     let metrics = Arc::new(metrics::Metrics::new(statuses.clone()));
     let _server = http::start(args.listen, Arc::clone(&metrics)).await?;
     let clients = client::Clients::new(kube::Config::infer().await?)?;

@@ -22,7 +22,7 @@ impl From<kube::Error> for RequestError {
             400 | 403 | 422 => Self::Refused(explain(&error)),
             // A webhook that is down, and fails closed, shares its code with etcd's hiccups.
             500 if status.message.contains("failed calling webhook") => {
-                Self::Refused(explain(&error))
+                Self::WebhookDown(explain(&error))
             }
             429 | 500.. => Self::Busy(explain(&error)),
             _ => Self::Failed(explain(&error)),
@@ -78,7 +78,7 @@ mod tests {
             RequestError::from(kube::Error::Api(serde_json::from_value(status).unwrap()))
         };
         let webhook = r#"Internal error occurred: failed calling webhook "pods.example""#;
-        assert!(matches!(answer(500, webhook), RequestError::Refused(_)));
+        assert!(matches!(answer(500, webhook), RequestError::WebhookDown(_)));
         assert!(matches!(
             answer(403, "exceeded quota"),
             RequestError::Refused(_)

@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::{BoxFuture, Fuse, FutureExt};
-use tokio::sync::Notify;
 
 use super::claim_watches::ClaimWatches;
 use super::context::Context;
 use super::load::jittered;
 use super::reconciler::{Effect, Input, Job, Measurement, Reconciler};
+use super::sampler::Sampler;
 use super::status::StatusEntry;
 use crate::claim::pod::ClaimKey;
 use crate::model::{Finding, Reason};
@@ -22,7 +22,7 @@ pub(super) async fn run(context: Arc<Context>, claim: ClaimKey, mut watches: Cla
     let mut reconciler = Reconciler::new(Arc::clone(&context.config), jittered(HEALTHY_RECHECK));
     let mut disk = Fuse::<BoxFuture<'_, Input>>::terminated();
     let mut api = Fuse::<BoxFuture<'_, Input>>::terminated();
-    let nearly_full = Arc::new(Notify::new());
+    let sampler = Sampler::new(context.clock);
     let mut _status: Option<Arc<StatusEntry>> = None;
     let mut stopping = std::pin::pin!(context.stopping.cancelled().fuse());
 
@@ -31,7 +31,14 @@ pub(super) async fn run(context: Arc<Context>, claim: ClaimKey, mut watches: Cla
         for effect in reconciler.handle(input, context.clock.now()) {
             match effect {
                 Effect::Measure(job) => {
-                    let measuring = call_engine(job, measure);
+                    let (sampler, headroom) = (Arc::clone(&sampler), job.headroom);
+                    let measuring = call_engine(job, move |volume, options| Measurement {
+                        found: stack::check(volume, options),
+                        sample: match volume {
+                            Volume::Filesystem(mount) => sampler.sample(mount, headroom),
+                            Volume::Block(_) => None,
+                        },
+                    });
                     disk = measuring.map(Box::new).map(Input::Measured).boxed().fuse();
                 }
                 Effect::Grow(job, layers) => {
@@ -53,7 +60,7 @@ pub(super) async fn run(context: Arc<Context>, claim: ClaimKey, mut watches: Cla
                         .fuse();
                 }
                 Effect::ShowStatus(status) => {
-                    let insert = |status| context.statuses.insert(&claim, status, &nearly_full);
+                    let insert = |status| context.statuses.insert(&claim, status, &sampler);
                     _status = status.map(insert);
                 }
                 Effect::TimeExpansion(took) => context.metrics.time_expansion(took),
@@ -68,18 +75,8 @@ pub(super) async fn run(context: Arc<Context>, claim: ClaimKey, mut watches: Cla
             outcome = &mut api => outcome,
             outcome = &mut disk => outcome,
             () = context.clock.sleep_until(reconciler.next_wake()) => Input::Woken,
-            () = nearly_full.notified() => Input::Woken,
+            () = sampler.wake.notified() => Input::Woken,
         };
-    }
-}
-
-fn measure(volume: &Volume, options: &Options) -> Measurement {
-    Measurement {
-        found: stack::check(volume, options),
-        usage: match volume {
-            Volume::Filesystem(mount) => stack::usage(mount).ok(),
-            Volume::Block(_) => None,
-        },
     }
 }
 

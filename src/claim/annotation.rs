@@ -12,6 +12,7 @@ pub(crate) const LVM_RESERVE: &str = "volgrow.io/lvm-reserve";
 pub(crate) const AUTO_LIMIT: &str = "volgrow.io/auto-limit";
 pub(crate) const AUTO_MIN_FREE: &str = "volgrow.io/auto-min-free";
 pub(crate) const AUTO_MIN_FREE_INODES: &str = "volgrow.io/auto-min-free-inodes";
+pub(crate) const AUTO_HEADROOM: &str = "volgrow.io/auto-headroom";
 pub(crate) const AUTO_STEP: &str = "volgrow.io/auto-step";
 pub(crate) const AUTO_MAX_STEP: &str = "volgrow.io/auto-max-step";
 pub(crate) const AUTO_COOLDOWN: &str = "volgrow.io/auto-cooldown";

@@ -1,14 +1,13 @@
 //! The `auto-*` annotations: when to ask for more space, and for how much.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use jiff::SignedDuration;
-
-use super::duration::duration;
+use super::duration::{duration, spelled};
 use super::setting_reader::{Reader, size, switch};
-use super::{Annotations, annotation};
-use crate::model::{Amount, Bytes, Percent, Usage};
+use super::{Annotations, Sample, annotation};
+use crate::model::{Amount, Bytes, FsStats, Percent, Rate};
 
 const GIB: u64 = Bytes::gib(1).0;
 const DEFAULT_MIN_FREE: Percent = Percent(10);
@@ -16,17 +15,42 @@ const DEFAULT_STEP: Percent = Percent(20);
 /// docs/auto-grow.md weighs this against cloud disks' limits.
 const DEFAULT_COOLDOWN: Duration = Duration::from_secs(5 * 60);
 
-/// When a filesystem counts as nearly full.
+/// Allowed for the space to arrive, on top of the headroom.
+const EXPANSION: Duration = Duration::from_secs(30);
+/// With a sample a second, a shorter headroom would rest on too few.
+const HEADROOMS: RangeInclusive<Duration> =
+    Duration::from_secs(10)..=Duration::from_hours(365 * 24);
+
+/// When a filesystem is short of space.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Threshold {
     pub min_free: Amount,
     pub min_free_inodes: Percent,
+    /// How long the free space must last at the present rate.
+    pub headroom: Option<Duration>,
 }
 
 impl Threshold {
-    pub(crate) fn is_crossed(self, usage: Usage) -> bool {
-        usage.available < self.min_free.of(usage.total)
-            || usage.free_inodes < self.min_free_inodes.of(usage.inodes)
+    pub(crate) fn is_crossed(self, sample: Sample) -> bool {
+        self.is_nearly_full(sample.stats) || self.lacks_headroom(sample)
+    }
+
+    fn is_nearly_full(self, stats: FsStats) -> bool {
+        stats.available < self.min_free.of(stats.total)
+            || stats.free_inodes < self.min_free_inodes.of(stats.inodes)
+    }
+
+    fn lacks_headroom(self, Sample { stats, trend, .. }: Sample) -> bool {
+        let needed = |headroom: Duration| trend.sustained.over(headroom.saturating_add(EXPANSION));
+        (self.headroom).is_some_and(|headroom| stats.available < needed(headroom))
+    }
+
+    /// How a warning begins. It does not depend on the sample, so that the report stays as it is.
+    pub(crate) fn shortage(self) -> &'static str {
+        match self.headroom {
+            Some(_) => "The volume is running out of space",
+            None => "The volume is nearly full",
+        }
     }
 }
 
@@ -66,6 +90,7 @@ impl AutoPolicy {
         let inodes = either.read(annotation::AUTO_MIN_FREE_INODES, |text| {
             Percent::parse(text, 90)
         });
+        let headroom = either.read(annotation::AUTO_HEADROOM, headroom);
         let step = either.read(annotation::AUTO_STEP, |text| Amount::parse(text, 1000));
         let max_step = either.read(annotation::AUTO_MAX_STEP, max_step);
         let cooldown = either.read(annotation::AUTO_COOLDOWN, duration);
@@ -75,6 +100,7 @@ impl AutoPolicy {
             threshold: Threshold {
                 min_free: min_free?.unwrap_or(Amount::Share(DEFAULT_MIN_FREE)),
                 min_free_inodes: inodes?.unwrap_or(DEFAULT_MIN_FREE),
+                headroom: headroom?.flatten(),
             },
             step: step?.unwrap_or(Amount::Share(DEFAULT_STEP)),
             max_step: max_step?,
@@ -83,11 +109,33 @@ impl AutoPolicy {
         })
     }
 
-    /// What to add to `current`: whole GiB, at least one.
+    /// What the fixed rule adds to `current`.
     pub(super) fn step_from(self, current: Bytes) -> Bytes {
-        let wanted = self.step.of(current).0.div_ceil(GIB).max(1);
+        self.as_step(self.step.of(current))
+    }
+
+    /// What to add to `current` for the headroom to outlast the cooldown, and at which rate. `None`
+    /// unless headroom is lacking.
+    pub(super) fn forecast_step(self, current: Bytes, sample: Sample) -> Option<(Bytes, Rate)> {
+        let (threshold, rate) = (self.threshold, sample.trend.present);
+        let headroom = (threshold.headroom).filter(|_| threshold.lacks_headroom(sample))?;
+        let time = headroom
+            .saturating_add(self.cooldown)
+            .saturating_add(EXPANSION);
+        let missing = rate.over(time).saturating_sub(sample.stats.available);
+        let fixed = self.step_from(current);
+        // A forecast can be wrong, and a volume cannot shrink.
+        let step = self.as_step(missing).max(fixed).min(current);
+        Some(match threshold.is_nearly_full(sample.stats) {
+            true => (step.max(fixed), rate),
+            false => (step, rate),
+        })
+    }
+
+    /// Whole GiB: at least one, and at most the largest step.
+    fn as_step(self, wanted: Bytes) -> Bytes {
         let most = self.max_step.map_or(u64::MAX, |most| most.0 / GIB);
-        Bytes(wanted.min(most).saturating_mul(GIB))
+        Bytes(wanted.0.div_ceil(GIB).max(1).min(most).saturating_mul(GIB))
     }
 }
 
@@ -96,17 +144,24 @@ impl fmt::Display for AutoPolicy {
         let Threshold {
             min_free,
             min_free_inodes: Percent(inodes),
+            headroom,
         } = self.threshold;
         let most = self
             .max_step
             .map(|most| format!(" (at most {most})"))
             .unwrap_or_default();
-        let cooldown = SignedDuration::try_from(self.cooldown).unwrap_or(SignedDuration::MAX);
+        let cooldown = spelled(self.cooldown);
         write!(
             f,
-            "Adds {}{most} when less than {min_free} of space or {inodes}% of inodes is free, with a cooldown of {cooldown:#}.",
+            "Adds {}{most} when less than {min_free} of space or {inodes}% of inodes is free, with a cooldown of {cooldown}.",
             self.step
-        )
+        )?;
+        headroom.map(spelled).map_or(Ok(()), |headroom| {
+            write!(
+                f,
+                " Asks sooner, and for more, to keep {headroom} of headroom."
+            )
+        })
     }
 }
 
@@ -123,6 +178,18 @@ impl Either<'_> {
             None => self.reader.read("StorageClass", self.class, key, parse),
             set => Some(set),
         }
+    }
+}
+
+/// `None` for "off", by which a claim opts out of its class's.
+fn headroom(text: &str) -> Result<Option<Duration>, String> {
+    if switch(text) == Ok(false) {
+        return Ok(None);
+    }
+    match duration(text)? {
+        Duration::ZERO => Ok(None),
+        headroom if HEADROOMS.contains(&headroom) => Ok(Some(headroom)),
+        _ => Err("write a headroom from 10s to 365d, or off".into()),
     }
 }
 
@@ -209,6 +276,24 @@ mod tests {
     }
 
     #[test]
+    fn a_claim_sets_its_own_headroom_or_none() {
+        for (claim, minutes) in [
+            (" 90 Minutes ", Some(90)),
+            ("1D", Some(1440)),
+            ("Off", None),
+            ("0", None),
+        ] {
+            let (policy, _) = resolve(&[ON[0], ("headroom", "6h")], &[("headroom", claim)]);
+            assert_eq!(
+                policy.unwrap().threshold.headroom,
+                minutes.map(Duration::from_mins)
+            );
+        }
+        let rule = resolve(ON, &[("headroom", "6h")]).0.unwrap().to_string();
+        assert!(rule.ends_with("to keep 6h of headroom."), "{rule}");
+    }
+
+    #[test]
     fn any_invalid_value_turns_it_off_and_is_named() {
         for (key, value, words) in [
             ("limit", "100", "did you mean 100Gi?"),
@@ -217,6 +302,12 @@ mod tests {
             ("min-free-inodes", "10", "percentage"),
             ("step", "-5%", "percentage"),
             ("max-step", "512Mi", "at least 1Gi"),
+            ("headroom", "6", "with its unit"),
+            ("headroom", "20%", "with its unit"),
+            ("headroom", "6Gi", "with its unit"),
+            ("headroom", "on", "with its unit"),
+            ("headroom", "1s", "from 10s to 365d"),
+            ("headroom", "400d", "from 10s to 365d"),
             ("cooldown", "10", "with its unit"),
             ("cooldown", "-1h", "with its unit"),
         ] {

@@ -30,17 +30,19 @@ pub(crate) enum Cause {
     AutoGainedNothing,
     AutoWouldRequest,
     AutoRequestRefused,
+    AutoClockWrong,
 }
 
 impl Cause {
     /// The warnings that need a person, and so get an Event when they appear.
-    pub(crate) const ANNOUNCED: [Self; 6] = [
+    pub(crate) const ANNOUNCED: [Self; 7] = [
         Self::InvalidSetting,
         Self::AnnotationsRemoved,
         Self::AutoLimitReached,
         Self::AutoNoRoom,
         Self::AutoGainedNothing,
         Self::AutoRequestRefused,
+        Self::AutoClockWrong,
     ];
 }
 

@@ -98,8 +98,8 @@ impl Situation {
     /// The largest request for which the agent would extend the logical volume now.
     pub(crate) fn extends_to(&self, found: &Assessment) -> Option<Bytes> {
         let most = found
-            .extends_to
-            .or(found.pool_free.and(found.present_base()))?;
+            .pool_free
+            .and(found.extends_to.or(found.present_base()))?;
         Some(most.min(self.lvm_policy()?.limit))
     }
 

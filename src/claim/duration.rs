@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use jiff::{Span, SpanRelativeTo};
+use jiff::{SignedDuration, Span, SpanRelativeTo};
 
 pub(crate) fn duration(text: &str) -> Result<Duration, String> {
     if text == "0" {
@@ -16,4 +16,10 @@ pub(crate) fn duration(text: &str) -> Result<Duration, String> {
             .ok()
     })
     .ok_or_else(|| "write a duration with its unit, such as 90s, 10m or 6h".into())
+}
+
+/// A setting's duration, exactly, in a form that `duration` reads.
+pub(crate) fn spelled(duration: Duration) -> String {
+    let signed = SignedDuration::try_from(duration).unwrap_or(SignedDuration::MAX);
+    format!("{signed:#}")
 }

@@ -1,7 +1,7 @@
 //! Plain objects for tests to vary. Sizes are in GiB.
 
 use super::*;
-use crate::model::{Assessment, Bytes, Coverage, Finding, LayerKind, Reason, Verdict};
+use crate::model::{Assessment, Bytes, Coverage, Finding, LayerKind, Rate, Reason, Verdict};
 
 pub(crate) fn claim(request: u32, capacity: u32) -> Claim {
     Claim {
@@ -122,5 +122,19 @@ pub(crate) fn blocked(reason: Reason, base_kind: LayerKind, in_use: u32, base: u
             ..coverage
         }),
         ..plain
+    }
+}
+
+/// Of 100Gi, sampled at the epoch. With no hours until it is full, the rate is unknown.
+pub(crate) fn usage(percent: u32, hours: Option<u64>) -> UsageReport {
+    let free = Bytes::gib(100).saturating_sub(Bytes::gib(percent));
+    let lasting = |hours: u64| std::time::Duration::from_secs(hours.saturating_mul(3600));
+    UsageReport {
+        used: Bytes::gib(percent),
+        free,
+        inodes_used: 0,
+        inodes_free: 0,
+        bytes_per_second: hours.map(|hours| Rate::of(free, lasting(hours))),
+        at: jiff::Timestamp::UNIX_EPOCH,
     }
 }

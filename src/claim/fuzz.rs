@@ -4,9 +4,9 @@
 use jiff::Timestamp;
 
 use super::annotation::*;
-use super::auto::{Auto, decide};
-use super::{Annotations, Defaults, Policy, Published, Settings, fixtures};
-use crate::model::{Bytes, Usage};
+use super::auto::{Auto, AutoGrowth, Earlier};
+use super::{Annotations, Defaults, Policy, Published, Sample, Settings, Trend, fixtures};
+use crate::model::{Bytes, FsStats, Rate};
 
 fn annotations(keys: &[&str], data: &[u8]) -> Annotations {
     let text = String::from_utf8_lossy(data);
@@ -35,6 +35,7 @@ pub(crate) fn auto_grow(data: &[u8]) {
         AUTO_STEP,
         AUTO_MAX_STEP,
         AUTO_COOLDOWN,
+        AUTO_HEADROOM,
         AUTO_LAST_REQUEST,
     ];
     let defaults = Defaults {
@@ -51,16 +52,33 @@ pub(crate) fn auto_grow(data: &[u8]) {
     situation.settings = Settings::resolve(defaults, &class, &Annotations::new(), &claim);
     situation.claim.annotations = claim;
     let rule = situation.settings.auto.map(|policy| policy.to_string());
-    let full = Usage {
+    let full = FsStats {
         total: Bytes::gib(10),
+        used: Bytes::gib(10),
         available: Bytes::ZERO,
         inodes: 100,
         free_inodes: 0,
     };
-    let found = fixtures::measured(10, 10);
+    let trend = Trend {
+        sustained: Rate(1 << 40),
+        present: Rate(1 << 40),
+    };
     let record = situation.claim.annotations.get(AUTO_LAST_REQUEST);
-    let (record, now) = (record.map(String::as_str), Timestamp::UNIX_EPOCH);
-    if let Auto::Ask(request) = decide(&situation, &found, Some(full), record, now) {
+    let growth = AutoGrowth {
+        situation: &situation,
+        found: &fixtures::measured(10, 10),
+        sample: Some(Sample {
+            stats: full,
+            rate: None,
+            trend,
+        }),
+        earlier: Earlier {
+            record: record.map(String::as_str),
+            ..Earlier::default()
+        },
+        now: Timestamp::UNIX_EPOCH,
+    };
+    if let Auto::Ask(request) = growth.decide() {
         assert!(
             request.to > Bytes::gib(10) && request.to <= Bytes::gib(20),
             "{rule:?}"

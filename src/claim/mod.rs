@@ -18,9 +18,11 @@ mod owner;
 pub(crate) mod pod;
 mod pv;
 mod pvc;
+pub(crate) mod real_size;
 mod report;
 mod setting_reader;
 mod settings;
+pub(crate) mod usage;
 
 pub(crate) use auto::LastRequest;
 pub(crate) use auto_policy::Threshold;
@@ -33,5 +35,6 @@ pub(crate) use pv::{BoundVolume, Pv, Source};
 pub(crate) use pvc::{Claim, Malformed, Pvc, ResizeStatus, required_storage};
 pub(crate) use report::{AutoSummary, LastGrowth, Published, Report, State, Unreadable};
 pub(crate) use settings::{Defaults, Policy, Settings};
+pub(crate) use usage::{Sample, Trend, UsageChange, UsageReport};
 
 pub(crate) use crate::kubernetes::Annotations;

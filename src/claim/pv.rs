@@ -33,7 +33,10 @@ pub(crate) enum Source {
         disk: String,
     },
     /// NFS, hostPath and the like: never a block device of the claim's own.
-    Other,
+    Other {
+        /// Whether Kubernetes hands a larger request to anyone.
+        has_resizer: bool,
+    },
 }
 
 impl Source {
@@ -74,7 +77,9 @@ impl Source {
         {
             Self::Migrated
         } else {
-            Self::Other
+            Self::Other {
+                has_resizer: spec.azure_file.is_some() || spec.flex_volume.is_some(),
+            }
         }
     }
 
@@ -204,7 +209,10 @@ mod tests {
                 fc("50a-50b-lun-2"),
             ),
             (json!({"fc": {"wwids": ["36 00"]}}), fc("36_00")),
-            (json!({"nfs": {"server": "s", "path": "/"}}), Source::Other),
+            (
+                json!({"nfs": {"server": "s", "path": "/"}}),
+                Source::Other { has_resizer: false },
+            ),
         ] {
             assert_eq!(read(spec).source, source);
         }

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::note::{MAX_MESSAGE_BYTES, Note, clip};
-use super::{Annotations, Policy, annotation};
+use super::{Annotations, Policy, UsageReport, annotation};
 use crate::model::{Bytes, Layer};
 
 const VERSION: u32 = 1;
@@ -52,6 +52,10 @@ pub(crate) struct AutoSummary {
     pub limit: Bytes,
     /// The other settings, as a sentence.
     pub rule: String,
+    /// The most that the agent would ask for: the limit, or less for want of room. Absent while it
+    /// would ask for nothing, however full the volume.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reach: Option<Bytes>,
 }
 
 /// The JSON in `volgrow.io/report`.
@@ -90,6 +94,8 @@ pub(crate) struct Report {
     pub last_growth: Option<LastGrowth>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub auto: Option<AutoSummary>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usage: Option<UsageReport>,
 }
 
 #[derive(Serialize)]
@@ -216,7 +222,8 @@ impl Published {
         self
     }
 
-    /// What to write in place of `stored`, if anything: bounded, and with its history kept.
+    /// What to write in place of `stored`, if anything: bounded, and with its history kept. Other
+    /// figures of usage are no reason to write: they have a budget of their own.
     pub(crate) fn replacing(mut self, stored: Option<&Self>, multi_node: bool) -> Option<Self> {
         self = self.bounded();
         let Some(stored) = stored else {
@@ -233,13 +240,21 @@ impl Published {
             self.report.since = stored.report.since;
         }
         self.report.last_growth = self.report.last_growth.or(stored.report.last_growth);
-        (self != *stored).then_some(self)
+        let usage = self.report.usage;
+        self.report.usage = usage.and(stored.report.usage).or(usage);
+        (self != *stored).then(|| self.with_usage(usage))
+    }
+
+    pub(crate) fn with_usage(mut self, usage: Option<UsageReport>) -> Self {
+        self.report.usage = usage;
+        self
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::claim::fixtures;
 
     /// Stored reports must stay readable, so this text never changes.
     const VERSION_1: &str = r#"{"version":1,"claimUid":"uid","node":"a","since":"2026-01-02T03:04:05Z","policy":"grow","target":2147483648,"base":2147483648,"inUse":2147483648,"ceiling":17592186040320,"layers":[{"kind":"ext4","name":"/dev/vdb","bytes":2147483648,"depth":0},{"kind":"disk","name":"vdb","bytes":2147483648,"depth":1,"base":true}],"blockers":[{"reason":"FilesystemErrors","message":"b"}],"warnings":[{"reason":"NudgeRefused","message":"w"}],"lastGrowth":{"at":"2026-01-02T03:04:05Z","from":1073741824,"to":2147483648,"milliseconds":12},"auto":{"limit":4294967296,"rule":"r"}}"#;
@@ -288,6 +303,22 @@ mod tests {
         let mut fresh = stored.clone();
         (fresh.report.since, fresh.report.last_growth) = (Timestamp::now(), None);
         assert_eq!(fresh.replacing(Some(&stored), false), None);
+    }
+
+    #[test]
+    fn usage_rides_along_and_causes_a_write_only_by_coming_or_going() {
+        let [half, full] = [50, 99].map(|percent| Some(fixtures::usage(percent, None)));
+        for (stored, state, fresh, written) in [
+            (half, State::Ok, full, None),
+            (half, State::Blocked, full, Some(full)),
+            (None, State::Ok, full, Some(full)),
+            (half, State::Ok, None, Some(None)),
+        ] {
+            let stored = published("a", State::Ok, 2).with_usage(stored);
+            let fresh = published("a", state, 2).with_usage(fresh);
+            let next = fresh.replacing(Some(&stored), false);
+            assert_eq!(next.map(|it| it.report.usage), written);
+        }
     }
 
     #[test]

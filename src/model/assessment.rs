@@ -87,7 +87,8 @@ pub struct Assessment {
     /// For a logical volume: the free space of its group, or what its thin pool has not promised.
     /// `None` when lvm was not asked, or did not answer.
     pub pool_free: Option<Bytes>,
-    /// For a logical volume that may be extended: the largest size that it could be given now.
+    /// For a logical volume or a partition that may be extended: the largest size that it could be
+    /// given now.
     pub extends_to: Option<Bytes>,
     /// The size that the top layer could reach with every flag and every advised command.
     pub could_reach: Option<Bytes>,

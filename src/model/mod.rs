@@ -8,6 +8,9 @@ mod layer;
 mod quantity;
 mod reason;
 mod text;
+// The plugin alone needs only a part of it.
+#[cfg_attr(not(all(feature = "node", target_os = "linux")), allow(dead_code))]
+mod usage;
 
 pub use amount::{Amount, Percent};
 pub use assessment::{Assessment, Coverage, Growth, Step, Usage, Verdict};
@@ -17,3 +20,4 @@ pub use layer::{Layer, LayerKind};
 pub use quantity::SizeError;
 pub use reason::{Finding, Reason};
 pub use text::printable;
+pub(crate) use usage::{FsStats, Rate};

@@ -16,6 +16,7 @@ pub(super) struct Agent {
     pub name: String,
     pub node: String,
     pub ready: bool,
+    pub args: Vec<String>,
     pub version: Option<String>,
     /// Why its container is not running, or last ended.
     pub last_error: Option<String>,
@@ -28,7 +29,8 @@ pub(super) async fn find(cluster: &Cluster) -> Result<Vec<Agent>, Error> {
 fn read(mut pod: AgentPod) -> Option<Agent> {
     let (spec, status) = (pod.spec?, pod.status.unwrap_or_default());
     // Any tenant can use the label, but not this.
-    (spec.containers.iter()).find(|container| container.security_context.privileged)?;
+    let agent =
+        (spec.containers.into_iter()).find(|container| container.security_context.privileged)?;
 
     let mut conditions = status.conditions.iter();
     let ready = conditions.any(|it| it.type_ == "Ready" && it.status == "True");
@@ -51,6 +53,7 @@ fn read(mut pod: AgentPod) -> Option<Agent> {
         name: pod.metadata.name,
         node: spec.node_name?,
         ready: ready && pod.metadata.deletion_timestamp.is_none(),
+        args: agent.args,
         version: pod.metadata.labels.remove("app.kubernetes.io/version"),
         last_error,
     })

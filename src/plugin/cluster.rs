@@ -1,6 +1,7 @@
 //! The connection, and the few kinds of request that the commands make.
 
 use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use clap::ArgAction;
@@ -16,9 +17,12 @@ use tower::util::MapResponseLayer;
 use super::error::Error;
 use super::name::object_name;
 use super::output::print_stderr;
+use crate::claim::duration::duration;
 use crate::kubernetes::{Object, Partial, explain, lossy_utf8};
 
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+/// From `--request-timeout`, for every request of this process.
+static REQUEST_TIMEOUT: OnceLock<Duration> = OnceLock::new();
 const PAGE: u32 = 2500;
 /// How many requests about single objects are under way at a time.
 pub(super) const CONCURRENCY: usize = 8;
@@ -35,6 +39,38 @@ pub(super) struct Connection {
     /// The kubeconfig file to use
     #[arg(long, global = true, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
+    /// Act as this user or service account
+    #[arg(long = "as", id = "as", global = true, value_name = "USER", value_parser = identity)]
+    pub user: Option<String>,
+    /// Act as a member of this group; may be repeated. Needs --as
+    #[arg(long = "as-group", global = true, value_name = "GROUP", value_parser = identity)]
+    pub groups: Vec<String>,
+    /// How long to wait for each answer of the API server; 0 for no limit [default: 1m]
+    #[arg(long, global = true, value_name = "DURATION", value_parser = request_timeout)]
+    pub request_timeout: Option<Duration>,
+}
+
+/// An unset shell variable must not leave the user with their own rights.
+fn identity(text: &str) -> Result<String, &'static str> {
+    let name = text.trim();
+    match name.is_empty() || name.contains(char::is_control) {
+        true => Err("write a name, such as system:serviceaccount:prod:deployer"),
+        false => Ok(name.into()),
+    }
+}
+
+/// As in kubectl, a bare number is seconds.
+fn request_timeout(text: &str) -> Result<Duration, String> {
+    let text = text.trim();
+    let timeout = text
+        .parse()
+        .map(Duration::from_secs)
+        .or_else(|_| duration(text))?;
+    Ok(if timeout.is_zero() {
+        Duration::MAX
+    } else {
+        timeout
+    })
 }
 
 #[derive(clap::Args)]
@@ -58,7 +94,7 @@ impl Cluster {
             context: connection.context.clone(),
             ..Default::default()
         };
-        let config = match (&connection.kubeconfig, &connection.context) {
+        let mut config = match (&connection.kubeconfig, &connection.context) {
             (Some(path), _) => {
                 let file = Kubeconfig::read_from(path).map_err(config_error)?;
                 let config = Config::from_custom_kubeconfig(file, &options).await;
@@ -69,6 +105,13 @@ impl Cluster {
                 .map_err(config_error)?,
             (None, None) => Config::infer().await.map_err(config_error)?,
         };
+        let auth = &mut config.auth_info;
+        auth.impersonate = connection.user.clone().or(auth.impersonate.take());
+        if !connection.groups.is_empty() {
+            auth.impersonate.as_ref().ok_or(Error::GroupWithoutUser)?;
+            auth.impersonate_groups = Some(connection.groups.clone());
+        }
+        REQUEST_TIMEOUT.get_or_init(|| connection.request_timeout.unwrap_or(DEFAULT_TIMEOUT));
         Ok(Self {
             client: client(config.clone())?,
             namespace: (connection
@@ -128,8 +171,9 @@ fn config_error(error: impl std::error::Error + 'static) -> Error {
 }
 
 pub(super) async fn timed<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
-    let timed_out = |_| Error::Unreachable(format!("no answer within {REQUEST_TIMEOUT:?}"));
-    let answer = tokio::time::timeout(REQUEST_TIMEOUT, request).await;
+    let limit = REQUEST_TIMEOUT.get().copied().unwrap_or(DEFAULT_TIMEOUT);
+    let timed_out = |_| Error::Unreachable(format!("no answer within {limit:?}"));
+    let answer = tokio::time::timeout(limit, request).await;
     Ok(answer.map_err(timed_out)??)
 }
 

@@ -142,5 +142,8 @@ fn connection(before: &[String]) -> Connection {
         namespace: value(&["-n", "--namespace"]).and_then(|name| object_name(name).ok()),
         context: value(&["--context"]).map(String::from),
         kubeconfig: value(&["--kubeconfig"]).map(Into::into),
+        user: value(&["--as"]).map(String::from),
+        groups: Vec::from_iter(value(&["--as-group"]).map(String::from)),
+        request_timeout: None,
     }
 }

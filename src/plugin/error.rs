@@ -20,6 +20,12 @@ pub(super) enum Error {
         name: String,
         namespace: String,
     },
+    #[error("there is no claim {0}, but a StatefulSet of that name; for its claims, write sts/{0}")]
+    IsStatefulSet(String),
+    #[error("there is no such namespace as {0}; see `kubectl get namespaces`")]
+    NoNamespace(String),
+    #[error("--as-group needs a user; add --as")]
+    GroupWithoutUser,
     #[error("{0}")]
     Unreadable(#[from] ParseError),
     #[error("{0:?} is not a label selector ({1}); write one such as app=db")]
@@ -30,8 +36,8 @@ pub(super) enum Error {
     Changed(String),
     #[error("{0} was deleted")]
     Deleted(String),
-    #[error("{0} is not on a block device, so no agent will measure it")]
-    NeverMeasured(String),
+    #[error("{0} {1}, so no agent will measure it")]
+    NeverMeasured(String, &'static str),
     #[error("timed out waiting for {0}")]
     TimedOut(String),
     #[error("not confirmed, so nothing was changed; --yes skips the question")]

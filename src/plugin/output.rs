@@ -2,8 +2,11 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
+use clap::ValueEnum;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use jiff::Timestamp;
 use serde::Serialize;
 use tabwriter::TabWriter;
@@ -17,12 +20,15 @@ pub(super) const WARNING: Style = AnsiColor::Yellow.on_default();
 pub(super) const BAD: Style = AnsiColor::Red.on_default().bold();
 pub(super) const FAINT: Style = Style::new().dimmed();
 
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub(super) enum Format {
     Text,
     Wide,
     Json,
     Yaml,
+    /// Only for a command that lists claims.
+    #[value(skip)]
+    Name,
 }
 
 #[derive(clap::Args)]
@@ -34,6 +40,21 @@ pub(super) struct Output {
         default_value = "text",
         ignore_case = true
     )]
+    pub format: Format,
+}
+
+/// The same for a command that lists claims.
+#[derive(clap::Args)]
+pub(super) struct ListOutput {
+    /// How to print the answer
+    #[arg(
+        short = 'o',
+        long = "output",
+        default_value = "text",
+        ignore_case = true
+    )]
+    #[arg(value_parser = PossibleValuesParser::new(["text", "wide", "json", "yaml", "name"])
+        .map(|name| Format::from_str(&name, true).unwrap_or(Format::Name)))]
     pub format: Format,
 }
 
@@ -67,6 +88,11 @@ impl Printer {
 
     pub(super) fn is_closed(&self) -> bool {
         self.closed
+    }
+
+    /// Prints a claim as kubectl's `-o name` does.
+    pub(super) fn name(&mut self, claim: &str) -> Result<(), Error> {
+        self.print(&format!("persistentvolumeclaim/{claim}"))
     }
 
     /// Prints one JSON or YAML document.
@@ -132,9 +158,22 @@ pub(super) fn size(size: Option<Bytes>) -> String {
     size.map_or_else(|| "-".into(), |size| size.to_string())
 }
 
-/// In the largest unit that there are two of, as kubectl has it.
+pub(super) fn percent(percent: Option<u8>) -> String {
+    percent.map_or_else(|| "-".into(), |percent| format!("{percent}%"))
+}
+
 pub(super) fn age(since: Timestamp) -> String {
-    match Timestamp::now().duration_since(since).as_secs().max(0) {
+    span(
+        Timestamp::now()
+            .duration_since(since)
+            .try_into()
+            .unwrap_or_default(),
+    )
+}
+
+/// In the largest unit that there are two of, as kubectl has it.
+pub(super) fn span(time: Duration) -> String {
+    match time.as_secs() {
         seconds @ ..120 => format!("{seconds}s"),
         seconds @ ..7200 => format!("{}m", seconds / 60),
         seconds @ ..172_800 => format!("{}h", seconds / 3600),

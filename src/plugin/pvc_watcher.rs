@@ -38,7 +38,7 @@ pub(super) struct PvcWatcher<'a> {
 
 impl<'a> PvcWatcher<'a> {
     /// Starts from claims that have just been read.
-    pub(super) fn new(cluster: &'a Cluster, scope: &'a Scope, claims: Vec<PvcSummary>) -> Self {
+    pub(super) fn new(cluster: &'a Cluster, scope: &'a Scope, pvcs: &[PvcInfo]) -> Self {
         let only = scope
             .names
             .first()
@@ -48,9 +48,9 @@ impl<'a> PvcWatcher<'a> {
             field_selector: only.map(|name| format!("metadata.name={name}")),
             ..Default::default()
         };
-        let claims: BTreeMap<_, _> = claims
-            .into_iter()
-            .map(|summary| (summary.key(), summary))
+        let claims: BTreeMap<_, _> = pvcs
+            .iter()
+            .map(|pvc| (pvc.summary.key(), pvc.summary.clone()))
             .collect();
         Self {
             events: watcher(scope.api(cluster), config)
@@ -93,10 +93,11 @@ impl<'a> PvcWatcher<'a> {
             return Ok(Vec::new());
         }
         match Snapshot::of(self.cluster, changed.clone()).await {
-            Ok(snapshot) => {
+            Ok(mut snapshot) => {
                 self.failing = false;
                 self.synced
                     .extend(changed.into_iter().map(|summary| (summary.key(), summary)));
+                snapshot.pvcs.retain(|pvc| self.scope.keeps(pvc));
                 Ok(snapshot.pvcs)
             }
             Err(error) => self.tolerate(error).map(|()| Vec::new()),

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::snapshot::PvcInfo;
-use crate::claim::{LastRequest, Note, Report};
+use crate::claim::{LastRequest, Note, Report, UsageReport};
 use crate::model::Bytes;
 
 #[derive(Serialize)]
@@ -23,6 +23,8 @@ pub(super) struct Record<'a> {
     pv: Option<Bytes>,
     device: Option<Bytes>,
     filesystem: Option<Bytes>,
+    usage: Option<UsageReport>,
+    full_in_seconds: Option<u64>,
     state: String,
     #[serde(flatten)]
     note: Note,
@@ -47,6 +49,8 @@ impl PvcInfo {
             pv: self.volume_size(),
             device: self.device_size(),
             filesystem: self.filesystem_size(),
+            usage: self.usage(),
+            full_in_seconds: self.full_in().map(|time| time.as_secs()),
             state: status.state_name(),
             problem: status.is_problem(),
             note: status.note,

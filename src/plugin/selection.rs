@@ -4,15 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use futures::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::api::core::v1::Namespace;
 use kube::api::{Api, ListParams};
 
 use super::cluster::{CONCURRENCY, Cluster, get, list};
 use super::error::Error;
 use super::name::object_name;
 use super::objects::{StatefulSet, StatefulSetSpec};
-use super::snapshot::PvcSummary;
+use super::snapshot::{PvcInfo, PvcSummary, Snapshot};
 use crate::claim::Pvc;
-use crate::kubernetes::Object;
+use crate::kubernetes::{MetadataOnly, Object};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Target {
@@ -45,6 +46,12 @@ pub(super) struct Selection {
     /// Look in every namespace
     #[arg(short = 'A', long)]
     pub all_namespaces: bool,
+    /// Only the claims on this node
+    #[arg(long, value_name = "NAME", value_parser = object_name)]
+    pub node: Option<String>,
+    /// Only the claims of this StorageClass
+    #[arg(long, visible_alias = "storage-class", value_name = "NAME", value_parser = object_name)]
+    pub class: Option<String>,
 }
 
 /// An unset shell variable must not select every claim.
@@ -64,6 +71,8 @@ pub(super) struct Scope {
     pub names: BTreeSet<String>,
     pub stateful_sets: Vec<String>,
     members: Vec<StatefulSetClaims>,
+    node: Option<String>,
+    class: Option<String>,
 }
 
 /// How a StatefulSet's claims are recognised.
@@ -107,10 +116,15 @@ impl StatefulSetClaims {
 }
 
 impl Selection {
+    /// A command that acts needs one of these.
+    pub(super) const ARGUMENTS: [&str; 4] = ["targets", "selector", "node", "class"];
+
     pub(super) async fn resolve(self, cluster: &Cluster) -> Result<Scope, Error> {
         let mut scope = Scope {
             namespace: (!self.all_namespaces).then(|| cluster.namespace.clone()),
             labels: self.selector,
+            node: self.node,
+            class: self.class,
             ..Scope::default()
         };
         // As in `kubectl get pvc NAME`.
@@ -130,7 +144,9 @@ impl Selection {
                 Target::StatefulSet(name) => {
                     let sets = cluster.api::<StatefulSet>(Some(&cluster.namespace));
                     let set = get(&sets, &name).await?;
-                    let set = set.ok_or_else(|| scope.missing("the StatefulSet", &name))?;
+                    let Some(set) = set else {
+                        return Err(scope.missing(cluster, "the StatefulSet", &name).await);
+                    };
                     scope
                         .members
                         .extend(set.spec.map(|spec| StatefulSetClaims::of(&name, spec)));
@@ -154,8 +170,38 @@ impl Scope {
             || self.members.iter().any(|members| members.include(claim))
     }
 
-    /// The claims, in kubectl's order. One that was named and does not exist is an error.
-    pub(super) async fn claims(&self, cluster: &Cluster) -> Result<Vec<PvcSummary>, Error> {
+    /// Whether a claim passes `--class` and `--node`.
+    pub(super) fn keeps(&self, pvc: &PvcInfo) -> bool {
+        let of_pods = pvc.consumers.iter().flatten().map(|pod| &pod.node);
+        self.has_class(&pvc.summary)
+            && (self.node.is_none() || of_pods.chain([&pvc.node]).any(|it| *it == self.node))
+    }
+
+    fn has_class(&self, summary: &PvcSummary) -> bool {
+        self.class.is_none() || summary.class == self.class
+    }
+
+    /// The claims and their related objects, in kubectl's order.
+    pub(super) async fn snapshot(&self, cluster: &Cluster) -> Result<Snapshot, Error> {
+        let mut claims = self.claims(cluster).await?;
+        claims.retain(|summary| self.has_class(summary));
+        let mut snapshot = Snapshot::of(cluster, claims).await?;
+        snapshot.pvcs.retain(|pvc| self.keeps(pvc));
+        Ok(snapshot)
+    }
+
+    /// The same, for a command that has nothing to do without any claim.
+    pub(super) async fn nonempty_snapshot(&self, cluster: &Cluster) -> Result<Snapshot, Error> {
+        let snapshot = self.snapshot(cluster).await?;
+        if snapshot.pvcs.is_empty() {
+            let mistyped = self.missing_namespace(cluster).await;
+            return Err(mistyped.unwrap_or_else(|| Error::NothingSelected(self.place())));
+        }
+        Ok(snapshot)
+    }
+
+    /// One that was named and does not exist is an error.
+    async fn claims(&self, cluster: &Cluster) -> Result<Vec<PvcSummary>, Error> {
         let api = &self.api(cluster);
         let claims: Vec<PvcSummary> = if self.names.is_empty() || !self.stateful_sets.is_empty() {
             let params = ListParams {
@@ -175,16 +221,23 @@ impl Scope {
             found.into_iter().flatten().map(PvcSummary::read).collect()
         };
         let exists = |name: &String| claims.iter().any(|summary| summary.claim.name == *name);
-        match self.names.iter().find(|name| !exists(name)) {
-            Some(name) => Err(self.missing("the claim", name)),
-            None => Ok(claims),
-        }
+        let Some(name) = self.names.iter().find(|name| !exists(name)) else {
+            return Ok(claims);
+        };
+        let sets = cluster.api::<StatefulSet>(self.namespace.as_deref());
+        Err(match get(&sets, name).await {
+            Ok(Some(_)) => Error::IsStatefulSet(name.clone()),
+            _ => self.missing(cluster, "the claim", name).await,
+        })
     }
 
-    /// The claims, for a command that has nothing to do without any.
-    pub(super) async fn some_claims(&self, cluster: &Cluster) -> Result<Vec<PvcSummary>, Error> {
-        let claims = Some(self.claims(cluster).await?).filter(|claims| !claims.is_empty());
-        claims.ok_or_else(|| Error::NothingSelected(self.place()))
+    /// `None` also if the user may not find out.
+    pub(super) async fn missing_namespace(&self, cluster: &Cluster) -> Option<Error> {
+        let name = self.namespace.as_ref()?;
+        let found = get(&cluster.all::<MetadataOnly<Namespace>>(), name)
+            .await
+            .ok()?;
+        found.is_none().then(|| Error::NoNamespace(name.clone()))
     }
 
     /// What to call a claim in the output.
@@ -203,12 +256,13 @@ impl Scope {
         named.unwrap_or_else(|| "any namespace".into())
     }
 
-    fn missing(&self, kind: &'static str, name: &str) -> Error {
-        Error::Missing {
+    async fn missing(&self, cluster: &Cluster, kind: &'static str, name: &str) -> Error {
+        let mistyped = self.missing_namespace(cluster).await;
+        mistyped.unwrap_or_else(|| Error::Missing {
             kind,
             name: name.into(),
             namespace: self.namespace.clone().unwrap_or_default(),
-        }
+        })
     }
 }
 

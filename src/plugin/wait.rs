@@ -7,20 +7,26 @@ use super::cluster::Cluster;
 use super::error::Error;
 use super::exit::Exit;
 use super::output::{GOOD, Printer, paint, paragraph, style_of};
-use super::pvc_status::PluginReason;
+use super::pvc_status::{PluginReason, PvcStatus};
 use super::pvc_watcher::PvcWatcher;
 use super::selection::{Scope, Selection};
-use super::snapshot::{PvcInfo, Snapshot};
+use super::snapshot::PvcInfo;
 use crate::claim::duration::duration;
 use crate::claim::pod::ClaimKey;
-use crate::claim::{Note, State};
+use crate::claim::{Published, State};
 
 /// After an offline repair, the old report remains until the new pod has mounted the volume.
 const POD_START: Duration = Duration::from_secs(30);
+/// An agent's pod may be pulling a new image.
+const AGENT_START: Duration = Duration::from_mins(2);
+/// An agent looks at a blocked volume again within this time, and asks lvm more rarely.
+const NEXT_MEASUREMENT: Duration = Duration::from_secs(10);
+const NEXT_LVM_MEASUREMENT: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("claims").args(["targets", "selector"]).required(true))]
-#[command(override_usage = "kubectl volgrow wait (CLAIM... | -l SELECTOR) [OPTIONS]")]
+#[command(group = clap::ArgGroup::new("claims").args(Selection::ARGUMENTS).multiple(true).required(true))]
+#[command(override_usage = "kubectl volgrow wait CLAIM... [OPTIONS]
+       kubectl volgrow wait (-l SELECTOR | --node NAME | --class NAME) [-A] [OPTIONS]")]
 pub(super) struct Arguments {
     #[command(flatten)]
     selection: Selection,
@@ -60,22 +66,31 @@ pub(super) async fn until_measured(
     Timeout { timeout }: Timeout,
     mut print: impl FnMut(&str) -> Result<(), Error>,
 ) -> Result<Exit, Error> {
-    let mut claims = scope.some_claims(cluster).await?;
-    claims.retain(|summary| chosen(&summary.key()));
+    let started = Instant::now();
+    let mut pvcs = scope.nonempty_snapshot(cluster).await?.pvcs;
+    pvcs.retain(|pvc| chosen(&pvc.summary.key()));
     let mut progress = Progress {
         scope,
-        started: Instant::now(),
-        waiting: claims.iter().map(|summary| (summary.key(), None)).collect(),
+        started,
+        waiting: pvcs
+            .iter()
+            .map(|pvc| (pvc.summary.key(), Awaited::new(pvc)))
+            .collect(),
     };
-    let mut watcher = PvcWatcher::new(cluster, scope, claims.clone());
-    let mut pvcs = Snapshot::of(cluster, claims).await?.pvcs;
+    // Its resyncs also bring each claim up again while a time limit runs out.
+    let mut watcher = PvcWatcher::new(cluster, scope, &pvcs);
     loop {
         if let Some(exit) = progress.update(&pvcs, &mut print)? {
             return Ok(exit);
         }
         let left = timeout.saturating_sub(progress.started.elapsed());
-        let next = tokio::time::timeout(left, watcher.next()).await;
-        pvcs = next.map_err(|_| Error::TimedOut(progress.outstanding()))??;
+        pvcs = match tokio::time::timeout(left, watcher.next()).await {
+            Ok(next) => next?,
+            Err(_) if progress.waiting.values().any(|it| it.is_blocked) => {
+                return Ok(Exit::Blocked);
+            }
+            Err(_) => return Err(Error::TimedOut(progress.outstanding())),
+        };
         if let Some((namespace, name)) = progress.waiting.keys().find(|key| !watcher.has(key)) {
             return Err(Error::Deleted(scope.label(namespace, name)));
         }
@@ -85,8 +100,67 @@ pub(super) async fn until_measured(
 struct Progress<'a> {
     scope: &'a Scope,
     started: Instant,
-    /// With what was last printed about each.
-    waiting: BTreeMap<ClaimKey, Option<(Option<State>, Note)>>,
+    waiting: BTreeMap<ClaimKey, Awaited>,
+}
+
+struct Awaited {
+    /// The report when the wait began. It may predate a remedy.
+    first_report: Option<Published>,
+    printed: Option<String>,
+    is_blocked: bool,
+    unmeasurable_since: Option<Instant>,
+}
+
+impl Awaited {
+    fn new(pvc: &PvcInfo) -> Self {
+        Self {
+            first_report: pvc.published().cloned(),
+            printed: None,
+            is_blocked: false,
+            unmeasurable_since: None,
+        }
+    }
+
+    /// How long from the start a blocked claim is given to get a newer report.
+    fn grace(&self, pvc: &PvcInfo, status: &PvcStatus) -> Duration {
+        let mut pods = pvc.consumers.iter().flatten().peekable();
+        let is_starting = pods.peek().is_some() && pods.all(|pod| !pod.running);
+        let is_the_cause =
+            |it: &&Published| it.headline.is(&status.note.reason) && pvc.is_watched();
+        let old_report = self.first_report.as_ref().filter(is_the_cause);
+        match old_report {
+            _ if is_starting => POD_START,
+            Some(old) if old.report.pool_free.is_some() => NEXT_LVM_MEASUREMENT,
+            Some(_) => NEXT_MEASUREMENT,
+            None => Duration::ZERO,
+        }
+    }
+}
+
+/// Why no agent will measure the claim, and how long that is given to change.
+fn unmeasurable(pvc: &PvcInfo, status: &PvcStatus) -> Option<(&'static str, Duration)> {
+    let is_starting = pvc.consumers.iter().flatten().any(|pod| !pod.running);
+    Some(if status.note.is(PluginReason::NotBlockBacked) {
+        ("is not on a block device", Duration::ZERO)
+    } else if pvc.ignored_by.is_some() {
+        ("is ignored by policy", Duration::ZERO)
+    } else if pvc.is_unused() && pvc.summary.bound && !pvc.has_unscheduled_pod {
+        ("is used by no pod", POD_START)
+    } else if pvc.agent_ready == Some(false) && !pvc.is_unused() {
+        let patience = if pvc.has_agent_pod {
+            AGENT_START
+        } else {
+            POD_START
+        };
+        ("is on a node whose agent is not ready", patience)
+    } else if status.note.is(PluginReason::NoReport) && !is_starting {
+        (
+            "is not on a block device or is ignored, to judge by the lack of a report",
+            POD_START,
+        )
+    } else {
+        return None;
+    })
 }
 
 impl Progress<'_> {
@@ -99,11 +173,11 @@ impl Progress<'_> {
         let mut blocked = false;
         for pvc in pvcs {
             let (key, status) = (pvc.summary.key(), pvc.status());
-            let Some(printed) = self.waiting.get_mut(&key) else {
+            let Some(awaited) = self.waiting.get_mut(&key) else {
                 continue;
             };
-            let label = self.scope.label(&key.0, &key.1);
-            let lead = format!("{:>4}s  {label}:", self.started.elapsed().as_secs());
+            let (label, elapsed) = (self.scope.label(&key.0, &key.1), self.started.elapsed());
+            let lead = format!("{:>4}s  {label}:", elapsed.as_secs());
             if pvc.is_measured() {
                 self.waiting.remove(&key);
                 print(&format!(
@@ -111,22 +185,26 @@ impl Progress<'_> {
                     paint(GOOD, "measured"),
                     pvc.wanted()
                 ))?;
-            } else if status.note.is(PluginReason::NotBlockBacked) {
-                return Err(Error::NeverMeasured(label));
-            } else {
-                let (state, note) = (status.state, &status.note);
-                if printed.replace((state, note.clone())) != Some((state, note.clone())) {
-                    let state = paint(style_of(state), status.state_name());
-                    print(&format!(
-                        "{lead} {state} ({})\n{}",
-                        note.reason,
-                        paragraph("       ", &note.message)
-                    ))?;
+                continue;
+            }
+            let text = describe(&status);
+            if awaited.printed.as_ref() != Some(&text) {
+                print(&format!("{lead} {}", awaited.printed.insert(text)))?;
+            }
+            awaited.is_blocked = status.state == Some(State::Blocked);
+            blocked |= awaited.is_blocked && elapsed >= awaited.grace(pvc, &status);
+            match unmeasurable(pvc, &status).filter(|_| !awaited.is_blocked) {
+                None => awaited.unmeasurable_since = None,
+                Some((why, patience)) => {
+                    if awaited
+                        .unmeasurable_since
+                        .get_or_insert_with(Instant::now)
+                        .elapsed()
+                        >= patience
+                    {
+                        return Err(Error::NeverMeasured(label, why));
+                    }
                 }
-                let mut pods = pvc.consumers.iter().flatten().peekable();
-                let starting = pods.peek().is_some() && pods.all(|pod| !pod.running);
-                blocked |= state == Some(State::Blocked)
-                    && !(starting && self.started.elapsed() < POD_START);
             }
         }
         Ok(blocked
@@ -141,4 +219,23 @@ impl Progress<'_> {
             .map(|(namespace, name)| self.scope.label(namespace, name));
         labels.collect::<Vec<_>>().join(", ")
     }
+}
+
+/// The state and its cause, with kubelet's error if that is another.
+fn describe(status: &PvcStatus) -> String {
+    let (state, note) = (
+        paint(style_of(status.state), status.state_name()),
+        &status.note,
+    );
+    let failure =
+        (status.warnings.iter()).filter(|it| it.is(PluginReason::KubeletFailed) && *it != note);
+    let messages = [note]
+        .into_iter()
+        .chain(failure)
+        .map(|it| paragraph("       ", &it.message));
+    format!(
+        "{state} ({})\n{}",
+        note.reason,
+        messages.collect::<Vec<_>>().join("\n")
+    )
 }

@@ -32,6 +32,10 @@ pub(super) fn assess(plan: &Plan) -> Assessment {
     let ceilings: Option<Vec<_>> = plan.members.iter().map(Planned::ceiling).collect();
     let bases = || plan.members.iter().map(Planned::base);
     let pooled = || bases().filter(|base| base.node.kind == LayerKind::Lvm);
+    let can_extend = |base: &Planned<'_>| {
+        matches!(base.node.kind, LayerKind::Lvm | LayerKind::Partition)
+            && base.available > base.node.size
+    };
     Assessment {
         verdict,
         reason,
@@ -46,8 +50,7 @@ pub(super) fn assess(plan: &Plan) -> Assessment {
         }),
         ceiling: ceilings.map(|each| total(each.into_iter())),
         pool_free: pooled().find_map(|base| base.below.first()?.node.free),
-        extends_to: (pooled().any(|base| base.available > base.node.size))
-            .then(|| plan.sum(|top| top.base().available)),
+        extends_to: (bases().any(can_extend)).then(|| plan.sum(|top| top.base().available)),
         could_reach: Some(plan.sum(|top| top.possible.max(top.reach))),
         held_back,
         blockers: one_per_reason(blockers.cloned()),

@@ -31,6 +31,7 @@ pub use apply::grow;
 pub(crate) use apply::grow_only;
 pub use check::check;
 pub use error::Error;
+pub(crate) use mount::fs_stats;
 pub use mount::usage;
 pub use offline::{check_offline, grow_offline};
 pub(crate) use options::GroupRules;

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::Error;
 use super::error::Measuring;
-use crate::model::{Bytes, Reason, Usage, printable};
+use crate::model::{Bytes, FsStats, Reason, Usage, printable};
 use crate::sys::{Handle, Mount, MountTable};
 
 impl MountTable {
@@ -76,9 +76,13 @@ fn mount_changed() -> Error {
 }
 
 /// How full the filesystem of a block-backed mount is.
+pub fn usage(mount: &Mount) -> Result<Usage, Error> {
+    fs_stats(mount).map(Usage::from)
+}
+
 // The fields of statvfs are narrower on some architectures.
 #[allow(clippy::useless_conversion)]
-pub fn usage(mount: &Mount) -> Result<Usage, Error> {
+pub(crate) fn fs_stats(mount: &Mount) -> Result<FsStats, Error> {
     if !mount.is_block_backed() {
         let message = format!("{} is not on a block device.", printable(&mount.fs_type));
         return Err(Error::new(Reason::UnsupportedFilesystem, message));
@@ -87,8 +91,10 @@ pub fn usage(mount: &Mount) -> Result<Usage, Error> {
         .statistics()
         .or_fail_to("measure", "the filesystem")?;
     let bytes = |blocks: u64| Bytes(blocks.saturating_mul(figures.fragment_size().into()));
-    Ok(Usage {
-        total: bytes(figures.blocks().into()),
+    let total = bytes(figures.blocks().into());
+    Ok(FsStats {
+        total,
+        used: total.saturating_sub(bytes(figures.blocks_free().into())),
         available: bytes(figures.blocks_available().into()),
         inodes: figures.files().into(),
         free_inodes: figures.files_free().into(),

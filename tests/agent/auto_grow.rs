@@ -219,3 +219,68 @@ fn a_local_volume_asks_only_for_what_its_disk_has() {
     });
     assert_eq!(request(&volume.claim), 1536 * MIB);
 }
+
+#[test]
+#[ignore = "needs the lab: scripts/test agent"]
+fn headroom_asks_ahead_of_a_steady_writer_and_not_for_a_burst() {
+    let (node, ns) = (BareNode::new(plane()), plane().namespace());
+    let [steady, burst, plain] = [(); 3].map(|()| limited(&node, &ns, "9Gi"));
+    for volume in [&steady, &burst] {
+        volume.claim.annotate("volgrow.io/auto-headroom", " 30 S");
+    }
+    let _agent = node.agent(&["--auto-grow"]);
+    for volume in [&steady, &burst, &plain] {
+        volume.claim.wait_for_state("Ok");
+    }
+
+    node.sh(&format!("fallocate -l 700M {}/file", burst.path));
+    let writers = [&steady, &plain].map(|volume| node.steady_writer(volume, 20 * MIB));
+
+    eventually("the request", || request(&steady.claim) == 2 * GIB);
+    drop(writers);
+    assert!(node.df(&steady, "avail").parse::<u64>().unwrap() > 200 * MIB);
+    let event = eventually("the Event", || {
+        let mut events = steady.claim.events().into_iter();
+        events.find(|event| event.reason == "RequestRaised")
+    });
+    assert!(event.message.contains("Mi/s") && event.message.ends_with("from 1Gi to 2Gi."));
+    assert_eq!([&burst, &plain].map(|it| request(&it.claim)), [GIB; 2]);
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test agent"]
+fn a_step_starts_from_the_real_size_and_a_wrong_clock_holds_it_for_one_cooldown() {
+    let (node, ns) = (BareNode::new(plane()), plane().namespace());
+    let claim = (ns.claim(driverless_csi(), GIB))
+        .class_annotation("volgrow.io/auto-limit", "9Gi")
+        .class_annotation("volgrow.io/auto-cooldown", "3s");
+    let volume = node.mount(claim.create(), Image::xfs(5 * GIB), "csi", "/mount");
+    let record = json!({
+        "claimUid": volume.claim.get()["metadata"]["uid"], "at": "2099-01-01T00:00:00Z",
+        "from": 1, "to": GIB, "filesystem": 1,
+    });
+    volume
+        .claim
+        .annotate("volgrow.io/auto-last-request", &record.to_string());
+    let _agent = node.agent(&["--auto-grow"]);
+    assert!(warning(&volume.claim, "AutoClockWrong").contains("2099"));
+    one_event(&volume.claim, "AutoClockWrong");
+
+    node.fill(&volume);
+
+    eventually("the request", || request(&volume.claim) == 6 * GIB);
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test agent"]
+fn a_claim_above_its_limit_hears_of_it_only_when_it_fills() {
+    let (node, ns) = (BareNode::new(plane()), plane().namespace());
+    let volume = limited(&node, &ns, "500Mi");
+    let _agent = node.agent(&["--auto-grow"]);
+    volume.claim.wait_for_state("Ok");
+    assert!(volume.claim.report()["warnings"].is_null());
+
+    node.fill(&volume);
+
+    one_event(&volume.claim, "AutoLimitReached");
+}

@@ -137,3 +137,42 @@ fn an_operator_that_strips_annotations_is_named_and_cannot_undo_the_cooldown() {
     assert_eq!(events(claim, "AnnotationsRemoved"), 1);
     assert_eq!(request(), "2Gi");
 }
+
+#[test]
+#[ignore = "needs the lab: scripts/test agent"]
+fn a_request_that_met_a_webhooks_outage_is_made_again_in_seconds() {
+    let plane = own_plane(&["--set=autoGrow=true,nodeSelector.absent=node"]);
+    let (node, ns) = (BareNode::new(plane), plane.namespace());
+    let claim = (ns.claim(driverless_csi(), GIB)).class_annotation("volgrow.io/auto-limit", "9Gi");
+    let volume = node.mount(claim.create(), Image::xfs(GIB), "csi", "/mount");
+    let agent = node.agent(&["--auto-grow"]);
+    volume.claim.wait_for_state("Ok");
+    // Nothing listens on this port of the control plane's own loopback.
+    plane.create(&json!({
+        "apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration",
+        "metadata": {"name": "down"},
+        "webhooks": [{
+            "name": "down.example.com", "sideEffects": "None", "admissionReviewVersions": ["v1"],
+            "failurePolicy": "Fail", "clientConfig": {"url": "https://127.0.0.1:8443"},
+            "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["persistentvolumeclaims"]}],
+        }],
+    }));
+    let (dry_run, label) = (
+        format!("{}?dryRun=All", volume.claim.path()),
+        json!({"metadata": {"labels": {"probe": "x"}}}),
+    );
+    eventually("the webhook to apply", || {
+        plane.request("PATCH", &dry_run, &label).is_err()
+    });
+
+    node.fill(&volume);
+    eventually("the first attempt", || {
+        (agent.records().iter()).any(|it| it.to_string().contains("could not raise the request"))
+    });
+    plane.delete("/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/down");
+
+    eventually("the request", || {
+        events(&volume.claim, "RequestRaised") == 1
+    });
+    assert_eq!(events(&volume.claim, "AutoRequestRefused"), 0);
+}

@@ -18,6 +18,7 @@ mod odd_objects;
 mod operation;
 mod protocol;
 mod several_nodes;
+mod usage;
 mod withdrawal;
 
 use std::sync::OnceLock;

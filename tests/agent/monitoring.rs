@@ -1,7 +1,9 @@
 //! The shipped dashboard and alerts, against a real Prometheus that scrapes a real agent.
 
+use std::time::Duration;
+
 use serde_json::Value;
-use volgrow_lab::{BareNode, GIB, Image, MIB, Mode, driverless_csi, eventually};
+use volgrow_lab::{BareNode, GIB, Image, MIB, Mode, driverless_csi, eventually_within};
 
 use crate::plane;
 
@@ -9,7 +11,7 @@ use crate::plane;
 #[ignore = "needs the lab: scripts/test agent"]
 fn every_query_of_the_dashboard_has_an_answer() {
     let (node, ns) = (BareNode::new(plane()), plane().namespace());
-    let [grown, short] = [(); 2].map(|()| node.volume(&ns, 320 * MIB));
+    let [grown, short, filling] = [(); 3].map(|()| node.volume(&ns, 320 * MIB));
     let [full, capped] = ["10Gi", "320Mi"].map(|limit| {
         let claim = ns.claim(driverless_csi(), 320 * MIB);
         let claim = claim
@@ -25,9 +27,11 @@ fn every_query_of_the_dashboard_has_an_answer() {
         capped.image.path()
     ));
     let _agent = node.agent(&["--auto-grow"]);
+    let _writer = node.steady_writer(&filling, MIB);
     let prometheus = plane().prometheus(&node.name, node.port);
     let answer = |query: &str| {
-        eventually(query, || {
+        // A rate of filling takes over a minute.
+        eventually_within(Duration::from_secs(150), query, || {
             let found = prometheus.query(query)?;
             let is_real =
                 !found.is_empty() && found.iter().all(|series| series["value"][1] != "NaN");
@@ -41,6 +45,7 @@ fn every_query_of_the_dashboard_has_an_answer() {
     answer("volgrow_pending_to_grown_seconds_count");
 
     node.fill(&full);
+    node.fill(&capped);
     for volume in [&grown, &short] {
         volume.claim.expand(GIB, Mode::Recovery);
     }
@@ -75,6 +80,8 @@ fn every_query_of_the_dashboard_has_an_answer() {
         ("VolgrowVolumeWaiting", &short),
         ("VolgrowVolumeNearCeiling", &capped),
         ("VolgrowAutoLimitReached", &capped),
+        ("VolgrowVolumeNearlyFull", &capped),
+        ("VolgrowVolumeFillingUp", &filling),
     ] {
         let (namespace, claim) = (ns.name(), volume.claim.name());
         answer(&format!(

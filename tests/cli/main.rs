@@ -113,3 +113,15 @@ fn flags_come_from_the_environment_too() {
     let output = Output::from(command.args(["check", "/proc"]).output().unwrap());
     assert_eq!(output.json()["reason"], "UnsupportedFilesystem");
 }
+
+#[test]
+fn a_size_with_a_plus_sign_points_to_by() {
+    for command in ["check", "grow"] {
+        let warns = |size| {
+            volgrow(&[command, "/missing", "--to", size])
+                .stderr
+                .contains("use --by 1Gi")
+        };
+        assert!(warns("+1Gi") && warns(" +1gi") && !warns("1Gi"));
+    }
+}

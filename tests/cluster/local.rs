@@ -150,3 +150,24 @@ fn by_default_a_request_waits_for_a_controller() {
     expect::completion(&ns, &claim, &pod, GIB);
     expect::grown_by_the_agent(&claim, GIB);
 }
+
+#[test]
+#[ignore = "needs the lab: scripts/test cluster"]
+fn a_full_partition_asks_for_the_room_after_it() {
+    let (ns, guest) = (cluster().namespace(), cluster().guest());
+    let disk = guest.disk(4 * GIB);
+    let partition = format!("{}1", disk.path());
+    guest.sh(format!(
+        "echo ,64M | sfdisk -q --label gpt {}; udevadm settle; mkfs.ext4 -q {partition}",
+        disk.path()
+    ));
+    let claim = (ns.claim(Source::local(&partition), 64 * MIB))
+        .class_annotation("volgrow.io/grow-partition", "true")
+        .class_annotation("volgrow.io/auto-limit", "1Gi")
+        .create();
+
+    let _pod = claim.pod().script("busybox fallocate -l 50000000 /data/file; sleep 9999").create();
+
+    claim.wait_for_capacity(GIB);
+    assert_eq!(guest.sh(format!("blockdev --getsize64 {partition}")), GIB.to_string());
+}

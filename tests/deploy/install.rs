@@ -128,6 +128,7 @@ fn values_reach_the_pod() {
         &format!("--set=image.repository=registry.example/volgrow,image.digest={digest}"),
         "--set=imagePullSecrets[0].name=pull,seLinuxOptions.type=spc_t,hostNetwork=true",
         "--set=kubeletRoot=/var/lib/k0s/kubelet/,listen.address=::,multipath.socket=true,nudge=false",
+        "--set=reportUsage=false",
     ]);
 
     let pod = &api.get(DAEMON_SET)["spec"]["template"]["spec"];
@@ -141,6 +142,7 @@ fn values_reach_the_pod() {
         "--listen=[::]:9808",
         "--host-root=/host",
         "--no-nudge",
+        "--no-usage-reports",
     ] {
         assert!(
             words(&agent["args"]).contains(&flag.into()),

@@ -190,3 +190,97 @@ tests:
             exp_annotations:
               summary: volgrow is down or cut off from the API server on some or all nodes.
               runbook_url: https://wiki.example/volgrow/monitoring.md#volgrowagentsilent
+
+  # No page for a volume that will be grown, fills slowly, is at rest, or had a short burst.
+  # The page lasts once the volume is full and its rate has dropped.
+  - interval: 1m
+    input_series:
+      - series: 'volgrow_volume_free_bytes{namespace="db", persistentvolumeclaim="data"}'
+        values: 1000000000x9 0x20
+      - series: 'volgrow_volume_fill_rate_bytes_per_second{namespace="db", persistentvolumeclaim="data"}'
+        values: 1000000x9 0x20
+      - series: 'volgrow_volume_auto_room_bytes{namespace="db", persistentvolumeclaim="data"}'
+        values: 0x30
+      - series: 'volgrow_volume_free_bytes{namespace="db", persistentvolumeclaim="grown"}'
+        values: 1000000000x30
+      - series: 'volgrow_volume_fill_rate_bytes_per_second{namespace="db", persistentvolumeclaim="grown"}'
+        values: 1000000x30
+      - series: 'volgrow_volume_auto_room_bytes{namespace="db", persistentvolumeclaim="grown"}'
+        values: 5000000000x30
+      - series: 'volgrow_volume_free_bytes{namespace="db", persistentvolumeclaim="slow"}'
+        values: 1000000000x30
+      - series: 'volgrow_volume_fill_rate_bytes_per_second{namespace="db", persistentvolumeclaim="slow"}'
+        values: 10000x30
+      - series: 'volgrow_volume_free_bytes{namespace="db", persistentvolumeclaim="resting"}'
+        values: 5000000x30
+      - series: 'volgrow_volume_fill_rate_bytes_per_second{namespace="db", persistentvolumeclaim="resting"}'
+        values: 0x30
+      - series: 'volgrow_volume_free_bytes{namespace="db", persistentvolumeclaim="burst"}'
+        values: 1000000000x30
+      - series: 'volgrow_volume_fill_rate_bytes_per_second{namespace="db", persistentvolumeclaim="burst"}'
+        values: 0 0 1000000x3 0x24
+    alert_rule_test:
+      - eval_time: 4m
+        alertname: VolgrowVolumeFillingUp
+      - eval_time: 6m
+        alertname: VolgrowVolumeFillingUp
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: db, persistentvolumeclaim: data}
+            exp_annotations:
+              summary: db/data is full or will be within 4 hours, and nothing is going to grow it.
+              runbook_url: https://wiki.example/volgrow/monitoring.md#volgrowvolumefillingup
+      - eval_time: 25m
+        alertname: VolgrowVolumeFillingUp
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: db, persistentvolumeclaim: data}
+            exp_annotations:
+              summary: db/data is full or will be within 4 hours, and nothing is going to grow it.
+              runbook_url: https://wiki.example/volgrow/monitoring.md#volgrowvolumefillingup
+
+  - interval: 1m
+    input_series:
+      - series: 'volgrow_volume_free_inodes{namespace="db", persistentvolumeclaim="data"}'
+        values: 5000-100x30
+      - series: 'volgrow_volume_used_inodes{namespace="db", persistentvolumeclaim="data"}'
+        values: 95000+100x30
+      - series: 'volgrow_volume_free_inodes{namespace="db", persistentvolumeclaim="resting"}'
+        values: 5000x30
+      - series: 'volgrow_volume_used_inodes{namespace="db", persistentvolumeclaim="resting"}'
+        values: 95000x30
+    alert_rule_test:
+      - eval_time: 4m
+        alertname: VolgrowVolumeFillingUp
+      - eval_time: 10m
+        alertname: VolgrowVolumeFillingUp
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: db, persistentvolumeclaim: data}
+            exp_annotations:
+              summary: db/data is full or will be within 4 hours, and nothing is going to grow it.
+              runbook_url: https://wiki.example/volgrow/monitoring.md#volgrowvolumefillingup
+
+  - interval: 1m
+    input_series:
+      - series: 'volgrow_volume_used_bytes{namespace="db", persistentvolumeclaim="data"}'
+        values: 95x20
+      - series: 'volgrow_volume_free_bytes{namespace="db", persistentvolumeclaim="data"}'
+        values: 5x20
+      - series: 'volgrow_volume_used_bytes{namespace="db", persistentvolumeclaim="grown"}'
+        values: 95x20
+      - series: 'volgrow_volume_free_bytes{namespace="db", persistentvolumeclaim="grown"}'
+        values: 5x20
+      - series: 'volgrow_volume_auto_room_bytes{namespace="db", persistentvolumeclaim="grown"}'
+        values: 100x20
+      - series: 'volgrow_volume_used_bytes{namespace="db", persistentvolumeclaim="healthy"}'
+        values: 90x20
+      - series: 'volgrow_volume_free_bytes{namespace="db", persistentvolumeclaim="healthy"}'
+        values: 10x20
+    alert_rule_test:
+      - eval_time: 14m
+        alertname: VolgrowVolumeNearlyFull
+      - eval_time: 16m
+        alertname: VolgrowVolumeNearlyFull
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: db, persistentvolumeclaim: data}
+            exp_annotations:
+              summary: db/data uses 95% of its space or inodes.
+              runbook_url: https://wiki.example/volgrow/monitoring.md#volgrowvolumenearlyfull

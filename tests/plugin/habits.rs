@@ -59,6 +59,13 @@ fn a_mistake_gets_one_line_that_names_it() {
         ("resize a --to 1Gi --by 5%", 2, "cannot be used with"),
         ("wait a --timeout 5", 2, "with its unit"),
         ("explain prod/a", 2, "-n"),
+        ("status -A a", 2, "status [-l SELECTOR] [-A]"),
+        ("status --sort-by size", 2, "full-in"),
+        ("status --as=", 2, "write a name"),
+        ("status --as-group admins", 1, "add --as"),
+        ("status --request-timeout soon", 2, "with its unit"),
+        ("resize --class= --to 1Gi", 2, "a name has"),
+        ("doctor -o name", 2, "invalid value"),
     ] {
         let output = run(&ns, arguments);
         expect(&output, status, &[cause]);
@@ -120,4 +127,98 @@ fn kubectls_own_completion_reaches_commands_flags_and_claims() {
         complete(&format!("explain -n {} ", ns.name())),
         format!("{}\n:4\n", claim.name())
     );
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test plugin"]
+fn claims_are_filtered_by_node_and_class_and_printed_for_scripts() {
+    let (node, ns) = (served_node(), plane().namespace());
+    let [used, other] = [(); 2].map(|()| unused_claim(&ns));
+    let _pod = node.pod(&used);
+    let class = other.get()["spec"]["storageClassName"]
+        .as_str()
+        .unwrap()
+        .to_owned();
+    let name = |claim: &Claim| format!("persistentvolumeclaim/{}\n", claim.name());
+    for (arguments, printed) in [
+        (
+            format!("status -A --node {} -o name", node.name.to_uppercase()),
+            name(&used),
+        ),
+        (format!("status --class {class} -o NAME"), name(&other)),
+        (
+            format!("status --class {class} --node {} -o name", node.name),
+            String::new(),
+        ),
+        (
+            format!("resize --class {class} --to 2Gi --yes -o name"),
+            name(&other),
+        ),
+    ] {
+        assert_eq!(run(&ns, &arguments).stdout, printed, "{arguments}");
+    }
+    assert_eq!([&used, &other].map(request_of), [GIB, 2 * GIB]);
+    let table = run(&ns, "status --no-headers").stdout;
+    assert!(
+        table.lines().count() == 2 && table.starts_with("test-"),
+        "{table}"
+    );
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test plugin"]
+fn it_acts_as_another_user_and_gives_up_on_a_silent_server() {
+    let ns = plane().namespace();
+    expect(&run(&ns, "status --as nobody"), 1, &["forbidden", "nobody"]);
+    expect(
+        &run(
+            &ns,
+            "status --as nobody --as-group a --as-group system:masters",
+        ),
+        0,
+        &["no claim"],
+    );
+    expect(&run(&ns, "status --request-timeout 0"), 0, &["no claim"]);
+
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let config = tempfile::NamedTempFile::new().unwrap();
+    let server = format!("http://{}", silent.local_addr().unwrap());
+    let kubeconfig = json!({
+        "clusters": [{"name": "a", "cluster": {"server": server}}],
+        "contexts": [{"name": "a", "context": {"cluster": "a"}}], "current-context": "a",
+    });
+    std::fs::write(&config, kubeconfig.to_string()).unwrap();
+    let mut plugin = std::process::Command::new(volgrow_binary().with_file_name("kubectl-volgrow"));
+    plugin.env_clear().env("KUBECONFIG", config.path());
+    let output = plugin
+        .args(["status", "--request-timeout=1"])
+        .output()
+        .unwrap();
+    expect(&output.into(), 1, &["no answer within 1s"]);
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test plugin"]
+fn a_stateful_sets_name_or_a_mistyped_namespace_gets_a_hint() {
+    let ns = plane().namespace();
+    let labels = json!({"app": "db"});
+    plane().create(&json!({
+        "apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"namespace": ns.name(), "name": "db"},
+        "spec": {"replicas": 0, "selector": {"matchLabels": labels}, "template": {
+            "metadata": {"labels": labels}, "spec": {"containers": [{"name": "db", "image": "none"}]},
+        }},
+    }));
+    expect(&run(&ns, "status db"), 1, &["write sts/db"]);
+    for (command, status) in [
+        ("status", 0),
+        ("status db", 1),
+        ("explain sts/db", 1),
+        ("wait -l a=b", 1),
+    ] {
+        expect(
+            &plane().plugin(&format!("{command} -n prdo")),
+            status,
+            &["no such namespace as prdo"],
+        );
+    }
 }

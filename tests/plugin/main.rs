@@ -12,6 +12,8 @@ mod habits;
 mod odd_objects;
 mod resize;
 mod status;
+mod stuck;
+mod usage;
 mod wait;
 
 use std::sync::OnceLock;

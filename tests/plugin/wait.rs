@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Stdio};
 
-use volgrow_lab::{Failure, MIB, Mode};
+use volgrow_lab::{Failure, Image, MIB, Mode};
 
 use crate::*;
 
@@ -90,4 +90,47 @@ fn a_watch_prints_each_change_and_ends_quietly_with_its_reader() {
 
     let output = Output::from(watching.wait_with_output().unwrap());
     assert_eq!((output.status, output.stderr.as_str()), (0, ""));
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test plugin"]
+fn it_gives_up_on_a_volume_that_no_agent_will_measure() {
+    let (served, unserved, ns) = (served_node(), BareNode::new(plane()), plane().namespace());
+    let [unused, unreported, agentless] = [(); 3].map(|()| unused_claim(&ns));
+    let _pods = (served.pod(&unreported), unserved.pod(&agentless));
+    let waits = [
+        (unused.name(), "is used by no pod"),
+        (unreported.name(), "lack of a report"),
+        (agentless.name(), "agent is not ready"),
+    ];
+    for ((waiting, _reads), why) in
+        waits.map(|(name, why)| (follow(&ns, &format!("wait {name}")), why))
+    {
+        expect(
+            &waiting.wait_with_output().unwrap().into(),
+            1,
+            &[why, "no agent will measure it"],
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test plugin"]
+fn after_a_remedy_the_agent_gets_time_to_look_again() {
+    let (node, ns) = (served_node(), plane().namespace());
+    let volume = node.mount(unused_claim(&ns), Image::xfs(320 * MIB), "csi", "/mount");
+    node.sh(&format!("mount -o remount,ro {}", volume.path));
+    volume.image.resize(GIB);
+    let agent = node.agent(&[]);
+    volume.claim.wait_for_state("Blocked");
+    let wait = format!("wait {}", volume.claim.name());
+    expect(&run(&ns, &wait), 4, &["Blocked"]);
+
+    agent.signal("STOP");
+    node.sh(&format!("mount -o remount,rw {}", volume.path));
+    let (mut waiting, mut reads) = follow(&ns, &wait);
+    assert!(reads("Blocked"));
+    agent.signal("CONT");
+
+    assert!(reads("measured 1Gi") && waiting.wait().unwrap().success());
 }

@@ -36,6 +36,37 @@ groups:
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.persistentvolumeclaim }} has recorded errors; a restarted pod may be unable to mount it."
           runbook_url: docs/monitoring.md#volgrowfilesystemerrors
+      - alert: VolgrowVolumeFillingUp
+        expr: >-
+          max by (namespace, persistentvolumeclaim) (
+            volgrow_volume_free_bytes < volgrow_volume_fill_rate_bytes_per_second * 4 * 3600
+            or volgrow_volume_free_bytes < 1024 * 1024
+            or (
+              predict_linear(volgrow_volume_free_inodes[30m], 4 * 3600) < 1
+              and volgrow_volume_free_inodes < volgrow_volume_used_inodes / 9
+            )
+          )
+          unless on (namespace, persistentvolumeclaim) volgrow_volume_auto_room_bytes > 0
+          unless on (namespace, persistentvolumeclaim) volgrow_volume_finding{reason="ReadOnlyClaim"}
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.persistentvolumeclaim }} is full or will be within 4 hours, and nothing is going to grow it."
+          runbook_url: docs/monitoring.md#volgrowvolumefillingup
+      - alert: VolgrowVolumeNearlyFull
+        expr: >-
+          max by (namespace, persistentvolumeclaim) (
+            volgrow_volume_used_bytes / (volgrow_volume_used_bytes + volgrow_volume_free_bytes) > 0.9
+            or volgrow_volume_used_inodes / (volgrow_volume_used_inodes + volgrow_volume_free_inodes) > 0.9
+          )
+          unless on (namespace, persistentvolumeclaim) volgrow_volume_auto_room_bytes > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.persistentvolumeclaim }} uses {{ $value | humanizePercentage }} of its space or inodes."
+          runbook_url: docs/monitoring.md#volgrowvolumenearlyfull
       - alert: VolgrowVolumeNearCeiling
         expr: max by (namespace, persistentvolumeclaim) (volgrow_volume_declared_bytes / volgrow_volume_ceiling_bytes) > 0.8
         for: 15m

@@ -57,6 +57,10 @@ spec:
             {{- if not .Values.nudge }}
             - --no-nudge
             {{- end }}
+            {{- /* An upgrade with --reuse-values lacks the key, and gets the default. */}}
+            {{- if eq (toString .Values.reportUsage) "false" }}
+            - --no-usage-reports
+            {{- end }}
             {{- if .Values.expandLocal }}
             - --expand-local
             {{- end }}

@@ -9,14 +9,15 @@ use prometheus_client::metrics::MetricType;
 use strum::IntoEnumIterator;
 
 use crate::agent::status::{StatusEntry, VolumeStatusCache};
-use crate::claim::State;
+use crate::claim::{Sample, State};
 use crate::model::Bytes;
 
 type Size = fn(&StatusEntry) -> Option<Bytes>;
+type Count = fn(Sample) -> Option<u64>;
 /// A value, with the label that tells it from the volume's other values, if it has any.
 type Series = (Option<(&'static str, String)>, u64);
 
-const SIZES: [(&str, &str, Size); 8] = [
+const SIZES: [(&str, &str, Size); 10] = [
     (
         "volgrow_volume_auto_limit_bytes",
         "The size at which automatic growth stops.",
@@ -63,7 +64,35 @@ const SIZES: [(&str, &str, Size); 8] = [
     (
         "volgrow_volume_free_bytes",
         "What can still be written to its filesystem.",
-        |entry| Some(entry.usage()?.available),
+        |entry| Some(entry.sample()?.stats.available),
+    ),
+    (
+        "volgrow_volume_used_bytes",
+        "What is in use in its filesystem.",
+        |entry| Some(entry.sample()?.stats.used),
+    ),
+    (
+        "volgrow_volume_auto_room_bytes",
+        "What automatic growth can be counted on to add before it is full.",
+        |entry| entry.findings.report.auto.as_ref().map(|_| entry.auto_room),
+    ),
+];
+
+const COUNTS: [(&str, &str, Count); 3] = [
+    (
+        "volgrow_volume_fill_rate_bytes_per_second",
+        "How fast its filesystem is filling.",
+        |sample| Some(sample.rate?.0),
+    ),
+    (
+        "volgrow_volume_used_inodes",
+        "The inodes in use in its filesystem.",
+        |Sample { stats, .. }| (stats.inodes > 0).then_some(stats.used_inodes()),
+    ),
+    (
+        "volgrow_volume_free_inodes",
+        "The inodes left in its filesystem.",
+        |Sample { stats, .. }| (stats.inodes > 0).then_some(stats.free_inodes),
     ),
 ];
 
@@ -94,6 +123,12 @@ impl Collector for Volumes {
         for (name, help, size) in SIZES {
             gauge(name, help, &|entry| {
                 size(entry).map(|size| (None, size.0)).into_iter().collect()
+            })?;
+        }
+        for (name, help, count) in COUNTS {
+            gauge(name, help, &|entry| {
+                let count = entry.sample().and_then(count);
+                count.map(|count| (None, count)).into_iter().collect()
             })?;
         }
         gauge(

@@ -6,8 +6,8 @@ use std::time::Duration;
 use super::backoff::{Backoff, Schedule};
 use super::observed::Mounted;
 use super::time::{Time, Timer};
-use crate::claim::{Cause, Conclusion, Note, State};
-use crate::model::{Assessment, Finding, Growth, LayerKind, Reason, Step, Usage};
+use crate::claim::{Cause, Conclusion, Note, Sample, State};
+use crate::model::{Assessment, Finding, Growth, LayerKind, Reason, Step};
 use crate::stack::Mount;
 
 const SLOW_GROWTH: Duration = Duration::from_secs(5);
@@ -38,7 +38,7 @@ impl Layers {
 #[derive(Clone, Debug)]
 pub(in crate::agent) struct Measurement {
     pub found: Assessment,
-    pub usage: Option<Usage>,
+    pub sample: Option<Sample>,
 }
 
 #[derive(Debug)]

@@ -17,6 +17,10 @@ const WATCH_LAG: Schedule = Schedule::new(Duration::from_secs(5), HALF_AN_HOUR);
 const RETRY: Schedule = Schedule::new(Duration::from_millis(250), Duration::from_mins(2));
 /// Before the same write is made again: it was refused, or something has undone it.
 const REPEAT: Schedule = Schedule::new(Duration::from_secs(1), HALF_AN_HOUR);
+/// Usage is worth few retries.
+const USAGE: Schedule = Schedule::new(Duration::from_secs(5), HALF_AN_HOUR);
+/// Once retries are this far apart, a webhook's outage is worth reporting.
+const LASTING_OUTAGE: Duration = Duration::from_secs(4);
 /// A quota changes when a person changes it.
 const QUOTA: Schedule = Schedule::new(Duration::from_mins(5), HALF_AN_HOUR);
 /// Each write wakes the operator that removes it, so that contest cannot be won.
@@ -27,6 +31,9 @@ const CONTESTED: Schedule = Schedule::new(Duration::from_mins(10), Duration::fro
 pub(super) enum Write {
     /// `None` removes the report.
     Report(Option<Arc<Published>>),
+    Usage {
+        is_urgent: bool,
+    },
     StorageRequest(Bytes),
     Action(Action, Bytes),
     Event,
@@ -36,6 +43,9 @@ impl Write {
     fn of(call: &Call) -> Self {
         match call {
             Call::WriteReport(write) => Self::Report(Some(Arc::clone(&write.findings))),
+            Call::WriteUsage(write) => Self::Usage {
+                is_urgent: write.is_urgent,
+            },
             Call::RemoveReport => Self::Report(None),
             Call::RaiseRequest(request) => Self::StorageRequest(request.to),
             Call::Reread(action, expansion) => Self::Action(*action, expansion.target),
@@ -46,7 +56,7 @@ impl Write {
     }
 
     fn schedule(&self, outcome: Result<(), &RequestError>) -> Schedule {
-        use RequestError::{Busy, Expired, Failed, Outdated, Refused};
+        use RequestError::{Busy, Expired, Failed, Outdated, Refused, WebhookDown};
         let is_contested = |report: &Published| {
             let mut warnings = report.report.warnings.iter();
             warnings.any(|warning| warning.is(Cause::AnnotationsRemoved))
@@ -54,8 +64,9 @@ impl Write {
         match (self, outcome) {
             (Self::Report(Some(report)), Ok(())) if is_contested(report) => CONTESTED,
             (Self::Report(_), _) => REPEAT,
-            (_, Err(Outdated | Expired | Busy(_) | Failed(_))) => RETRY,
-            (Self::Event, _) => Schedule::AT_ONCE,
+            (Self::Usage { .. }, Err(_)) => USAGE,
+            (_, Err(Outdated | Expired | Busy(_) | Failed(_) | WebhookDown(_))) => RETRY,
+            (Self::Event | Self::Usage { .. }, _) => Schedule::AT_ONCE,
             // A second nudge would not shorten kubelet's backoff.
             (Self::Action(Action::Nudge, _), Ok(()) | Err(Refused(_))) => Schedule::ONCE,
             (Self::StorageRequest(_), Err(Refused(_))) => QUOTA,
@@ -68,7 +79,7 @@ impl Write {
 #[derive(Debug, Default)]
 struct LastWrite {
     backoff: Backoff<Write>,
-    refusal: Option<(Write, String)>,
+    refusal: Option<(Write, RequestError)>,
 }
 
 /// All that the gate knows about one claim.
@@ -77,6 +88,7 @@ struct History {
     /// A version of the claim that has a successor. A write to it would only fail.
     superseded: Backoff<String>,
     report: LastWrite,
+    usage: LastWrite,
     storage_request: LastWrite,
     action: LastWrite,
     event: LastWrite,
@@ -164,17 +176,22 @@ impl Gate {
         }
         let last = match write {
             Write::Report(_) => &mut self.history.report,
+            Write::Usage { .. } => &mut self.history.usage,
             Write::StorageRequest(_) => &mut self.history.storage_request,
             Write::Action(..) => &mut self.history.action,
             Write::Event => &mut self.history.event,
         };
+        let schedule = write.schedule(outcome.map(drop));
+        last.backoff.record(write.clone(), schedule, now);
+        let has_lasted = last.backoff.retry_at(&write) >= Some(now.plus(LASTING_OUTAGE));
         match outcome {
             Ok(_) => last.refusal = None,
-            Err(RequestError::Refused(why)) => last.refusal = Some((write.clone(), why.clone())),
+            Err(why @ RequestError::Refused(_)) => last.refusal = Some((write, why.clone())),
+            Err(why @ RequestError::WebhookDown(_)) if has_lasted => {
+                last.refusal = Some((write, why.clone()))
+            }
             Err(_) => {}
         }
-        let schedule = write.schedule(outcome.map(drop));
-        last.backoff.record(write, schedule, now);
     }
 
     /// Whether the claim has a later version, which its watch should bring soon.
@@ -189,14 +206,31 @@ impl Gate {
     }
 
     /// Why the API server turned this write down, if it did.
-    pub(super) fn refusal(&self, write: &Write) -> Option<&str> {
+    pub(super) fn refusal(&self, write: &Write) -> Option<&RequestError> {
         let (refused, why) = self.last(write).refusal.as_ref()?;
         (refused == write).then_some(why)
+    }
+
+    /// Whether the last request for more space was denied of late, whatever its size.
+    pub(super) fn was_request_refused(&self, now: Time) -> bool {
+        let Some((write, RequestError::Refused(_))) = &self.history.storage_request.refusal else {
+            return false;
+        };
+        self.retry_at(write)
+            .is_none_or(|at| now < at.plus(HALF_AN_HOUR))
+    }
+
+    /// A refusal says nothing about the next shortage once the claim has been given more.
+    pub(super) fn forget_refused_request(&mut self, request: Bytes) {
+        let refusal = &mut self.history.storage_request.refusal;
+        refusal
+            .take_if(|(refused, _)| matches!(refused, Write::StorageRequest(to) if *to <= request));
     }
 
     fn last(&self, write: &Write) -> &LastWrite {
         match write {
             Write::Report(_) => &self.history.report,
+            Write::Usage { .. } => &self.history.usage,
             Write::StorageRequest(_) => &self.history.storage_request,
             Write::Action(..) => &self.history.action,
             Write::Event => &self.history.event,

@@ -6,6 +6,7 @@
 
 #![deny(clippy::disallowed_methods)]
 
+mod auto_growth;
 mod backoff;
 mod disk;
 mod gate;
@@ -17,7 +18,9 @@ mod request;
 mod request_record;
 mod state;
 mod time;
+mod usage_budget;
 mod volume;
+mod wake_on;
 mod withdrawal;
 
 use std::sync::Arc;
@@ -28,9 +31,12 @@ pub(super) use backoff::Schedule;
 pub(super) use disk::Layers;
 pub(super) use disk::Measurement;
 pub(super) use observed::{Config, Job, KnownClasses, Observed, Watched};
-pub(super) use request::{Call, ReportWrite, Request, RequestError, Response, Severity};
+pub(super) use request::{
+    Call, ReportWrite, Request, RequestError, Response, Severity, UsageWrite,
+};
 pub(super) use state::{Effect, VolumeStatus};
 pub(super) use time::{Now, Time};
+pub(super) use wake_on::WakeOn;
 
 use crate::model::{Finding, Growth};
 use state::{ClaimState, Pass};
@@ -45,7 +51,7 @@ pub(super) enum Input {
     Grown(Box<Result<Growth, Finding>>),
     /// The outcome of [`Effect::Send`].
     Answered(Result<Response, RequestError>),
-    /// [`Reconciler::next_wake`] has come, or the volume has become nearly full.
+    /// [`Reconciler::next_wake`] has come, or a sample that [`WakeOn`] asks for.
     Woken,
     /// Nothing new starts, and [`Effect::Exit`] follows when the running operations have ended.
     Stopping,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::agent::kubelet::KubeletMounts;
 use crate::claim::pod::Consumer;
@@ -17,6 +18,7 @@ pub(in crate::agent) struct Config {
     pub node: String,
     pub defaults: Defaults,
     pub nudge: bool,
+    pub report_usage: bool,
     pub expand_local: bool,
     pub assume_backports: bool,
     pub host_root: Option<PathBuf>,
@@ -70,6 +72,8 @@ pub(in crate::agent) struct Job {
     pub mount: Mount,
     pub raw_block: bool,
     pub options: Options,
+    /// It sets the windows over which the rate of filling is measured.
+    pub headroom: Option<Duration>,
 }
 
 impl Mounted {
@@ -97,6 +101,7 @@ impl Mounted {
                 },
                 ..Options::default()
             },
+            headroom: situation.settings.auto.and_then(|it| it.threshold.headroom),
         }
     }
 

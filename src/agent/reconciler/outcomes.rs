@@ -31,7 +31,7 @@ pub(super) fn answered(
     mut outcome: Result<Response, RequestError>,
     pass: &mut Pass<'_>,
 ) {
-    use RequestError::{Busy, Expired, Failed, Outdated};
+    use RequestError::{Busy, Expired, Failed, Outdated, WebhookDown};
 
     let request = state.gate.take_in_flight();
     let Some(request) = request.filter(|request| request.claim.uid == state.uid) else {
@@ -62,18 +62,17 @@ pub(super) fn answered(
             }
             reporter.announce(claim, &write.report);
         }
+        (Call::WriteUsage(write), Ok(_)) => reporter.usage_budget.spend(write.allowance, now),
         (Call::RemoveReport, Ok(_) | Err(Busy(_) | Failed(_))) => reporter.report_withdrawn(),
         (Call::RaiseRequest(raised), Ok(_)) => {
-            state.request_record.requested(raised);
-            let (from, to) = (raised.from, raised.to);
-            let message = format!(
-                "The volume is nearly full; volgrow raised the request from {from} to {to}."
-            );
-            reporter.queue_event(claim, Severity::Normal, Note::new("RequestRaised", message));
+            state.request_record.requested(raised, now);
+            reporter.queue_event(claim, Severity::Normal, raised.event());
         }
         (Call::Nudge(..), Ok(_)) => state.quiet.nudged(claim.capacity, now),
         (Call::Nudge(..), Err(Failed(_))) => state.quiet.perhaps_nudged(claim.capacity, now),
-        (Call::Event(..), Err(Busy(_) | Failed(_))) => reporter.requeue_event(request.clone()),
+        (Call::Event(..), Err(Busy(_) | Failed(_) | WebhookDown(_))) => {
+            reporter.requeue_event(request.clone())
+        }
         (Call::RaiseCapacity(volume, to), Ok(_)) => {
             let from = volume.capacity;
             let message = format!("volgrow raised the PV's capacity from {from} to {to}.");

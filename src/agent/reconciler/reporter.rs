@@ -6,13 +6,15 @@ use std::time::Duration;
 
 use jiff::{Timestamp, Unit};
 
+use super::auto_growth::AutoFindings;
 use super::disk::{Measurement, Operation};
 use super::observed::Mounted;
-use super::request::{Call, ReportWrite, Request, Severity};
+use super::request::{Call, ReportWrite, Request, Severity, UsageWrite};
 use super::time::{Now, Time};
+use super::usage_budget::UsageBudget;
 use crate::claim::{
     AutoSummary, Cause, Claim, Conclusion, LastGrowth, Note, Phase, Published, Report, Situation,
-    State, annotation,
+    State, UsageReport, annotation,
 };
 use crate::model::{Assessment, Growth};
 
@@ -34,6 +36,7 @@ pub(super) struct Reporter {
     /// How many reports in a row someone else has removed.
     removals: u8,
     events: VecDeque<Request>,
+    pub usage_budget: UsageBudget,
 }
 
 impl Reporter {
@@ -56,13 +59,14 @@ impl Reporter {
         (self.replaced, self.removals) = (None, self.removals.saturating_add(1));
     }
 
-    /// The report as it would be with no history. Its date is set when it is written.
+    /// The report as it would be with no history. Its date and its usage are set when it is written.
     pub(super) fn findings(
         &self,
         node: &str,
         mounted: &Mounted,
         mut conclusion: Conclusion,
         measurement: Option<&Measurement>,
+        auto: &AutoFindings,
     ) -> Published {
         let (situation, found) = (&mounted.situation, measurement.map(|it| &it.found));
         let coverage = found.and_then(|found| found.coverage);
@@ -71,6 +75,7 @@ impl Reporter {
         if let Some(top) = layers.first_mut().filter(|top| top.kind.is_filesystem()) {
             top.name = mounted.mount.source.to_string_lossy().into_owned();
         }
+        conclusion.warnings.extend_from_slice(&auto.warnings);
         if self.removals > REMOVALS_BY_HAND {
             conclusion.warnings.push(Note::new(
                 Cause::AnnotationsRemoved,
@@ -98,10 +103,12 @@ impl Reporter {
             blockers: blockers.map(Note::from).collect(),
             warnings: conclusion.warnings,
             last_growth: self.last_growth,
-            auto: situation.settings.auto.map(|auto| AutoSummary {
-                limit: auto.limit,
-                rule: auto.to_string(),
+            auto: situation.settings.auto.map(|policy| AutoSummary {
+                limit: policy.limit,
+                rule: policy.to_string(),
+                reach: auto.reach,
             }),
+            usage: None,
         };
         Published::new(conclusion.state, conclusion.headline, report)
     }
@@ -110,14 +117,15 @@ impl Reporter {
     pub(super) fn write_for(
         &mut self,
         findings: &Arc<Published>,
-        Situation { claim, volume, .. }: &Situation,
+        usage: Option<UsageReport>,
+        stored: Option<&Published>,
+        situation: &Situation,
         now: Timestamp,
     ) -> Option<ReportWrite> {
-        let mut dated = Published::clone(findings);
+        let mut dated = Published::clone(findings).with_usage(usage);
         dated.report.since = now.round(Unit::Second).unwrap_or(now);
-        let stored = stored_report(claim);
-        let Some(report) = dated.replacing(stored.as_ref(), volume.multi_node) else {
-            let persists = |note: &Note| stored.iter().flat_map(troubles).any(|it| it == note);
+        let Some(report) = dated.replacing(stored, situation.volume.multi_node) else {
+            let persists = |note: &Note| stored.into_iter().flat_map(troubles).any(|it| it == note);
             self.announced.retain(persists);
             return None;
         };
@@ -125,6 +133,24 @@ impl Reporter {
             findings: Arc::clone(findings),
             report: Arc::new(report),
             lost_record: None,
+        })
+    }
+
+    /// The write that would bring the usage in this node's report up to date, if the budget allows.
+    pub(super) fn usage_write_for(
+        &self,
+        usage: Option<UsageReport>,
+        stored: Option<&Published>,
+        now: Time,
+    ) -> Option<UsageWrite> {
+        let stored = stored?;
+        let (allowance, is_urgent) = self
+            .usage_budget
+            .allows(stored.report.usage?, usage?, now)?;
+        Some(UsageWrite {
+            report: Arc::new(stored.clone().with_usage(usage)),
+            allowance,
+            is_urgent,
         })
     }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::time::Time;
+use super::usage_budget::Allowance;
 use crate::claim::pod::Consumer;
 use crate::claim::{Action, BoundVolume, Claim, Expansion, LastRequest, Note, Published};
 use crate::model::Bytes;
@@ -30,6 +31,7 @@ impl Request {
 #[derive(Clone, Debug)]
 pub(in crate::agent) enum Call {
     WriteReport(ReportWrite),
+    WriteUsage(UsageWrite),
     RemoveReport,
     /// One patch holds the request and its record, so no restart or other node repeats it.
     RaiseRequest(LastRequest),
@@ -44,7 +46,7 @@ impl Call {
     pub(super) fn writes_claim(&self) -> bool {
         matches!(
             self,
-            Self::WriteReport(_) | Self::RemoveReport | Self::RaiseRequest(_)
+            Self::WriteReport(_) | Self::WriteUsage(_) | Self::RemoveReport | Self::RaiseRequest(_)
         )
     }
 }
@@ -57,6 +59,14 @@ pub(in crate::agent) struct ReportWrite {
     pub report: Arc<Published>,
     /// `volgrow.io/auto-last-request`, if it has to be put back.
     pub lost_record: Option<String>,
+}
+
+/// The stored report, with nothing new but its usage.
+#[derive(Clone, Debug)]
+pub(in crate::agent) struct UsageWrite {
+    pub report: Arc<Published>,
+    pub allowance: Allowance,
+    pub is_urgent: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
@@ -82,6 +92,12 @@ pub(in crate::agent) enum RequestError {
     /// By RBAC, a policy or a webhook.
     #[error("{0}")]
     Refused(String),
+    /// A webhook that fails closed did not answer. Nothing was written.
+    #[error("{0}")]
+    WebhookDown(String),
+    /// The node has written usage too often of late, so this was not sent.
+    #[error("the node's budget for usage is spent")]
+    OverBudget,
     /// The server is there, but overloaded or starting. A write may have been made all the same.
     #[error("{0}")]
     Busy(String),

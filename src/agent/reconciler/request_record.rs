@@ -1,16 +1,21 @@
 //! Remembers `volgrow.io/auto-last-request`, so that an operator that strips a claim's annotations
 //! cannot cause a second request for one shortage.
 
+use std::time::Duration;
+
+use super::time::Time;
 use crate::claim::{Claim, LastRequest, annotation};
 
 #[derive(Debug, Default)]
 pub(super) struct RequestRecord {
     on_claim: Option<String>,
     remembered: Option<String>,
+    /// Since when it has been this one. Its own date may come from a wrong clock.
+    since: Time,
 }
 
 impl RequestRecord {
-    pub(super) fn observe(&mut self, claim: &Claim) {
+    pub(super) fn observe(&mut self, claim: &Claim, now: Time) {
         let on_claim = claim.annotations.get(annotation::AUTO_LAST_REQUEST);
         if on_claim == self.on_claim.as_ref() {
             return;
@@ -18,12 +23,22 @@ impl RequestRecord {
         self.on_claim = on_claim.cloned();
         // An admin who allows another request removes this key alone.
         if on_claim.is_some() || claim.annotations.contains_key(annotation::REPORT) {
-            self.remembered = on_claim.cloned();
+            self.remember(on_claim.cloned(), now);
         }
     }
 
-    pub(super) fn requested(&mut self, request: &LastRequest) {
-        self.remembered = Some(request.to_json());
+    pub(super) fn requested(&mut self, request: &LastRequest, now: Time) {
+        self.remember(Some(request.to_json()), now);
+    }
+
+    fn remember(&mut self, record: Option<String>, now: Time) {
+        if self.remembered != record {
+            (self.remembered, self.since) = (record, now);
+        }
+    }
+
+    pub(super) fn known_for(&self, now: Time) -> Duration {
+        now.since(self.since)
     }
 
     pub(super) fn text(&self) -> Option<&str> {

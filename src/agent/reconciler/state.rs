@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::auto_growth::ShortageWarning;
 use super::disk::{Disk, Layers};
 use super::gate::Gate;
 use super::observed::{Config, Job, Observed};
@@ -11,8 +12,9 @@ use super::reporter::Reporter;
 use super::request::{Call, Request};
 use super::request_record::RequestRecord;
 use super::time::{Now, Time, Timer};
-use crate::claim::{Phase, Published, Threshold};
-use crate::model::{Bytes, Usage};
+use super::wake_on::WakeOn;
+use crate::claim::{Phase, Published, Sample};
+use crate::model::Bytes;
 use crate::stack::Mount;
 
 #[derive(Debug)]
@@ -33,9 +35,10 @@ pub(in crate::agent) enum Effect {
 pub(in crate::agent) struct VolumeStatus {
     pub findings: Arc<Published>,
     /// For a filesystem of the volume's own.
-    pub usage: Option<(Mount, Usage)>,
-    /// When to wake the reconciler for automatic growth.
-    pub threshold: Option<Threshold>,
+    pub sample: Option<(Mount, Sample)>,
+    /// What automatic growth can be counted on to add.
+    pub auto_room: Bytes,
+    pub wake_on: WakeOn,
 }
 
 /// The work of one call of `Reconciler::handle`.
@@ -88,6 +91,7 @@ pub(super) struct ClaimState {
     pub quiet: QuietPeriods,
     pub reporter: Reporter,
     pub request_record: RequestRecord,
+    pub shortage_warning: ShortageWarning,
     pub since: Since,
     /// Whether the policy was `ignore` when a pod here last used the claim.
     pub ignored: bool,
@@ -102,7 +106,8 @@ impl ClaimState {
             }
             let is_pod_starting = matches!(observed, Observed::Active(it) if !it.has_running_pod());
             (self.quiet).observe(claim, volume, expansion, is_pod_starting, now);
-            self.request_record.observe(claim);
+            self.request_record.observe(claim, now);
+            self.gate.forget_refused_request(claim.request);
             if !expansion.is_pending() && expansion.phase != Phase::LocalRequest {
                 self.gate.forget_actions();
             }

@@ -3,14 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::auto_growth::{self, AutoFindings};
 use super::disk::{Layers, Measured, Measurement};
 use super::gate::Write;
 use super::observed::Mounted;
+use super::reporter::stored_report;
 use super::request::{Call, Request};
 use super::state::{ClaimState, Effect, Pass, VolumeStatus};
 use super::time::Time;
-use crate::claim::auto::{self, Auto};
-use crate::claim::{Action, Cause, Conclusion, Note, Phase, Policy, Restriction, Situation, State};
+use super::wake_on::WakeOn;
+use crate::claim::{
+    Action, Cause, Conclusion, Note, Phase, Policy, Restriction, Situation, State, UsageReport,
+};
 use crate::model::{Assessment, Reason};
 
 /// A volume that is short is asked often at first, since its disk may arrive unannounced.
@@ -43,7 +47,14 @@ pub(super) fn reconcile(
     if let Some(measured) = state.disk.measured() {
         conclude(state, mounted, &measured, recheck, pass);
     } else if let Some(conclusion) = state.disk.overdue(now, &mut pass.timer) {
-        report(state, mounted, conclusion, None, pass);
+        report(
+            state,
+            mounted,
+            conclusion,
+            None,
+            &AutoFindings::default(),
+            pass,
+        );
     }
 }
 
@@ -125,9 +136,16 @@ fn conclude(
 ) {
     let (situation, now) = (&mounted.situation, pass.now.time);
     let (claim, expansion) = (&situation.claim, situation.expansion);
-    let conclusion = match &measured.outcome {
-        Ok(measurement) => judge(state, situation, measurement, pass),
-        Err(finding) => Conclusion::new(State::Unknown, finding.into()),
+    let (conclusion, auto) = match &measured.outcome {
+        Ok(measurement) => {
+            let poll = poll_pause(SLOWEST_POLL, Some(&measurement.found));
+            let auto = auto_growth::reconcile(state, situation, measurement, poll, pass);
+            (judge(state, situation, &measurement.found), auto)
+        }
+        Err(finding) => (
+            Conclusion::new(State::Unknown, finding.into()),
+            AutoFindings::default(),
+        ),
     };
 
     let pause = if expansion.phase == Phase::Controller {
@@ -162,7 +180,7 @@ fn conclude(
     if measurement.is_some_and(|it| situation.takes_long(&it.found)) {
         pass.requests.extend(reread.take());
     }
-    report(state, mounted, conclusion, measurement, pass);
+    report(state, mounted, conclusion, measurement, &auto, pass);
     pass.requests.extend(reread);
 }
 
@@ -185,13 +203,8 @@ fn short_since(state: &mut ClaimState, situation: &Situation, measured: &Measure
 }
 
 /// The decision table's conclusion, with what has come of earlier attempts to act on it.
-fn judge(
-    state: &mut ClaimState,
-    situation: &Situation,
-    measurement: &Measurement,
-    pass: &mut Pass<'_>,
-) -> Conclusion {
-    let (found, expansion) = (&measurement.found, situation.expansion);
+fn judge(state: &ClaimState, situation: &Situation, found: &Assessment) -> Conclusion {
+    let expansion = situation.expansion;
     let failure = state.disk.failure_of(found).map(|(failure, _)| failure);
     let mut conclusion = situation.conclude(found, failure);
     let only_filesystem_is_short = found.steps.iter().all(|step| step.kind.is_filesystem());
@@ -218,53 +231,7 @@ fn judge(
         conclusion.state = State::Blocked;
         conclusion.headline = Note::new(Cause::CapacityRefused, message);
     }
-    let warning = ask_for_space(state, situation, measurement, pass);
-    conclusion.warnings.extend(warning);
     conclusion
-}
-
-/// Automatic growth. Returns what there is to say about it.
-fn ask_for_space(
-    state: &ClaimState,
-    situation: &Situation,
-    Measurement { found, usage }: &Measurement,
-    pass: &mut Pass<'_>,
-) -> Option<Note> {
-    // Until the watch shows a request that was just made, it would look like one that gained nothing.
-    let is_unseen = state.request_record.lost().is_some();
-    if is_unseen && (state.gate).awaits_watch(&situation.claim, pass.now.time, &mut pass.timer) {
-        return None;
-    }
-    let mut look_again_in = |pause| pass.timer.set(pass.now.time.plus(pause));
-    let record = state.request_record.text();
-    match auto::decide(situation, found, *usage, record, pass.now.utc) {
-        Auto::Idle => None,
-        // The sampler notifies only when the threshold is crossed, so poll.
-        Auto::NotAtRest => {
-            look_again_in(poll_pause(SLOWEST_POLL, Some(found)));
-            None
-        }
-        Auto::Hold(note) => {
-            // A local disk grows unannounced.
-            if note.is(Cause::AutoNoRoom) {
-                look_again_in(poll_pause(SLOWEST_POLL, Some(found)));
-            }
-            Some(note)
-        }
-        Auto::CoolDown(note, left) => {
-            look_again_in(left);
-            Some(note)
-        }
-        Auto::Ask(request) => {
-            let to = request.to;
-            let raise = Request::new(&situation.claim, Call::RaiseRequest(request));
-            pass.requests.push(raise);
-            let why = state.gate.refusal(&Write::StorageRequest(to))?;
-            let message =
-                format!("The volume is nearly full, and the request for {to} was refused: {why}");
-            Some(Note::new(Cause::AutoRequestRefused, message))
-        }
-    }
 }
 
 /// Shows a conclusion in the metrics at once, and asks to write it if that is news.
@@ -273,24 +240,40 @@ fn report(
     mounted: &Mounted,
     conclusion: Conclusion,
     measurement: Option<&Measurement>,
+    auto: &AutoFindings,
     pass: &mut Pass<'_>,
 ) {
-    let (situation, reporter) = (&mounted.situation, &mut state.reporter);
-    let settings = &situation.settings;
-    let findings = Arc::new(reporter.findings(&pass.config.node, mounted, conclusion, measurement));
-    if let Some(mut write) = reporter.write_for(&findings, situation, pass.now.utc) {
+    let (situation, reporter, config) = (&mounted.situation, &mut state.reporter, pass.config);
+    let (claim, settings) = (&situation.claim, &situation.settings);
+    let findings =
+        Arc::new(reporter.findings(&config.node, mounted, conclusion, measurement, auto));
+    let is_own = situation.restriction != Some(Restriction::Shared);
+    let sample = measurement.and_then(|it| it.sample).filter(|_| is_own);
+    let usage = sample.filter(|_| config.report_usage);
+    let usage = usage.map(|sample| UsageReport::new(sample, pass.now.utc));
+
+    let stored = stored_report(claim);
+    let own = stored.as_ref().filter(|it| it.report.node == config.node);
+    if let Some(mut write) =
+        reporter.write_for(&findings, usage, stored.as_ref(), situation, pass.now.utc)
+    {
         // The chart's admission policy lets the agent write this key only if it may raise requests.
         let may_request = settings.auto.is_some() && settings.policy == Policy::Grow;
         write.lost_record = state.request_record.lost().filter(|_| may_request);
-        let write = Request::new(&situation.claim, Call::WriteReport(write));
-        pass.requests.push(write);
+        pass.requests
+            .push(Request::new(claim, Call::WriteReport(write)));
+    } else if let Some(write) = reporter.usage_write_for(usage, own, pass.now.time) {
+        pass.requests
+            .push(Request::new(claim, Call::WriteUsage(write)));
     }
-    let is_own = situation.restriction != Some(Restriction::Shared);
-    let usage = measurement.and_then(|it| it.usage).filter(|_| is_own);
     let status = VolumeStatus {
         findings,
-        usage: usage.map(|usage| (mounted.mount.clone(), usage)),
-        threshold: settings.auto.map(|auto| auto.threshold),
+        sample: sample.map(|sample| (mounted.mount.clone(), sample)),
+        auto_room: auto.room,
+        wake_on: WakeOn {
+            threshold: settings.auto.map(|auto| auto.threshold),
+            reported: usage.and(own).and_then(|it| it.report.usage),
+        },
     };
     state.show(Some(status), pass);
 }

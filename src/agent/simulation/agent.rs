@@ -137,6 +137,7 @@ fn config(world: &World, node: usize) -> Config {
             grow_lvm: true,
         },
         nudge: world.setup.nudge,
+        report_usage: true,
         expand_local: true,
         assume_backports: false,
         host_root: None,
@@ -174,6 +175,8 @@ fn start_task(world: &mut World, node: usize) {
         operation: 0,
         inputs: (0, 0),
         status: None,
+        history: Default::default(),
+        headroom: None,
         knowledge: Knowledge {
             task: id,
             at: world.now,
@@ -194,15 +197,7 @@ fn start_task(world: &mut World, node: usize) {
     }
 }
 
-/// As the sampler does, within its second.
-pub fn on_filled(world: &mut World, node: usize) {
-    let agent = world.nodes[node].agent.as_ref();
-    if let Some(id) = agent.and_then(|agent| Some(agent.task.as_ref()?.id)) {
-        world.within(1..1000, move |world| handle(world, node, id, Input::Woken));
-    }
-}
-
-fn handle(world: &mut World, node: usize, id: u64, input: Input) {
+pub fn handle(world: &mut World, node: usize, id: u64, input: Input) {
     let now = world.now;
     let Some(task) = world.task(node, id) else {
         return;
@@ -239,8 +234,9 @@ fn handle(world: &mut World, node: usize, id: u64, input: Input) {
 fn carry_out(world: &mut World, node: usize, effect: Effect, knowledge: Knowledge) {
     let id = knowledge.task;
     let operation = world.new_id();
-    if matches!(effect, Effect::Measure(_) | Effect::Grow(..)) {
-        world.task(node, id).unwrap().operation = operation;
+    if let Effect::Measure(job) | Effect::Grow(job, _) = &effect {
+        let task = world.task(node, id).unwrap();
+        (task.operation, task.headroom) = (operation, job.headroom);
     }
     let ended = move |world: &mut World, input| {
         if world

@@ -47,14 +47,16 @@ pub fn send(
 fn writes_claim(call: &Call) -> bool {
     matches!(
         call,
-        Call::WriteReport(_) | Call::RemoveReport | Call::RaiseRequest(_)
+        Call::WriteReport(_) | Call::WriteUsage(_) | Call::RemoveReport | Call::RaiseRequest(_)
     )
 }
 
 fn serve(world: &mut World, node: usize, request: &Request, knowledge: Knowledge) -> Outcome {
     let call = &request.call;
     let refusal = match call {
-        Call::WriteReport(_) | Call::RemoveReport => Some(Fault::ReportsRefused),
+        Call::WriteReport(_) | Call::WriteUsage(_) | Call::RemoveReport => {
+            Some(Fault::ReportsRefused)
+        }
         Call::RaiseRequest(_) => Some(Fault::QuotaExceeded),
         Call::Nudge(..) => Some(Fault::NudgesRefused),
         Call::RaiseCapacity(..) => Some(Fault::CapacityRefused),
@@ -86,6 +88,11 @@ fn serve(world: &mut World, node: usize, request: &Request, knowledge: Knowledge
             annotations.extend(record.map(|json| (AUTO_LAST_REQUEST.into(), json)));
             world.record.reports += 1;
             invariants::check_report(world, node);
+        }
+        Call::WriteUsage(write) => {
+            let report = write.report.to_annotations().unwrap();
+            invariants::check_usage_write(world, knowledge.task, &report);
+            world.edit_claim().claim_annotations.extend(report);
         }
         Call::RemoveReport => {
             let annotations = &mut world.edit_claim().claim_annotations;
@@ -130,6 +137,10 @@ impl std::fmt::Display for Described<'_> {
                 let (state, target) = (write.report.state, write.report.report.target);
                 let reasons: Vec<_> = write.report.notes().map(|it| &*it.reason).collect();
                 write!(f, "reports {state} for {target} ({})", reasons.join(", "))
+            }
+            Call::WriteUsage(write) => {
+                let percent = write.report.report.usage.unwrap().percent().unwrap();
+                write!(f, "reports a usage of {percent}% ({:?})", write.allowance)
             }
             Call::RemoveReport => write!(f, "removes the report"),
             Call::RaiseRequest(raise) => write!(f, "raises the request to {}", raise.to),

@@ -6,7 +6,9 @@ use std::time::Duration;
 use volgrow_lab::GIB;
 
 use super::history::{History, run_until, tell};
-use super::setup::Action::{self, Begin, DeleteClass, Fill, ReplacePod, Request, SetPolicy};
+use super::setup::Action::{
+    self, Begin, DeleteClass, Fill, ReplacePod, Request, SetPolicy, Use, Write,
+};
 use super::setup::{Fault, Kind, Place, Replacement, Setup};
 use super::world::World;
 use crate::claim::{Published, State, annotation};
@@ -366,4 +368,86 @@ fn a_logical_volume_follows_its_claim_once_the_group_has_room_and_up_to_the_limi
             && is_cleanly_done(at(world, 99))
             && events(at(world, 200), "LvmLimitReached") == 1
     });
+}
+
+const AUTO: Setup = Setup {
+    auto_grow: true,
+    ..Setup::PLAIN
+};
+const HEADROOM: Setup = Setup {
+    headroom: true,
+    ..AUTO
+};
+
+fn reported_percent(world: &World) -> u8 {
+    let report = Published::read(&world.api.claim_annotations, &world.api.claim().uid);
+    report.unwrap().report.usage.unwrap().percent().unwrap()
+}
+
+#[test]
+fn crossing_90_percent_shows_at_once_and_a_volume_at_rest_causes_no_write() {
+    check(Setup::PLAIN, &[(100, Use(50)), (200, Use(95))], |world| {
+        reported_percent(at(world, 199)) == 0
+            && reported_percent(at(world, 203)) == 95
+            && (
+                at(world, 90_000).record.reports,
+                world.record.usage_writes.len(),
+            ) == (1, 1)
+    });
+}
+
+#[test]
+fn usage_that_swings_all_day_stays_within_its_budget_and_ends_true() {
+    let swings: Vec<_> = (1..=201)
+        .map(|it| (it * 100, Use(if it % 2 == 0 { 10 } else { 95 })))
+        .collect();
+    check(Setup::PLAIN, &swings, |world| {
+        reported_percent(at(world, 25_000)) == 95 && world.record.usage_writes.len() > 5
+    });
+}
+
+#[test]
+fn hovering_at_the_limit_warns_twice_an_hour_at_most() {
+    let swings = (1..=100).map(|it| (100 + it * 20, Use(if it % 2 == 0 { 89 } else { 91 })));
+    let script: Vec<_> = [(10, Request(1023 * GIB))]
+        .into_iter()
+        .chain(swings)
+        .collect();
+    check(AUTO, &script, |world| {
+        events(at(world, 2200), "AutoLimitReached") == 2 && {
+            let mut notes = metrics(at(world, 6000)).unwrap().notes();
+            !notes.any(|it| it.reason == "AutoLimitReached")
+        }
+    });
+}
+
+#[test]
+fn headroom_stays_ahead_of_a_writer_that_outruns_the_fixed_rule() {
+    let slow_driver = |setup| Setup {
+        driver_delay: seconds(10),
+        kind: Kind::NodeLocalPool,
+        ..setup
+    };
+    let script = [(10, Write(20 << 20, seconds(300)))];
+    check(slow_driver(AUTO), &script, |world| {
+        at(world, 400).record.has_met_enospc
+    });
+    check(slow_driver(HEADROOM), &script, |world| {
+        !at(world, 400).record.has_met_enospc && world.storage.backend < 2 * world.storage.used
+    });
+}
+
+#[test]
+fn a_burst_or_a_sawtooth_buys_nothing() {
+    let teeth = (1..40).flat_map(|it| {
+        [
+            (it * 20, Write(50 << 20, seconds(15))),
+            (it * 20 + 17, Use(0)),
+        ]
+    });
+    for script in [vec![(60, Write(50 << 20, seconds(15)))], teeth.collect()] {
+        check(HEADROOM, &script, |world| {
+            at(world, 2000).api.objects.request == GIB
+        });
+    }
 }

@@ -2,10 +2,10 @@
 
 use volgrow_lab::TIB;
 
-use super::invariants;
 use super::kubelet::growth_time;
 use super::setup::Fault;
 use super::world::{Grower, Knowledge, World};
+use super::{invariants, sampler};
 use crate::agent::reconciler::{Job, Layers, Measurement};
 use crate::model::{Assessment, Finding, Growth, LayerKind, Reason};
 
@@ -19,9 +19,9 @@ pub fn measure(
 ) {
     let delay = world.remaining(Fault::DiskHangs) + world.draw(1..5);
     world.after(delay, move |world| {
-        let usage = world.storage.usage();
+        let sample = sampler::sample(world, node);
         let found = assess(world, node, &job);
-        done(world, found.map(|found| Measurement { found, usage }));
+        done(world, found.map(|found| Measurement { found, sample }));
     });
 }
 

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use super::setup::{Action, Fault, Kind, Place, Script, Setup, draw_script};
+use super::setup::{Action, Fault, Kind, Place, Script, Setup, draw_script, draw_writers};
 use super::world::World;
-use super::{agent, invariants, kubelet, pods, resizer};
+use super::{agent, invariants, kubelet, pods, resizer, sampler};
 use crate::claim::annotation::POLICY;
 use crate::model::Bytes;
 
@@ -25,10 +25,12 @@ pub struct History {
 impl History {
     pub fn draw(seed: u64) -> Self {
         let rng = &mut Rng::with_seed(seed);
+        let (mut setup, mut script) = (Setup::draw(rng), draw_script(rng));
+        draw_writers(rng, &mut setup, &mut script);
         Self {
             seed,
-            setup: Setup::draw(rng),
-            script: draw_script(rng),
+            setup,
+            script,
         }
     }
 
@@ -158,10 +160,9 @@ fn act(world: &mut World, action: Action) {
             annotations.map(|it| it.insert(POLICY.into(), policy.into()));
         }
         Action::DeleteClass => world.edit().class_annotations = None,
-        Action::Fill => {
-            world.storage.used = world.storage.usage().map_or(0, |usage| usage.total.0);
-            (0..2).for_each(|node| agent::on_filled(world, node));
-        }
+        Action::Fill => sampler::jump_to(world, 100),
+        Action::Use(percent) => sampler::jump_to(world, percent),
+        Action::Write(rate, length) => sampler::write(world, rate, length),
         Action::TouchClaim => world.edit().objects.version += 1,
         Action::ReplacePod(replacement) => pods::replace(world, replacement),
         Action::Crash(node, downtime) => agent::crash(world, node, downtime),

@@ -9,7 +9,7 @@ use volgrow_lab::GIB;
 use volgrow_lab::model::{Actor, Objects, Step};
 
 use super::objects::{NODES, Snapshot};
-use super::setup::{Kind, Resource};
+use super::setup::{Fault, Kind, Resource};
 use super::world::{Agent, Knowledge, LVM_LIMIT, Trigger, World};
 use crate::claim::Annotations;
 use crate::model::LayerKind;
@@ -208,6 +208,27 @@ pub fn check_report(world: &mut World, node: usize) {
     }
 }
 
+/// A write for usage changes nothing else, and there are three an hour at most.
+pub fn check_usage_write(world: &mut World, task: u64, written: &Annotations) {
+    let without_usage = |annotations: &Annotations| {
+        let mut report: Value = serde_json::from_str(annotations.get("volgrow.io/report")?).ok()?;
+        report.as_object_mut()?.remove("usage");
+        Some((report, annotations.get("volgrow.io/message").cloned()))
+    };
+    if without_usage(written) != without_usage(&world.api.claim_annotations) {
+        return world.violate("a write for usage changed something else");
+    }
+    // The agent cannot count a write of which it hears nothing.
+    if !world.has(Fault::LostAnswers) {
+        world.record.usage_writes.push((world.now, task));
+    }
+    let is_recent =
+        |it: &&(Duration, u64)| it.1 == task && world.now < it.0 + Duration::from_hours(1);
+    if world.record.usage_writes.iter().filter(is_recent).count() > 3 {
+        world.violate("usage was written more than three times in an hour");
+    }
+}
+
 /// No nudge comes before the space, unless the driver's node call is to bring it.
 pub fn check_nudge(world: &mut World, node: usize, task: u64) {
     // A size that rose after a consistent read in this very instant could not be known.
@@ -243,6 +264,8 @@ pub fn check_request(world: &mut World, task: u64, to: u64) {
         world.violate("a request did not rise above the request and the PV");
     } else if is_repeated {
         world.violate("a shortage got a second request");
+    } else if to > 2 * objects.request.max(world.storage.backend) {
+        world.violate("a request more than doubled the volume");
     }
 }
 
@@ -328,8 +351,27 @@ pub fn unconverged(world: &World) -> Option<&'static str> {
         Some("the report's sizes are out of date")
     } else if (state == "Ok") != (usable >= target) && !is_stuck {
         Some("the report's state is wrong")
+    } else if is_usage_misleading(world, &report["usage"]) {
+        Some("the report's usage is out of date")
     } else {
         let is_warned = report.to_string().contains("AnnotationsRemoved");
         is_warned.then_some("a warning has outlasted its cause")
     }
+}
+
+/// Missing, 6 points off, or silent about a volume that is over 90% full.
+fn is_usage_misleading(world: &World, reported: &Value) -> bool {
+    let stats = world
+        .storage
+        .usage()
+        .filter(|_| !world.setup.kind.is_subtree());
+    let figures = reported["used"].as_u64().zip(reported["free"].as_u64());
+    let (Some(stats), Some((used, free))) = (stats, figures) else {
+        return stats.is_some() != figures.is_some();
+    };
+    let (shown, real) = (
+        used * 1000 / (used + free),
+        stats.used.0 * 1000 / stats.total.0,
+    );
+    shown.abs_diff(real) >= 60 || (real > 900 && shown < 900)
 }

@@ -20,6 +20,7 @@ mod kubelet;
 mod objects;
 mod pods;
 mod resizer;
+mod sampler;
 mod setup;
 mod storage;
 mod world;

@@ -67,6 +67,8 @@ pub struct Setup {
     pub sync_period: Duration,
     pub nudge: bool,
     pub auto_grow: bool,
+    /// Of one minute.
+    pub headroom: bool,
 }
 
 impl Setup {
@@ -80,6 +82,7 @@ impl Setup {
         sync_period: Duration::from_mins(1),
         nudge: true,
         auto_grow: false,
+        headroom: false,
     };
 
     pub fn draw(rng: &mut Rng) -> Self {
@@ -121,6 +124,7 @@ impl Setup {
             sync_period: Self::PLAIN.sync_period,
             nudge: rng.u8(..10) > 0,
             auto_grow: rng.u8(..3) == 0,
+            headroom: false,
         }
     }
 }
@@ -187,6 +191,10 @@ pub enum Action {
     SetPolicy(Place, &'static str),
     DeleteClass,
     Fill,
+    /// Deletes or allocates, until this percentage is in use.
+    Use(u64),
+    /// So many bytes a second, for so long.
+    Write(u64, Duration),
     /// Edits something in the claim that is of no concern to anyone else.
     TouchClaim,
     /// Ends the pod on a node, and starts another on the same or the other node.
@@ -231,6 +239,23 @@ pub fn draw_script(rng: &mut Rng) -> Script {
     }
     script.sort_by_key(|&(time, _)| time);
     script
+}
+
+/// Adds writers, and maybe a headroom, to one history in five.
+pub fn draw_writers(rng: &mut Rng, setup: &mut Setup, script: &mut Script) {
+    if rng.u8(..5) > 0 {
+        return;
+    }
+    setup.headroom = rng.bool();
+    for _ in 0..rng.usize(1..=4) {
+        let (time, _) = script[rng.usize(..script.len())];
+        let action = match rng.bool() {
+            true => Action::Use(pick(rng, [0, 50, 89, 91, 95])),
+            false => Action::Write(pick(rng, [1, 20, 200]) << 20, draw_length(rng) * 3),
+        };
+        script.push((time + draw_length(rng), action));
+    }
+    script.sort_by_key(|&(time, _)| time);
 }
 
 fn draw_action(rng: &mut Rng) -> Action {

@@ -2,7 +2,7 @@
 
 use super::setup::{Kind, Setup};
 use crate::model::{
-    Assessment, Bytes, Coverage, Finding, Layer, LayerKind, Reason, Step, Usage, Verdict,
+    Assessment, Bytes, Coverage, Finding, FsStats, Layer, LayerKind, Reason, Step, Verdict,
 };
 use crate::stack::{Lvm, Options};
 
@@ -86,13 +86,14 @@ impl Storage {
         (self.disk[node], self.mapping[node]) = (self.backend, self.backend);
     }
 
-    pub fn usage(&self) -> Option<Usage> {
+    pub fn usage(&self) -> Option<FsStats> {
         let total = match self.setup.mirror {
             true => self.first_size,
             false => self.filesystem,
         };
-        self.setup.filesystem.map(|_| Usage {
+        self.setup.filesystem.map(|_| FsStats {
             total: Bytes(total),
+            used: Bytes(self.used),
             available: Bytes(total - self.used),
             inodes: 0,
             free_inodes: 0,

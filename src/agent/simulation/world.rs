@@ -14,6 +14,7 @@ use super::setup::{Fault, Resource, Setup};
 use super::storage::Storage;
 use crate::agent::kubelet::KubeletMounts;
 use crate::agent::reconciler::{KnownClasses, Reconciler, VolumeStatus};
+use crate::agent::usage_history::UsageHistory;
 use crate::claim::Annotations;
 
 pub const LVM_LIMIT: u64 = 200 * volgrow_lab::GIB;
@@ -37,6 +38,7 @@ pub struct World {
     pub resizer: ResizerProcess,
     pub nodes: [Node; 2],
     pub is_replacing_pod: bool,
+    pub sampled_until: Option<Duration>,
     pub record: Record,
 }
 
@@ -138,6 +140,8 @@ pub struct Task {
     /// A second of virtual time, and how many inputs it has had in it.
     pub inputs: (u64, u32),
     pub status: Option<VolumeStatus>,
+    pub history: UsageHistory,
+    pub headroom: Option<Duration>,
     pub knowledge: Knowledge,
     /// The PV's capacity in its last consistent read, and when that was answered.
     pub reread: Option<(u64, Duration)>,
@@ -162,6 +166,9 @@ pub struct Record {
     /// The filesystem's size at the last automatic request, and the task that made it.
     pub shortage: Option<(u64, u64)>,
     pub disk_has_failed: bool,
+    /// When a report was written for its usage alone, and by which task.
+    pub usage_writes: Vec<(Duration, u64)>,
+    pub has_met_enospc: bool,
 }
 
 impl World {
@@ -173,6 +180,9 @@ impl World {
         let limit = ("volgrow.io/auto-limit".into(), "1Ti".into());
         let cooldown = ("volgrow.io/auto-cooldown".into(), "10s".into());
         let lvm_limit = ("volgrow.io/lvm-limit".into(), LVM_LIMIT.to_string());
+        let headroom = setup
+            .headroom
+            .then(|| ("volgrow.io/auto-headroom".into(), "1m".into()));
         let api = Snapshot {
             objects: Objects {
                 version: 1,
@@ -180,7 +190,12 @@ impl World {
                 status,
                 volume_capacity: FIRST_SIZE,
             },
-            class_annotations: Some([limit, cooldown, lvm_limit].into()),
+            class_annotations: Some(
+                [limit, cooldown, lvm_limit]
+                    .into_iter()
+                    .chain(headroom)
+                    .collect(),
+            ),
             ..Snapshot::default()
         };
         Self {
@@ -203,6 +218,7 @@ impl World {
             },
             nodes: Default::default(),
             is_replacing_pod: false,
+            sampled_until: None,
             record: Record::default(),
         }
     }

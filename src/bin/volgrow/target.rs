@@ -37,11 +37,13 @@ pub struct Target {
 
 impl Target {
     pub fn check(&self, path: &Path) -> Result<Assessment, Finding> {
+        self.size.warn_of_sign();
         let volume = self.volume(path)?;
         self.measure(&volume, &self.options_for(&volume)?)
     }
 
     pub fn grow(&self, path: &Path) -> Result<Growth, Finding> {
+        self.size.warn_of_sign();
         let volume = self.volume(path)?;
         let options = self.options_for(&volume)?;
         match volume {
@@ -92,7 +94,7 @@ impl Target {
     pub fn options(&self) -> Options {
         let mut options = Options::default();
         match self.size.to {
-            Some(Wanted::Exactly(size)) => options.wanted = Some(size),
+            Some(Wanted::Exactly(size) | Wanted::Signed(size)) => options.wanted = Some(size),
             Some(Wanted::Max) => options.wants_all = true,
             None => {}
         }

@@ -1,59 +1,26 @@
 //! Whether to raise a claim's request before its volume fills. Money is at stake, so every doubt
 //! means no.
 
+mod last_request;
 #[cfg(test)]
 mod tests;
 
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+
+pub(crate) use last_request::LastRequest;
 
 use super::auto_policy::AutoPolicy;
-use super::{Cause, Claim, Note, Phase, Policy, Situation, Source, annotation};
-use crate::model::{Assessment, Bytes, Coverage, Reason, Usage, Verdict};
-
-/// The record that is written in the same patch as an automatic request.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct LastRequest {
-    pub claim_uid: String,
-    pub at: Timestamp,
-    pub from: Bytes,
-    pub to: Bytes,
-    /// The filesystem's size then. Until that rises, a shortage is still the same one.
-    pub filesystem: Bytes,
-}
-
-impl LastRequest {
-    pub(crate) fn read(claim: &Claim) -> Result<Option<Self>, Note> {
-        let json = claim.annotations.get(annotation::AUTO_LAST_REQUEST);
-        Self::parse(json.map(String::as_str), claim)
-    }
-
-    /// A record that came along in a clone or backup is not this claim's.
-    fn parse(json: Option<&str>, claim: &Claim) -> Result<Option<Self>, Note> {
-        let record = json.map(serde_json::from_str::<Self>).transpose();
-        let record = record.map_err(|_| {
-            let key = annotation::AUTO_LAST_REQUEST;
-            Note::new(
-                Cause::InvalidSetting,
-                format!("The claim's {key} is malformed: remove it to resume automatic growth."),
-            )
-        })?;
-        Ok(record.filter(|record| record.claim_uid == claim.uid))
-    }
-
-    pub(crate) fn to_json(&self) -> String {
-        serde_json::json!(self).to_string()
-    }
-}
+use super::real_size::{real_size, step_origin};
+use super::{Cause, Note, Phase, Policy, Sample, Situation, Source, annotation};
+use crate::model::{Assessment, Bytes, Coverage, LayerKind, Reason, Verdict};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Auto {
     /// Nothing to ask for, or nothing to add to what the report says anyway.
     Idle,
-    /// The volume is nearly full, and must first get what was asked for so far, or lose its blocker.
+    /// The volume is short of space, and must first get what was asked for so far, or lose its blocker.
     NotAtRest,
     /// No request, for a reason worth reporting.
     Hold(Note),
@@ -62,76 +29,216 @@ pub(crate) enum Auto {
     Ask(LastRequest),
 }
 
-/// `record` is the text of `volgrow.io/auto-last-request`.
-pub(crate) fn decide(
-    situation: &Situation,
-    found: &Assessment,
-    usage: Option<Usage>,
-    record: Option<&str>,
-    now: Timestamp,
-) -> Auto {
-    let Situation {
-        claim,
-        volume,
-        settings,
-        ..
-    } = situation;
-    let Some(policy) = settings
-        .auto
-        .filter(|_| !volume.raw_block && situation.restriction.is_none())
-    else {
-        return Auto::Idle;
-    };
-    if let Some(why) = left_alone(situation, policy) {
-        return Auto::Hold(Note::new(
-            Cause::AutoLeftAlone,
-            format!("The claim is not grown automatically: {why}."),
-        ));
-    }
-    let current = claim.request.max(claim.capacity).max(volume.capacity);
-    if current >= policy.limit {
-        let message = format!(
-            "The claim has reached its automatic limit of {}; raise the limit or free space.",
-            policy.limit
-        );
-        return Auto::Hold(Note::new(Cause::AutoLimitReached, message));
-    }
-    let (Some(usage), Some(coverage)) = (usage, found.coverage) else {
-        return Auto::Idle;
-    };
-    if !policy.threshold.is_crossed(usage) {
-        return Auto::Idle;
-    }
-    if !is_at_rest(situation, found, coverage) {
-        return Auto::NotAtRest;
+/// What the agent remembers of its earlier decisions on a claim.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Earlier<'a> {
+    /// The text of `volgrow.io/auto-last-request`.
+    pub record: Option<&'a str>,
+    /// How long the agent has known that record, by a clock that cannot jump.
+    pub known_for: Duration,
+    /// Whether the API server turned the last request down.
+    pub was_refused: bool,
+    /// Whether to warn as in a shortage, because one keeps coming back.
+    pub keeps_warning: bool,
+}
+
+/// Automatic growth for one claim, at one measurement.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct AutoGrowth<'a> {
+    pub situation: &'a Situation,
+    pub found: &'a Assessment,
+    pub sample: Option<Sample>,
+    pub earlier: Earlier<'a>,
+    pub now: Timestamp,
+}
+
+impl AutoGrowth<'_> {
+    pub(crate) fn decide(&self) -> Auto {
+        let Some(policy) = self.policy() else {
+            return Auto::Idle;
+        };
+        if let Some(why) = left_alone(self.situation, policy) {
+            let message = format!("The claim is not grown automatically: {why}.");
+            return Auto::Hold(Note::new(Cause::AutoLeftAlone, message));
+        }
+        let (Some(sample), Some(coverage)) = (self.sample, self.found.coverage) else {
+            return Auto::Idle;
+        };
+        match self.in_shortage(policy, sample, coverage) {
+            decision if policy.threshold.is_crossed(sample) => decision,
+            warning @ (Auto::Hold(_) | Auto::CoolDown(..)) if self.earlier.keeps_warning => warning,
+            _ => Auto::Idle,
+        }
     }
 
-    let to = current
-        .saturating_add(policy.step_from(current))
-        .min(policy.limit)
-        .min(room(situation, found, coverage));
-    if to <= current {
-        let message = format!(
-            "The volume is nearly full, and its disk, volume group or filesystem has no room beyond {current}."
-        );
-        return Auto::Hold(Note::new(Cause::AutoNoRoom, message));
+    /// The most that the agent would ask for. `None` if a shortage would lead to no request.
+    pub(crate) fn reach(&self) -> Option<Bytes> {
+        let (policy, sample, coverage) = (self.policy()?, self.sample?, self.found.coverage?);
+        // While an expansion runs, the last request has not failed to bring space.
+        let is_stopped = self.is_at_rest(coverage) && self.last_request(sample).is_err();
+        let would_ask = self.situation.settings.policy == Policy::Grow
+            && left_alone(self.situation, policy).is_none()
+            && self.can_grow()
+            && !is_stopped
+            && !self.earlier.was_refused;
+        would_ask.then(|| policy.limit.min(self.room(coverage)))
     }
-    if let Some(hold) = after_last_request(record, claim, policy, usage, now) {
-        return hold;
+
+    /// What the agent can be counted on to add before the volume is full.
+    pub(crate) fn room_in_time(&self) -> Option<Bytes> {
+        let (sample, coverage) = (self.sample?, self.found.coverage?);
+        let cooldown_left = match self.in_shortage(self.policy()?, sample, coverage) {
+            Auto::Ask(_) => Duration::ZERO,
+            Auto::CoolDown(_, left) => left,
+            _ => return None,
+        };
+        let written_meanwhile = sample.rate.unwrap_or_default().over(cooldown_left);
+        let is_in_time = cooldown_left.is_zero() || written_meanwhile < sample.stats.available;
+        let reach = self.reach().filter(|_| is_in_time)?;
+        reach.checked_sub(self.size(coverage))
     }
-    if settings.policy != Policy::Grow {
-        let message = format!(
-            "The volume is nearly full; volgrow would ask for {to}, but its policy is observe."
-        );
-        return Auto::Hold(Note::new(Cause::AutoWouldRequest, message));
+
+    pub(crate) fn clock_warning(&self) -> Option<Note> {
+        self.policy()?;
+        let last = LastRequest::parse(self.earlier.record, &self.situation.claim).ok()??;
+        last.is_dated_ahead(self.now).then(|| {
+            let message = format!(
+                "The claim's {} is dated {:.0}, which is in this node's future, so a clock is or was \
+                 wrong; it delays a request by one cooldown at most. Check the nodes' clocks, and \
+                 remove the annotation.",
+                annotation::AUTO_LAST_REQUEST,
+                last.at
+            );
+            Note::new(Cause::AutoClockWrong, message)
+        })
     }
-    Auto::Ask(LastRequest {
-        claim_uid: claim.uid.clone(),
-        at: now,
-        from: current,
-        to,
-        filesystem: usage.total,
-    })
+
+    fn policy(&self) -> Option<AutoPolicy> {
+        let situation = self.situation;
+        let applies = !situation.volume.raw_block && situation.restriction.is_none();
+        situation.settings.auto.filter(|_| applies)
+    }
+
+    /// The decision, if the volume is short of space.
+    fn in_shortage(&self, policy: AutoPolicy, sample: Sample, coverage: Coverage) -> Auto {
+        if !self.can_grow() || !self.is_at_rest(coverage) {
+            return Auto::NotAtRest;
+        }
+        let shortage = policy.threshold.shortage();
+        let hold = |cause, why| Auto::Hold(Note::new(cause, format!("{shortage}, and {why}.")));
+        let (size, limit, room) = (self.size(coverage), policy.limit, self.room(coverage));
+        if limit <= size {
+            let why = format!(
+                "has reached its automatic limit of {limit}; raise the limit or free space"
+            );
+            return hold(Cause::AutoLimitReached, why);
+        }
+        if room <= size {
+            let why = format!("its disk, volume group or filesystem has no room beyond {size}");
+            return hold(Cause::AutoNoRoom, why);
+        }
+        let last = match self.last_request(sample) {
+            Ok(last) => last,
+            Err(note) => return Auto::Hold(note),
+        };
+        if let Some(wait) = last.and_then(|last| self.cooldown(&last, policy)) {
+            return wait;
+        }
+
+        let origin = step_origin(self.declared(), size);
+        let fixed = policy.step_from(origin);
+        let forecast = policy.forecast_step(origin, sample);
+        let step = match forecast {
+            // A quota that refused the forecast's size may admit the fixed step.
+            Some((step, _)) if self.earlier.was_refused => step.min(fixed),
+            Some((step, _)) => step,
+            None => fixed,
+        };
+        let to = origin.saturating_add(step).min(limit).min(room);
+        if self.situation.settings.policy != Policy::Grow {
+            let why = format!("volgrow would ask for {to}, but its policy is observe");
+            return hold(Cause::AutoWouldRequest, why);
+        }
+        Auto::Ask(LastRequest {
+            claim_uid: self.situation.claim.uid.clone(),
+            at: self.now,
+            from: self.declared(),
+            to,
+            filesystem: sample.stats.total,
+            bytes_per_second: forecast.map(|(_, rate)| rate),
+        })
+    }
+
+    fn declared(&self) -> Bytes {
+        let Situation { claim, volume, .. } = self.situation;
+        claim.request.max(claim.capacity).max(volume.capacity)
+    }
+
+    /// What a request must exceed to bring any space.
+    fn size(&self, coverage: Coverage) -> Bytes {
+        real_size(self.declared(), coverage.in_use, &self.found.layers)
+    }
+
+    /// Whether the volume has all that was asked for so far.
+    fn is_at_rest(&self, coverage: Coverage) -> bool {
+        let Situation {
+            claim, expansion, ..
+        } = self.situation;
+        expansion.phase == Phase::Settled
+            && claim.resize_status.is_none()
+            && claim.request <= claim.capacity
+            && expansion.is_honoured_by(coverage.in_use)
+    }
+
+    fn can_grow(&self) -> bool {
+        // A driver has the passphrase that the agent lacks.
+        let has_driver = self.situation.volume.source.has_driver();
+        let is_drivers = |reason| reason == Reason::PassphraseNeeded && has_driver;
+        self.found.verdict != Verdict::Unknown
+            && (self.found.blockers.iter()).all(|blocker| is_drivers(blocker.reason))
+    }
+
+    /// The most that a request could bring.
+    fn room(&self, coverage: Coverage) -> Bytes {
+        let ceiling = self.found.ceiling.unwrap_or(Bytes(u64::MAX));
+        if !self.situation.is_local() {
+            return ceiling;
+        }
+        // Nobody grows a local disk on request, but the agent may extend what lies on it.
+        let extends_to = match coverage.base_kind {
+            LayerKind::Partition => self.found.extends_to,
+            _ => self.situation.extends_to(self.found),
+        };
+        ceiling.min(extends_to.unwrap_or_default().max(coverage.base))
+    }
+
+    /// An error if it rules out another until a person has looked.
+    fn last_request(&self, sample: Sample) -> Result<Option<LastRequest>, Note> {
+        match LastRequest::parse(self.earlier.record, &self.situation.claim)? {
+            Some(last) if sample.stats.total <= last.filesystem => {
+                let message = format!(
+                    "The last automatic request, for {}, brought no space; find out why, then remove {} to allow another.",
+                    last.to,
+                    annotation::AUTO_LAST_REQUEST
+                );
+                Err(Note::new(Cause::AutoGainedNothing, message))
+            }
+            last => Ok(last),
+        }
+    }
+
+    fn cooldown(&self, last: &LastRequest, policy: AutoPolicy) -> Option<Auto> {
+        let until = (last.at.checked_add(policy.cooldown)).unwrap_or(Timestamp::MAX);
+        let by_date = Duration::try_from(self.now.duration_until(until)).ok()?;
+        let left = by_date.min(policy.cooldown.saturating_sub(self.earlier.known_for));
+        let end = match last.is_dated_ahead(self.now) {
+            true => "for the cooldown".into(),
+            false => format!("until {until:.0}"),
+        };
+        let shortage = policy.threshold.shortage();
+        let message = format!("{shortage}, and the next automatic request must wait {end}.");
+        (!left.is_zero()).then(|| Auto::CoolDown(Note::new(Cause::AutoCoolingDown, message), left))
+    }
 }
 
 fn left_alone(
@@ -158,76 +265,4 @@ fn left_alone(
     } else {
         None
     }
-}
-
-/// Whether the volume has all that was asked for so far, and could take more.
-fn is_at_rest(situation: &Situation, found: &Assessment, coverage: Coverage) -> bool {
-    let Situation {
-        claim,
-        volume,
-        expansion,
-        ..
-    } = situation;
-    let under_way = expansion.phase != Phase::Settled
-        || claim.resize_status.is_some()
-        || claim.request > claim.capacity;
-    // A driver has the passphrase that the agent lacks.
-    let is_drivers = |reason| reason == Reason::PassphraseNeeded && volume.source.has_driver();
-    found.verdict != Verdict::Unknown
-        && !under_way
-        && expansion.is_honoured_by(coverage.in_use)
-        && found
-            .blockers
-            .iter()
-            .all(|blocker| is_drivers(blocker.reason))
-}
-
-/// The most that a request could bring.
-fn room(situation: &Situation, found: &Assessment, coverage: Coverage) -> Bytes {
-    let ceiling = found.ceiling.unwrap_or(Bytes(u64::MAX));
-    match situation.volume.source {
-        // Nobody grows a local disk on request, but the agent may extend a logical volume.
-        Source::Local { .. } => ceiling.min(
-            situation
-                .extends_to(found)
-                .unwrap_or_default()
-                .max(coverage.base),
-        ),
-        _ => ceiling,
-    }
-}
-
-fn after_last_request(
-    record: Option<&str>,
-    claim: &Claim,
-    policy: AutoPolicy,
-    usage: Usage,
-    now: Timestamp,
-) -> Option<Auto> {
-    let last = match LastRequest::parse(record, claim) {
-        Ok(last) => last?,
-        Err(malformed) => return Some(Auto::Hold(malformed)),
-    };
-    if usage.total <= last.filesystem {
-        let message = format!(
-            "The last automatic request, for {}, brought no space; find out why, then remove {} to allow another.",
-            last.to,
-            annotation::AUTO_LAST_REQUEST
-        );
-        return Some(Auto::Hold(Note::new(Cause::AutoGainedNothing, message)));
-    }
-    let until = last
-        .at
-        .checked_add(policy.cooldown)
-        .unwrap_or(Timestamp::MAX);
-    let left = Duration::try_from(now.duration_until(until))
-        .ok()
-        .filter(|left| !left.is_zero())?;
-    let message = format!(
-        "The volume is nearly full, and the next automatic request must wait until {until:.0}."
-    );
-    Some(Auto::CoolDown(
-        Note::new(Cause::AutoCoolingDown, message),
-        left,
-    ))
 }

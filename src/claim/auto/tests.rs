@@ -8,8 +8,8 @@ use fastrand::Rng;
 use super::*;
 use crate::claim::fixtures::*;
 use crate::claim::pvc::ResizeStatus;
-use crate::claim::{Expansion, Restriction, Threshold};
-use crate::model::{Amount, Finding, Percent};
+use crate::claim::{Expansion, Restriction, Threshold, Trend};
+use crate::model::{Amount, Finding, FsStats, Layer, Percent, Rate};
 
 const CASES: u64 = 2000;
 
@@ -17,7 +17,9 @@ const CASES: u64 = 2000;
 struct Case {
     situation: Situation,
     found: Assessment,
-    usage: Option<Usage>,
+    sample: Option<Sample>,
+    known_for: Duration,
+    was_refused: bool,
     now: Timestamp,
 }
 
@@ -39,6 +41,9 @@ impl Case {
         let threshold = Threshold {
             min_free: amount(rng),
             min_free_inodes: Percent(rng.u16(1..90)),
+            headroom: rng
+                .bool()
+                .then(|| Duration::from_secs(rng.u64(10..100_000))),
         };
         situation.settings.auto = Some(AutoPolicy {
             limit: Bytes::gib(beyond(rng)),
@@ -58,21 +63,63 @@ impl Case {
         } else {
             (total, 0)
         };
-        let usage = Some(Usage {
+        let stats = FsStats {
             total,
+            used: total.saturating_sub(available),
             available,
             inodes: 1000,
             free_inodes,
-        });
+        };
+        let rate = Rate(rng.u64(..1 << 30) >> rng.u8(..32));
         Self {
             situation,
             found,
-            usage,
+            sample: Some(filling(stats, rate)),
+            known_for: Duration::ZERO,
+            was_refused: false,
             now: Timestamp::from_second(rng.i64(1 << 30..1 << 31)).unwrap(),
         }
     }
 
+    /// 10Gi with 4Gi free, filling at this many MiB a second. The headroom is 1m, the cooldown 30s.
+    fn with_writer(rate: u64) -> Self {
+        let mut case = Self::short_of_space(&mut Rng::with_seed(0));
+        case.situation = situation(claim(10, 10), csi_volume(10));
+        case.situation.settings.auto = Some(AutoPolicy {
+            limit: Bytes::gib(100),
+            threshold: Threshold {
+                min_free: Amount::Share(Percent(10)),
+                min_free_inodes: Percent(10),
+                headroom: Some(Duration::from_mins(1)),
+            },
+            step: Amount::Share(Percent(20)),
+            max_step: None,
+            cooldown: Duration::from_secs(30),
+            operator_owned: false,
+        });
+        case.found = measured(10, 10);
+        let stats = FsStats {
+            total: Bytes::gib(10),
+            used: Bytes::gib(6),
+            available: Bytes::gib(4),
+            ..FsStats::default()
+        };
+        case.sample = Some(filling(stats, Rate(rate << 20)));
+        case
+    }
+
+    fn asks_for(&self) -> Option<Bytes> {
+        match self.decide() {
+            Auto::Ask(request) => Some(request.to),
+            _ => None,
+        }
+    }
+
     fn decide(&self) -> Auto {
+        self.ask(|growth| growth.decide())
+    }
+
+    fn ask<T>(&self, question: impl Fn(AutoGrowth<'_>) -> T) -> T {
         let mut situation = self.situation.clone();
         situation.expansion =
             Expansion::of(&situation.claim, &situation.volume, situation.expand_local);
@@ -80,8 +127,18 @@ impl Case {
             .claim
             .annotations
             .get(annotation::AUTO_LAST_REQUEST);
-        let record = record.map(String::as_str);
-        decide(&situation, &self.found, self.usage, record, self.now)
+        question(AutoGrowth {
+            situation: &situation,
+            found: &self.found,
+            sample: self.sample,
+            earlier: Earlier {
+                record: record.map(String::as_str),
+                known_for: self.known_for,
+                was_refused: self.was_refused,
+                keeps_warning: false,
+            },
+            now: self.now,
+        })
     }
 
     fn policy(&mut self) -> &mut AutoPolicy {
@@ -95,6 +152,17 @@ impl Case {
             .claim
             .annotations
             .insert(annotation::AUTO_LAST_REQUEST.into(), json);
+    }
+}
+
+fn filling(stats: FsStats, rate: Rate) -> Sample {
+    Sample {
+        stats,
+        rate: Some(rate),
+        trend: Trend {
+            sustained: rate,
+            present: rate,
+        },
     }
 }
 
@@ -114,7 +182,7 @@ fn for_each_request(check: impl Fn(&mut Case, LastRequest, &mut Rng)) {
 fn never(change: impl Fn(&mut Case, LastRequest, &mut Rng)) {
     for_each_request(|case, request, rng| {
         change(case, request, rng);
-        assert!(!matches!(case.decide(), Auto::Ask(_)), "{case:#?}");
+        assert_eq!(case.asks_for(), None, "{case:#?}");
     });
 }
 
@@ -122,19 +190,19 @@ fn never(change: impl Fn(&mut Case, LastRequest, &mut Rng)) {
 fn never_with_enough_space() {
     never(|case, _, _| {
         let total = Bytes::gib(100_000);
-        case.usage = Some(Usage {
+        let stats = FsStats {
             total,
             available: total,
-            inodes: 0,
-            free_inodes: 0,
-        });
+            ..FsStats::default()
+        };
+        case.sample = Some(filling(stats, Rate(1 << 20)));
     });
 }
 
 #[test]
 fn never_on_an_unknown_measurement() {
     never(|case, _, rng| match rng.u8(..3) {
-        0 => case.usage = None,
+        0 => case.sample = None,
         1 => case.found.coverage = None,
         _ => case.found.verdict = Verdict::Unknown,
     });
@@ -294,4 +362,123 @@ fn the_class_can_include_operators_claims_and_a_copied_record_delays_nothing() {
         });
         assert_eq!(case.decide(), Auto::Ask(request));
     });
+}
+
+#[test]
+fn headroom_asks_early_and_for_enough_but_at_most_doubles() {
+    // 4Gi lasts the headroom and an expansion up to 45 MiB/s. The size adds the cooldown.
+    for (rate, to) in [
+        (45, None),
+        (46, Some(12)),
+        (100, Some(18)),
+        (5000, Some(20)),
+    ] {
+        assert_eq!(
+            Case::with_writer(rate).asks_for(),
+            to.map(Bytes::gib),
+            "{rate}"
+        );
+    }
+    let mut case = Case::with_writer(100);
+    let Auto::Ask(request) = case.decide() else {
+        panic!("{case:#?}")
+    };
+    assert_eq!(
+        request.event().message,
+        "The volume is filling at 100Mi/s; to keep its headroom, volgrow raised the request from 10Gi to 18Gi."
+    );
+    case.policy().threshold.headroom = None;
+    assert_eq!(case.decide(), Auto::Idle);
+}
+
+#[test]
+fn only_the_fixed_rule_may_more_than_double() {
+    let mut case = Case::with_writer(100);
+    case.policy().step = Amount::Share(Percent(300));
+    assert_eq!(case.asks_for(), Some(Bytes::gib(20)));
+    case.policy().threshold.min_free = Amount::Share(Percent(50));
+    assert_eq!(case.asks_for(), Some(Bytes::gib(40)));
+}
+
+#[test]
+fn a_refused_forecast_falls_back_to_the_fixed_step_and_promises_nothing() {
+    let mut case = Case::with_writer(100);
+    case.was_refused = true;
+    assert_eq!(case.asks_for(), Some(Bytes::gib(12)));
+    assert_eq!(case.ask(|it| (it.reach(), it.room_in_time())), (None, None));
+}
+
+#[test]
+fn a_volume_that_is_larger_than_its_claim_steps_from_its_real_size() {
+    let mut case = Case::with_writer(0);
+    case.policy().threshold.min_free = Amount::Share(Percent(50));
+    (case.situation.claim, case.situation.volume) = (claim(1, 1), csi_volume(1));
+    assert_eq!(case.asks_for(), Some(Bytes::gib(12)));
+
+    case.policy().limit = Bytes::gib(8);
+    assert!(matches!(case.decide(), Auto::Hold(note) if note.is(Cause::AutoLimitReached)));
+
+    let member = Layer {
+        base: true,
+        ..Layer::new(LayerKind::Disk, "", None)
+    };
+    case.found.layers = vec![member; 2];
+    assert_eq!(case.asks_for(), Some(Bytes::gib(2)));
+}
+
+#[test]
+fn a_local_partition_has_the_room_that_it_may_take() {
+    let mut case = Case::with_writer(100);
+    case.situation.volume = local_volume(10);
+    case.found.coverage.as_mut().unwrap().base_kind = LayerKind::Partition;
+    assert!(matches!(case.decide(), Auto::Hold(note) if note.is(Cause::AutoNoRoom)));
+    case.found.extends_to = Some(Bytes::gib(15));
+    assert_eq!(case.asks_for(), Some(Bytes::gib(15)));
+}
+
+#[test]
+fn the_limit_is_no_warning_until_space_is_short() {
+    let mut case = Case::with_writer(0);
+    case.policy().limit = Bytes::gib(7);
+    assert_eq!(case.decide(), Auto::Idle);
+    assert_eq!(
+        case.ask(|it| (it.reach(), it.room_in_time())),
+        (Some(Bytes::gib(7)), None)
+    );
+}
+
+#[test]
+fn a_record_from_the_future_is_named_and_holds_for_one_cooldown() {
+    for_each_request(|case, request, _| {
+        assert_eq!(case.ask(|it| it.clock_warning()), None);
+        case.record(&LastRequest {
+            filesystem: Bytes(request.filesystem.0 / 2),
+            at: request.at + Duration::from_hours(24 * 3650),
+            ..request
+        });
+        let cooldown = case.policy().cooldown;
+        assert!(
+            case.ask(|it| it.clock_warning())
+                .unwrap()
+                .is(Cause::AutoClockWrong)
+        );
+        assert!(matches!(case.decide(), Auto::CoolDown(_, left) if left == cooldown));
+        case.known_for = cooldown;
+        assert!(case.asks_for().is_some());
+    });
+}
+
+#[test]
+fn room_is_not_counted_on_if_the_volume_fills_during_the_cooldown() {
+    for (rate, room) in [(100, Some(Bytes::gib(90))), (200, None)] {
+        let mut case = Case::with_writer(rate);
+        let Auto::Ask(request) = case.decide() else {
+            panic!("{case:#?}")
+        };
+        case.record(&LastRequest {
+            filesystem: Bytes::gib(5),
+            ..request
+        });
+        assert_eq!(case.ask(|it| it.room_in_time()), room);
+    }
 }

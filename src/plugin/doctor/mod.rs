@@ -14,7 +14,6 @@ use super::objects::DaemonSet;
 use super::output::{BAD, FAINT, GOOD, Output, Printer, WARNING, paint, paragraph};
 use super::record::Items;
 use super::selection::Scope;
-use super::snapshot::Snapshot;
 use diagnosis::{Diagnosis, Outcome};
 
 #[derive(clap::Args)]
@@ -71,9 +70,7 @@ async fn run_checks(cluster: &Cluster) -> Result<Vec<(&'static str, Diagnosis)>,
         )]);
     }
     let agents = agents::find(cluster).await?;
-    let pvcs = Snapshot::of(cluster, Scope::default().claims(cluster).await?)
-        .await?
-        .pvcs;
+    let pvcs = Scope::default().snapshot(cluster).await?.pvcs;
     let mut checks = vec![
         ("agents", nodes::coverage(&agents, &pvcs)),
         (

@@ -20,7 +20,7 @@ pub(super) fn coverage(agents: &[Agent], pvcs: &[PvcInfo]) -> Diagnosis {
     let served = pvcs.iter().filter(|pvc| {
         pvc.volume
             .as_ref()
-            .is_none_or(|volume| volume.source != Source::Other)
+            .is_none_or(|volume| !matches!(volume.source, Source::Other { .. }))
     });
     let consumers = served.flat_map(|pvc| pvc.consumers.iter().flatten());
     let nodes: BTreeSet<_> = consumers

@@ -145,7 +145,8 @@ pub(super) fn draw(links: &[Link]) -> String {
         let line = format!(
             "{label:<width$} {:>9}  {}",
             size(link.bytes),
-            bar(link.bytes, largest)
+            link.bytes
+                .map_or(" ".repeat(BAR_WIDTH), |size| bar(size.0, largest.0))
         );
         if link.first_short {
             format!("{line}  {}", paint(BAD, "◀ short here"))
@@ -167,20 +168,16 @@ fn shorten(label: &str) -> String {
         .collect()
 }
 
-fn bar(size: Option<Bytes>, largest: Bytes) -> String {
-    let Some(size) = size else {
-        return " ".repeat(BAR_WIDTH);
-    };
+pub(super) fn bar(part: u64, whole: u64) -> String {
     // To the nearest cell, so that a header does not look like a shortfall.
-    let cell = largest.0.div_ceil(BAR_WIDTH as u64);
-    let cells = size
-        .0
-        .saturating_add(cell / 2)
-        .checked_div(cell)
+    let scaled = u128::from(part).saturating_mul(BAR_WIDTH as u128);
+    let cells = scaled
+        .saturating_add((whole / 2).into())
+        .checked_div(whole.into())
         .unwrap_or_default();
     let full = usize::try_from(cells)
         .unwrap_or(BAR_WIDTH)
-        .clamp(1, BAR_WIDTH);
+        .clamp(usize::from(part > 0), BAR_WIDTH);
     let rest = "░".repeat(BAR_WIDTH.saturating_sub(full));
     "█".repeat(full) + &paint(FAINT, rest)
 }

@@ -1,7 +1,9 @@
 //! `kubectl volgrow explain`
 
 mod chain;
+mod outlook;
 mod pool;
+mod usage;
 
 use jiff::Timestamp;
 use kube::api::ListParams;
@@ -15,8 +17,9 @@ use super::output::{Output, Printer, age, paint, paragraph, style_of};
 use super::pvc_status::{PvcStatus, Stale};
 use super::record::Record;
 use super::selection::{Selection, Target};
-use super::snapshot::{PvcInfo, Snapshot};
-use crate::claim::{Cause, LastGrowth, LastRequest, Note};
+use super::snapshot::PvcInfo;
+use crate::claim::{LastGrowth, LastRequest, Note, Report};
+use outlook::Advice;
 
 const RECENT_EVENTS: usize = 5;
 const PODS_SHOWN: usize = 3;
@@ -63,7 +66,7 @@ pub(super) async fn run(
         ..Selection::default()
     };
     let scope = selection.resolve(cluster).await?;
-    let snapshot = Snapshot::of(cluster, scope.some_claims(cluster).await?).await?;
+    let snapshot = scope.nonempty_snapshot(cluster).await?;
     snapshot.note_forbidden_kinds();
     let (format, mut pages) = (arguments.output.format, Vec::new());
     for pvc in &snapshot.pvcs {
@@ -144,13 +147,32 @@ fn page(pvc: &PvcInfo, events: &[RecentEvent]) -> String {
             }),
     );
     let field = |(label, text): &(&str, String)| paragraph(&format!("{label:<13}"), text);
+    let advice = |label, Advice { text, command }| {
+        let command = command.map(|command| format!("\n{:13}{command}", ""));
+        field(&(label, text)) + &command.unwrap_or_default()
+    };
+    let mut outlook = outlook::outlook(pvc, &status);
+    let pressing = outlook.take_if(|_| outlook::is_pressing(&status));
+    let next_step = pressing.unwrap_or_else(|| outlook::next_step(pvc, &status).into());
+    let usage = pvc.usage().into_iter().flat_map(|usage| {
+        let bars = usage::bars(usage)
+            .into_iter()
+            .map(|(label, bar)| format!("{label:<13}{bar}"));
+        bars.chain([field(&("Sampled", usage::sample(pvc, usage)))])
+    });
+    let usage: Vec<_> = usage
+        .chain(outlook.map(|it| advice("Outlook", it)))
+        .collect();
+    // A warning that is the next step is not said twice.
+    facts.retain(|(label, text)| *label != "Warning" || !text.ends_with(&next_step.text));
     let layers = pvc.published().map_or(&[][..], |it| &it.report.layers);
     let sections = [
         title,
         chain::draw(&chain::links(pvc)),
         pool::draw(&pool::split(layers).1),
+        usage.join("\n"),
         facts.iter().map(field).collect::<Vec<_>>().join("\n"),
-        field(&("Next step", next_step(&status))),
+        advice("Next step", next_step),
     ];
     let sections = sections.into_iter().filter(|section| !section.is_empty());
     sections.collect::<Vec<_>>().join("\n\n")
@@ -175,7 +197,19 @@ fn facts(pvc: &PvcInfo, status: &PvcStatus) -> Vec<(&'static str, String)> {
              to,
              milliseconds,
          }| format!("{from} to {to} in {milliseconds} ms, {} ago", age(at));
-    let request = |LastRequest { at, from, to, .. }| format!("{from} to {to}, {} ago", age(at));
+    let request = |last: LastRequest| {
+        let rate = last.bytes_per_second.map(|rate| format!(" at {rate}"));
+        let when = match last.is_dated_ahead(pvc.now) {
+            true => format!("dated {:.0}, which is in the future", last.at),
+            false => format!("{} ago", age(last.at)),
+        };
+        format!(
+            "{} to {}{}, {when}",
+            last.from,
+            last.to,
+            rate.unwrap_or_default()
+        )
+    };
     let single = [
         (
             "Stale",
@@ -213,9 +247,7 @@ fn facts(pvc: &PvcInfo, status: &PvcStatus) -> Vec<(&'static str, String)> {
         ),
         (
             "Auto-growth",
-            report
-                .and_then(|report| report.auto.as_ref())
-                .map(|auto| format!("Up to {}. {}", auto.limit, auto.rule)),
+            report.and_then(auto_growth),
         ),
         (
             "Last asked",
@@ -236,14 +268,15 @@ fn facts(pvc: &PvcInfo, status: &PvcStatus) -> Vec<(&'static str, String)> {
         .collect()
 }
 
-fn next_step(status: &PvcStatus) -> String {
-    if !status.note.is(Cause::CoversCapacity) {
-        status.note.message.clone()
-    } else if !status.blockers.is_empty() {
-        "The volume has its size, but cannot grow again until the blocker is removed.".into()
-    } else if status.is_problem() {
-        "The volume has its size; see to the warning.".into()
-    } else {
-        "None: the volume has its size.".into()
-    }
+fn auto_growth(report: &Report) -> Option<String> {
+    let auto = report.auto.as_ref()?;
+    let beyond = report.base.filter(|&device| device > auto.limit).map(|device| {
+        format!(" The limit binds the request, not the filesystem, which takes all {device} of its device when it grows.")
+    });
+    Some(format!(
+        "Up to {}. {}{}",
+        auto.limit,
+        auto.rule,
+        beyond.unwrap_or_default()
+    ))
 }

@@ -1,11 +1,15 @@
 //! A claim's status: its agent's report, and what no agent can see. Pure.
 
+mod controller;
+mod kubelet;
 #[cfg(test)]
 mod tests;
+mod usage;
 
 use jiff::Timestamp;
 
 use super::snapshot::PvcInfo;
+use crate::claim::real_size::real_size;
 use crate::claim::{Cause, Note, Published, ResizeStatus, Source, State, Unreadable};
 use crate::model::Bytes;
 
@@ -21,11 +25,22 @@ pub(super) enum PluginReason {
     ControllerFailed,
     ExpansionForbidden,
     KubeletFailed,
+    StatusStuck,
+    NoResizer,
+    IgnoredByPolicy,
+    NearlyFull,
+    InodesNearlyFull,
+    FillingUp,
     AgentDown,
     ReportMalformed,
     ReportOversized,
     ReportCopied,
     ReportNewer,
+}
+
+impl PluginReason {
+    pub(super) const ABOUT_USAGE: [Self; 3] =
+        [Self::NearlyFull, Self::InodesNearlyFull, Self::FillingUp];
 }
 
 /// Why a report's sizes may be out of date.
@@ -55,9 +70,15 @@ impl PvcStatus {
             .map_or_else(|| "Unmeasured".into(), |state| state.to_string())
     }
 
-    /// The code to show in one column: for a healthy claim, its first blocker or warning.
+    /// The code to show in one column: for a healthy claim, its first blocker or most pressing warning.
     pub(super) fn code(&self) -> Option<&str> {
-        let ahead = self.blockers.iter().chain(&self.warnings).next();
+        let pressing = self.warnings.iter().filter(|note| needs_a_person(note));
+        let ahead = self
+            .blockers
+            .iter()
+            .chain(pressing)
+            .chain(&self.warnings)
+            .next();
         let note = if self.note.is(Cause::CoversCapacity) {
             ahead?
         } else {
@@ -67,14 +88,20 @@ impl PvcStatus {
     }
 
     pub(super) fn is_problem(&self) -> bool {
-        let needs_a_person = |note: &Note| {
-            note.is(PluginReason::KubeletFailed)
-                || Cause::ANNOUNCED.into_iter().any(|cause| note.is(cause))
-        };
         self.state.is_some_and(|state| state != State::Ok)
             || !self.blockers.is_empty()
             || self.warnings.iter().any(needs_a_person)
     }
+}
+
+fn needs_a_person(note: &Note) -> bool {
+    let stuck = [PluginReason::KubeletFailed, PluginReason::StatusStuck];
+    stuck
+        .into_iter()
+        .chain(PluginReason::ABOUT_USAGE)
+        .any(|reason| note.is(reason))
+        || note.is(Cause::KubeletGaveUp)
+        || Cause::ANNOUNCED.into_iter().any(|cause| note.is(cause))
 }
 
 type Verdict = (Option<State>, Note);
@@ -121,25 +148,37 @@ impl PvcInfo {
         self.consumers.as_ref().is_some_and(Vec::is_empty)
     }
 
+    /// Whether an agent keeps the report up to date, as far as the user may see.
+    pub(super) fn is_watched(&self) -> bool {
+        !self.is_unused() && self.agent_ready != Some(false)
+    }
+
+    /// What a request must exceed to bring any space.
+    pub(super) fn real_size(&self) -> Bytes {
+        let report = self.published().map(|published| &published.report);
+        let measured = report.and_then(|it| Some(real_size(self.wanted(), it.in_use?, &it.layers)));
+        measured.unwrap_or(self.wanted())
+    }
+
     pub(super) fn status(&self) -> PvcStatus {
         let (state, note) = self.state_and_note();
         let published = self.published();
         let others = |notes: &[Note]| -> Vec<Note> {
             notes
                 .iter()
-                .filter(|other| other.reason != note.reason)
+                // Programs find kubelet's error among the warnings, whatever the reason.
+                .filter(|other| {
+                    other.reason != note.reason || other.is(PluginReason::KubeletFailed)
+                })
                 .cloned()
                 .collect()
         };
         let mut warnings = published
             .map(|it| it.report.warnings.clone())
             .unwrap_or_default();
-        warnings.extend(self.summary.node_error.as_ref().map(|error| {
-            Note::new(
-                PluginReason::KubeletFailed,
-                format!("Kubelet's last attempt to expand it failed: {error}"),
-            )
-        }));
+        warnings.extend(self.kubelet_failure());
+        warnings.extend(self.stuck_status());
+        warnings.extend(self.usage_warnings());
         warnings.extend(self.forbidden());
         let reported = self.current_report().filter(|it| Some(it.state) == state);
         PvcStatus {
@@ -155,7 +194,7 @@ impl PvcInfo {
     }
 
     fn staleness(&self) -> Option<Stale> {
-        if self.is_unused() || self.agent_ready == Some(false) {
+        if !self.is_watched() {
             return Some(Stale::Unmeasured);
         }
         // `Phase::Controller`, but without the PV, which the user may not be allowed to read.
@@ -194,7 +233,7 @@ impl PvcInfo {
         if self
             .volume
             .as_ref()
-            .is_some_and(|volume| volume.source == Source::Other)
+            .is_some_and(|volume| matches!(volume.source, Source::Other { .. }))
         {
             return verdict(
                 None,
@@ -215,20 +254,40 @@ impl PvcInfo {
                 );
                 verdict(State::Unknown, PluginReason::AgentDown, message)
             }
-            Some(current) => (Some(current.state), current.headline.clone()),
-            None if is_due => {
+            Some(current) => match self.kubelet_failure() {
+                Some(failure) if current.headline.is(Cause::WaitingForDriver) => (Some(current.state), failure),
+                _ => (Some(current.state), current.headline.clone()),
+            },
+            None if self.ignored_by.is_some() => self.ignored(is_due),
+            None if is_due => self.held_by_node_step().unwrap_or_else(|| {
                 let message = format!(
                     "No agent has measured {} yet; if this lasts, read the pod's events and the agent's log on {node}.",
                     self.wanted()
                 );
                 verdict(State::Waiting, PluginReason::AwaitingMeasurement, message)
-            }
+            }),
             None => verdict(
                 None,
                 PluginReason::NoReport,
                 "No agent has reported: the volume is not mounted yet, is not on a block device, or has the policy ignore.",
             ),
         }
+    }
+
+    fn ignored(&self, is_due: bool) -> Verdict {
+        let why = format!(
+            "The claim is ignored by policy ({}), so volgrow neither measures nor grows it",
+            self.ignored_by.unwrap_or_default()
+        );
+        if !is_due {
+            return verdict(None, PluginReason::NoReport, format!("{why}."));
+        }
+        let rest = match self.has_no_controller() {
+            true => "nothing else will",
+            false => "the expansion is left to kubelet and the driver",
+        };
+        let message = format!("{why}, and {rest}. To change that, set the policy to grow.");
+        verdict(State::Waiting, PluginReason::IgnoredByPolicy, message)
     }
 
     fn unused(&self, current: Option<&Published>, is_due: bool) -> Verdict {
@@ -250,76 +309,6 @@ impl PvcInfo {
             ),
         };
         verdict(state, PluginReason::NotMounted, message)
-    }
-
-    fn awaits_controller(&self) -> bool {
-        let claim = &self.summary.claim;
-        match claim.resize_status {
-            Some(status) => !matches!(
-                status,
-                ResizeStatus::NodeResizePending
-                    | ResizeStatus::NodeResizeInProgress
-                    | ResizeStatus::NodeResizeInfeasible
-            ),
-            None if claim.file_system_resize_pending => false,
-            None => {
-                claim.resizing || (claim.request > self.declared() && !self.has_no_controller())
-            }
-        }
-    }
-
-    /// Whether the agent is the only one who could answer a request.
-    fn has_no_controller(&self) -> bool {
-        let source = self.volume.as_ref().map(|volume| &volume.source);
-        let is_agents = source.is_some_and(|source| {
-            source.is_unexpandable() || matches!(source, Source::Local { .. })
-        });
-        is_agents && self.local_expansion_off().is_none()
-    }
-
-    fn local_expansion_off(&self) -> Option<&Note> {
-        self.published()?
-            .report
-            .warnings
-            .iter()
-            .find(|note| note.is(Cause::ExpandLocalOff))
-    }
-
-    fn controller(&self) -> Verdict {
-        let (claim, error) = (
-            &self.summary.claim,
-            self.summary.controller_error.as_deref(),
-        );
-        let request = claim.request;
-        // A refusal of another size is about to be replaced by an attempt at this one.
-        let refused = claim.resize_status == Some(ResizeStatus::ControllerResizeInfeasible);
-        if refused && claim.allocated.is_none_or(|size| size == request) {
-            let why = error.unwrap_or("see the claim's events");
-            let message = format!(
-                "The storage system refuses {request}; ask for less, or fix the cause: {why}"
-            );
-            return verdict(State::Blocked, PluginReason::ControllerFailed, message);
-        }
-        if let Some(error) = error.filter(|_| !refused) {
-            let message = format!(
-                "The controller failed to grow the disk to {request}, and keeps trying: {error}"
-            );
-            return verdict(State::Waiting, PluginReason::ControllerFailed, message);
-        }
-        let obstacle = self
-            .local_expansion_off()
-            .cloned()
-            .or_else(|| self.forbidden());
-        let message = match obstacle {
-            _ if claim.resizing => format!(
-                "The controller is growing the disk to {request}; if this lasts, read the log of the driver's resizer."
-            ),
-            Some(obstacle) => return (Some(State::Blocked), obstacle),
-            None => format!(
-                "No controller has taken up the request for {request}; if this lasts, check that the driver runs a resizer."
-            ),
-        };
-        verdict(State::Waiting, PluginReason::WaitingForController, message)
     }
 }
 

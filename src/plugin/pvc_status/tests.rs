@@ -1,7 +1,9 @@
+use std::time::Duration;
+
 use strum::IntoEnumIterator;
 
 use super::*;
-use crate::claim::fixtures::{csi_volume, local_volume, pending};
+use crate::claim::fixtures::{csi_volume, local_volume, pending, usage};
 use crate::claim::{Expansion, Phase};
 use crate::plugin::snapshot::fixtures::{healthy, reported};
 
@@ -136,6 +138,81 @@ fn a_local_claim_waits_for_the_agent_unless_that_is_off() {
         local(pvc);
         let warnings = &mut pvc.report.as_mut().unwrap().report.warnings;
         warnings.push(Note::new(Cause::ExpandLocalOff, ""));
+    });
+}
+
+fn set_usage(pvc: &mut PvcInfo, percent: u32, hours: Option<u64>) {
+    pvc.report.as_mut().unwrap().report.usage = Some(usage(percent, hours));
+}
+
+#[test]
+fn a_volume_that_is_nearly_full_or_soon_will_be_is_a_problem() {
+    for (percent, hours, later, code) in [
+        (90, None, 0, None),
+        (91, None, 0, Some("NearlyFull")),
+        (50, Some(30), 0, None),
+        (50, Some(30), 7, Some("FillingUp")),
+        (50, Some(30), 31, Some("FillingUp")),
+    ] {
+        let mut pvc = healthy(100);
+        set_usage(&mut pvc, percent, hours);
+        pvc.now += Duration::from_hours(later);
+        let status = pvc.status();
+        assert_eq!(
+            (status.code(), status.is_problem()),
+            (code, code.is_some()),
+            "{percent} {later}"
+        );
+    }
+    expect("Ok InodesNearlyFull", |pvc| {
+        set_usage(pvc, 1, None);
+        pvc.report
+            .as_mut()
+            .unwrap()
+            .report
+            .usage
+            .as_mut()
+            .unwrap()
+            .inodes_used = 1000;
+    });
+}
+
+#[test]
+fn a_forecast_counts_down_and_holds_only_while_an_agent_watches() {
+    let mut pvc = healthy(100);
+    set_usage(&mut pvc, 50, Some(10));
+    pvc.now += Duration::from_hours(4);
+    assert_eq!(pvc.full_in().map(|it| it.as_secs() / 3600), Some(6));
+    pvc.agent_ready = Some(false);
+    assert_eq!(pvc.full_in(), None);
+}
+
+#[test]
+fn a_status_that_stays_behind_becomes_a_problem() {
+    let mut pvc = healthy(2);
+    make_pending(&mut pvc);
+    assert!(!pvc.status().is_problem());
+    pvc.now += Duration::from_mins(3);
+    assert_eq!(
+        (pvc.status().code(), pvc.status().is_problem()),
+        (Some("StatusStuck"), true)
+    );
+    pvc.summary.claim.request = Bytes::gib(3);
+    assert_eq!(pvc.status().code(), Some("StatusStuck"));
+}
+
+#[test]
+fn a_second_request_shows_what_holds_up_the_first() {
+    let raised_again = |pvc: &mut PvcInfo| {
+        make_pending(pvc);
+        pvc.summary.claim.request = Bytes::gib(3);
+        pvc.report = Ok(reported(State::Blocked, 2));
+        pvc.report.as_mut().unwrap().headline = Note::new("FilesystemErrors", "");
+    };
+    expect("Blocked FilesystemErrors", raised_again);
+    expect("Waiting KubeletFailed", |pvc| {
+        raised_again(pvc);
+        pvc.summary.node_error = Some("no".into());
     });
 }
 

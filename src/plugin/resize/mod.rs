@@ -13,10 +13,12 @@ use serde_json::json;
 use super::cluster::{CONCURRENCY, Cluster, DryRun, if_allowed, list, patch, timed};
 use super::error::Error;
 use super::exit::Exit;
-use super::output::{self, BAD, GOOD, Output, Printer, WARNING, paint, paragraph, print_stderr};
+use super::output::{
+    self, BAD, Format, GOOD, ListOutput, Printer, WARNING, paint, paragraph, percent, print_stderr,
+};
 use super::record::Items;
 use super::selection::{Scope, Selection};
-use super::snapshot::{PvcSummary, Snapshot};
+use super::snapshot::PvcSummary;
 use super::wait::{Timeout, until_measured};
 use crate::claim::Pvc;
 use crate::claim::pod::ClaimKey;
@@ -27,10 +29,11 @@ use plan::{Change, Item, Outcome};
 const ATTEMPTS: usize = 5;
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("claims").args(["targets", "selector"]).required(true))]
+#[command(group = clap::ArgGroup::new("claims").args(Selection::ARGUMENTS).multiple(true).required(true))]
 #[command(group = clap::ArgGroup::new("change").args(["to", "by"]).required(true))]
 #[command(
-    override_usage = "kubectl volgrow resize (CLAIM... | -l SELECTOR) (--to SIZE | --by AMOUNT) [OPTIONS]"
+    override_usage = "kubectl volgrow resize CLAIM... (--to SIZE | --by AMOUNT) [OPTIONS]
+       kubectl volgrow resize (-l SELECTOR | --node NAME | --class NAME) [-A] (--to SIZE | --by AMOUNT) [OPTIONS]"
 )]
 pub(super) struct Arguments {
     #[command(flatten)]
@@ -58,7 +61,7 @@ pub(super) struct Arguments {
     #[command(flatten)]
     timeout: Timeout,
     #[command(flatten)]
-    output: Output,
+    output: ListOutput,
 }
 
 pub(super) async fn run(
@@ -73,7 +76,7 @@ pub(super) async fn run(
     let scope = &arguments.selection.resolve(cluster).await?;
     let mut items = check(cluster, scope, change, arguments.force).await?;
 
-    // With JSON or YAML, standard output is the result and nothing else.
+    // With JSON, YAML or names, standard output is the result and nothing else.
     let mut print = |text: &str| match format.is_text() {
         true => printer.print(text),
         false => Ok(writeln!(anstream::stderr(), "{text}")?),
@@ -110,8 +113,19 @@ pub(super) async fn run(
             });
         }
     }
-    if !format.is_text() {
-        printer.data(format, &Items { items })?;
+    match format {
+        Format::Text | Format::Wide => {}
+        Format::Json | Format::Yaml => printer.data(format, &Items { items })?,
+        Format::Name => {
+            let would_change = arguments.dry_run.is_on && exit == Exit::Done;
+            let listed = if would_change {
+                Outcome::Planned
+            } else {
+                Outcome::Requested
+            };
+            let mut changed = items.iter().filter(|item| item.outcome == listed);
+            changed.try_for_each(|item| printer.name(&item.name))?;
+        }
     }
     Ok(exit)
 }
@@ -143,7 +157,7 @@ async fn check(
     change: Change,
     force: bool,
 ) -> Result<Vec<Item>, Error> {
-    let snapshot = Snapshot::of(cluster, scope.some_claims(cluster).await?).await?;
+    let snapshot = scope.nonempty_snapshot(cluster).await?;
     snapshot.note_forbidden_kinds();
     let items = snapshot
         .pvcs
@@ -180,7 +194,9 @@ async fn check(
 }
 
 fn describe(scope: &Scope, items: &[Item]) -> Result<String, Error> {
-    let header = ["CLAIM", "FROM", "TO", "CHECK"].map(String::from).to_vec();
+    let header = ["CLAIM", "FROM", "TO", "CHECK", "USED"]
+        .map(String::from)
+        .to_vec();
     let rows = items.iter().map(|item| {
         let check = match item.outcome {
             Outcome::Failed => paint(BAD, "failed"),
@@ -193,6 +209,10 @@ fn describe(scope: &Scope, items: &[Item]) -> Result<String, Error> {
             item.from.to_string(),
             item.to.to_string(),
             check,
+            match item.used_percent_after {
+                Some(after) => format!("{} → {after}%", percent(item.used_percent)),
+                None => percent(item.used_percent),
+            },
         ]
     });
     let mut table = output::columns([header].into_iter().chain(rows))?.into_iter();

@@ -2,6 +2,8 @@
 
 use serde::Serialize;
 
+use crate::claim::real_size::{real_size, step_origin};
+use crate::claim::usage::percent;
 use crate::claim::{Cause, Note, Report, ResizeStatus, State};
 use crate::model::{Amount, Bytes, Reason, printable};
 use crate::plugin::pvc_status::{PluginReason, Stale};
@@ -32,11 +34,14 @@ pub(super) enum Outcome {
 }
 
 #[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub(super) struct Item {
     pub namespace: String,
     pub name: String,
     pub from: Bytes,
     pub to: Bytes,
+    pub used_percent: Option<u8>,
+    pub used_percent_after: Option<u8>,
     pub outcome: Outcome,
     pub failures: Vec<String>,
     pub warnings: Vec<String>,
@@ -58,12 +63,14 @@ pub(super) struct Item {
 impl Item {
     pub(super) fn plan(pvc: &PvcInfo, change: Change, force: bool) -> Self {
         let (claim, from) = (&pvc.summary.claim, pvc.wanted());
-        let to = change.applied_to(from);
+        let to = change.applied_to(step_origin(from, pvc.real_size()));
         let mut item = Self {
             namespace: claim.namespace.clone(),
             name: claim.name.clone(),
             from,
             to,
+            used_percent: pvc.usage().and_then(|usage| usage.percent()),
+            used_percent_after: used_percent_at(pvc, to),
             outcome: Outcome::Planned,
             failures: Vec::new(),
             warnings: Vec::new(),
@@ -73,16 +80,25 @@ impl Item {
             unmeasurable: unmeasurable(pvc),
             charged: claim.request.max(claim.allocated.unwrap_or_default()),
         };
-        // Kubernetes lets a request that the storage refused be taken back in part.
+        // Kubernetes lets a request that has not been granted be taken back in part.
+        let takes_back = pvc.declared() < to && to < claim.request;
         let refused = claim.resize_status == Some(ResizeStatus::ControllerResizeInfeasible);
-        let recovers = refused && pvc.declared() < to && to < claim.request;
+        let is_retried =
+            !refused && pvc.awaits_controller() && pvc.summary.controller_error.is_some();
+        let recovers = takes_back && (refused || is_retried || pvc.has_no_controller());
         let under_way = claim.request > claim.capacity && !pvc.is_measured();
         if !pvc.summary.bound {
             item.fail("The claim is not bound to a volume yet.");
+        } else if takes_back && !recovers {
+            item.fail(format!(
+                "{to} is less than the {} requested, which the controller may still grant; a request \
+                 can be lowered once the controller has failed.",
+                claim.request
+            ));
         } else if to < claim.request && !recovers {
             item.fail(format!(
-                "{to} is less than the {} requested, and a volume cannot shrink.",
-                claim.request
+                "{to} is not more than the {} that the volume has, and a volume cannot shrink.",
+                pvc.declared()
             ));
         } else if to <= from && !recovers {
             item.outcome = Outcome::Unchanged;
@@ -94,6 +110,17 @@ impl Item {
         } else {
             item.check_owners(pvc, force);
             item.check_report(pvc);
+            if recovers && is_retried {
+                item.warnings.push(format!(
+                    "The resizer may keep trying {} until the storage system refuses it for good.",
+                    claim.request
+                ));
+            } else if !recovers && to <= pvc.real_size() {
+                let real = pvc.real_size();
+                item.warnings.push(format!(
+                    "The volume already measures {real}, so this adds no space."
+                ));
+            }
         }
         item
     }
@@ -104,8 +131,8 @@ impl Item {
     }
 
     fn check_owners(&mut self, pvc: &PvcInfo, force: bool) {
-        if let Some(forbidden) = pvc.forbidden() {
-            self.fail(forbidden.message);
+        if let Some(obstacle) = pvc.no_resizer().or_else(|| pvc.forbidden()) {
+            self.fail(obstacle.message);
         }
         match pvc.summary.claim.operator.as_deref().map(printable) {
             Some(owner) if force => self
@@ -187,6 +214,21 @@ impl Item {
     }
 }
 
+/// If the filesystem grows in proportion.
+fn used_percent_at(pvc: &PvcInfo, to: Bytes) -> Option<u8> {
+    let (usage, report) = (pvc.usage()?, &pvc.published()?.report);
+    let in_use = report.in_use?;
+    let gain = to.saturating_sub(real_size(report.target.min(in_use), in_use, &report.layers));
+    let usable = u128::from(usage.used.saturating_add(usage.free).0);
+    let gain = usable
+        .saturating_mul(gain.0.into())
+        .checked_div(in_use.0.into())?;
+    percent(
+        usage.used.0,
+        usage.free.0.saturating_add(gain.try_into().ok()?),
+    )
+}
+
 /// An admin can fix these after the request, or extend the logical volume by hand.
 fn is_about_the_group(note: &Note) -> bool {
     let reasons = [
@@ -224,14 +266,16 @@ fn group_shortage(report: &Report, to: Bytes) -> Option<String> {
 
 fn unmeasurable(pvc: &PvcInfo) -> Option<&'static str> {
     let note = pvc.status().note;
-    let unreported = note.is(PluginReason::NoReport) || note.is(PluginReason::NotBlockBacked);
+    let unreported = note.is(PluginReason::NoReport)
+        || note.is(PluginReason::NotBlockBacked)
+        || pvc.ignored_by.is_some();
     (pvc.is_unused().then_some("no pod uses it")).or(unreported.then_some("no agent reports on it"))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::claim::fixtures::local_volume;
+    use crate::claim::fixtures::{local_volume, usage};
     use crate::model::Percent;
     use crate::plugin::snapshot::fixtures::healthy;
 
@@ -281,6 +325,37 @@ mod tests {
         );
         assert_eq!(outcome(20, refused).0, Outcome::Planned);
         assert_eq!(outcome(10, refused).0, Outcome::Failed);
+    }
+
+    #[test]
+    fn a_request_may_also_be_lowered_while_the_controller_fails_or_there_is_none() {
+        let failing = |pvc: &mut PvcInfo| {
+            (pvc.summary.claim.request, pvc.summary.claim.resizing) = (Bytes::gib(2048), true);
+            pvc.summary.controller_error = Some("out of capacity".into());
+        };
+        assert_eq!(outcome(11, failing), (Outcome::Planned, 1));
+        assert_eq!(outcome(10, failing).0, Outcome::Failed);
+        let local = |pvc: &mut PvcInfo| {
+            (pvc.summary.claim.request, pvc.volume) = (Bytes::gib(2048), Some(local_volume(10)));
+        };
+        assert_eq!(outcome(11, local), (Outcome::Planned, 0));
+    }
+
+    #[test]
+    fn the_plan_starts_from_the_real_size_and_shows_usage_before_and_after() {
+        let mut pvc = healthy(10);
+        let report = &mut pvc.report.as_mut().unwrap().report;
+        (report.in_use, report.usage) = (Some(Bytes::gib(100)), Some(usage(90, None)));
+        let doubled = Item::plan(&pvc, Change::By(Amount::Share(Percent(100))), false);
+        assert_eq!(
+            (doubled.to, doubled.used_percent, doubled.used_percent_after),
+            (Bytes::gib(200), Some(90), Some(45))
+        );
+        let too_little = Item::plan(&pvc, Change::To(Bytes::gib(20)), false);
+        assert_eq!(
+            (too_little.used_percent_after, too_little.warnings.len()),
+            (Some(90), 1)
+        );
     }
 
     #[test]

@@ -177,6 +177,25 @@ impl BareNode {
         self.sh(&format!("cd {}; fallocate -l $(($(df -B1 --output=avail . | tail -n 1) - 1048576)) $(mktemp -p .)", volume.path));
     }
 
+    /// Allocates this much in each second, until the volume is full or the writer is dropped.
+    pub fn steady_writer(&self, volume: &BareVolume, bytes: u64) -> SteadyWriter {
+        let script = format!(
+            "cd '{}/{}'; n=0; while fallocate -l {} steady$((n += 1)); do sleep 0.25; done",
+            self.root,
+            volume.path,
+            bytes / 4
+        );
+        SteadyWriter(self.command("bash").args(["-c", &script]).spawn().unwrap())
+    }
+
+    /// One column of `df`, as a pod sees it.
+    pub fn df(&self, volume: &BareVolume, column: &str) -> String {
+        self.sh(&format!(
+            "df -B1 --output={column} {} | tail -n 1",
+            volume.path
+        ))
+    }
+
     pub fn device_size(&self, device: &str) -> u64 {
         self.sh(&format!("blockdev --getsize64 {device}"))
             .parse()
@@ -184,9 +203,7 @@ impl BareNode {
     }
 
     pub fn filesystem_size(&self, volume: &BareVolume) -> u64 {
-        self.sh(&format!("df -B1 --output=size {} | tail -n 1", volume.path))
-            .parse()
-            .unwrap()
+        self.df(volume, "size").parse().unwrap()
     }
 
     /// The agent's command line, with the chart's service account.
@@ -239,6 +256,15 @@ pub struct BareVolume {
     /// Under kubelet's root.
     pub path: String,
     pub device: String,
+}
+
+pub struct SteadyWriter(Child);
+
+impl Drop for SteadyWriter {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
 }
 
 pub struct AgentProcess<'a> {

@@ -1,5 +1,8 @@
 //! Reads the objects related to some claims, as far as the user may.
 
+mod failures;
+mod policy;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -9,10 +12,13 @@ use kube::api::ListParams;
 use super::agents;
 use super::cluster::{CONCURRENCY, Cluster, if_allowed, list, list_objects, readable, timed};
 use super::error::Error;
-use super::objects::{Event, StorageClass};
+use super::objects::StorageClass;
 use crate::claim::pod::{self, ClaimKey, Consumer};
-use crate::claim::{BoundVolume, Claim, Published, Pv, Pvc, Unreadable, required_storage};
+use crate::claim::{
+    BoundVolume, Claim, Policy, Published, Pv, Pvc, ResizeStatus, Unreadable, required_storage,
+};
 use crate::kubernetes::Object;
+use failures::Failures;
 
 /// For more claims than this, one list of all PVs is cheaper than a request for each.
 const FETCHED_SINGLY: usize = 32;
@@ -26,6 +32,8 @@ pub(super) struct PvcSummary {
     pub class: Option<String>,
     /// When the newest condition appeared.
     pub condition_since: Option<Timestamp>,
+    /// When the oldest did.
+    pub expanding_since: Option<Timestamp>,
     pub controller_error: Option<String>,
     pub node_error: Option<String>,
 }
@@ -41,6 +49,8 @@ impl PvcSummary {
                 .filter(|it| it.status == "True")
         };
         let message = |kind: &str| conditions().find(|it| it.type_ == kind)?.message.clone();
+        let transitions =
+            || conditions().filter_map(|it| it.last_transition_time.as_ref()?.parse());
         let old_class = metadata
             .annotations
             .get("volume.beta.kubernetes.io/storage-class");
@@ -56,9 +66,8 @@ impl PvcSummary {
             },
             bound: false,
             class: class.filter(|name| !name.is_empty()).cloned(),
-            condition_since: conditions()
-                .filter_map(|it| it.last_transition_time.as_ref()?.parse())
-                .max(),
+            condition_since: transitions().max(),
+            expanding_since: transitions().min(),
             controller_error: message("ControllerResizeError"),
             node_error: message("NodeResizeError"),
         };
@@ -69,6 +78,18 @@ impl PvcSummary {
                 ..unbound
             },
             Ok(None) | Err(_) => unbound,
+        }
+    }
+
+    /// Whether the controller has left an expansion to the node.
+    pub(super) fn awaits_kubelet(&self) -> bool {
+        use ResizeStatus::{NodeResizeInProgress, NodeResizeInfeasible, NodeResizePending};
+        match self.claim.resize_status {
+            Some(status) => matches!(
+                status,
+                NodeResizePending | NodeResizeInProgress | NodeResizeInfeasible
+            ),
+            None => self.claim.file_system_resize_pending,
         }
     }
 
@@ -89,6 +110,18 @@ pub(super) struct PvcInfo {
     /// Where it is in use, or else where it was measured.
     pub node: Option<String>,
     pub agent_ready: Option<bool>,
+    pub has_agent_pod: bool,
+    pub has_unscheduled_pod: bool,
+    /// The setting by which the agent leaves it alone, as far as the user may see.
+    pub ignored_by: Option<&'static str>,
+    /// When all this was read.
+    pub now: Timestamp,
+}
+
+struct Class {
+    /// `None` if the class cannot be read.
+    expandable: Option<bool>,
+    policy: Option<Policy>,
 }
 
 pub(super) struct Snapshot {
@@ -107,12 +140,12 @@ impl Snapshot {
             .first()
             .copied()
             .filter(|_| namespaces.len() == 1);
-        let (volumes, consumers, classes, agents, mut failures) = tokio::try_join!(
+        let (volumes, consumers, classes, agents, failures) = tokio::try_join!(
             async { if_allowed(volumes(cluster, &claims).await) },
             async { if_allowed(consumers(cluster, namespace).await) },
-            async { if_allowed(expandable_classes(cluster).await) },
+            async { if_allowed(classes(cluster).await) },
             async { if_allowed(agents::find(cluster).await) },
-            async { if_allowed(controller_failures(cluster, namespace, &claims).await) },
+            async { if_allowed(Failures::list(cluster, namespace, &claims).await) },
         )?;
         let forbidden_kinds = [
             volumes.is_none().then_some("PVs"),
@@ -121,47 +154,57 @@ impl Snapshot {
             agents.is_none().then_some("the agents' pods"),
             failures.is_none().then_some("Events"),
         ];
-        let served: Option<BTreeSet<_>> = agents.map(|all| {
+        let agents: Option<BTreeMap<_, _>> = agents.map(|mut all| {
+            // Of a node's pods, one that is ready wins.
+            all.sort_by_key(|agent| agent.ready);
             all.into_iter()
-                .filter(|agent| agent.ready)
-                .map(|agent| agent.node)
+                .map(|agent| (agent.node.clone(), agent))
                 .collect()
         });
+        let (failures, now) = (failures.unwrap_or_default(), Timestamp::now());
 
-        let pvcs = claims.into_iter().map(|mut summary| {
-            let failure = failures
-                .as_mut()
-                .and_then(|all| all.remove(&summary.claim.uid));
-            summary.controller_error = summary.controller_error.take().or(failure);
+        let pvcs = claims.into_iter().map(|summary| {
             let claim = &summary.claim;
             let report = Published::read(&claim.annotations, &claim.uid).map(Published::bounded);
-            let consumers = consumers
+            let mut consumers = consumers
                 .as_ref()
                 .map(|all| all.get(&summary.key()).cloned().unwrap_or_default());
+            let has_unscheduled_pod = consumers.iter().flatten().any(|pod| pod.node.is_none());
+            consumers
+                .iter_mut()
+                .for_each(|pods| pods.retain(|pod| pod.node.is_some()));
             let node = node_of(
                 consumers.as_deref().unwrap_or_default(),
                 report.as_ref().ok(),
             );
-            PvcInfo {
+            let class = classes.as_ref().map(|all| all.get(summary.class.as_ref()?));
+            let agent = agents
+                .as_ref()
+                .zip(node.as_ref())
+                .map(|(all, node)| all.get(node));
+            let class_policy = class.map(|class| class?.policy);
+            let mut pvc = PvcInfo {
                 volume: volumes
                     .as_ref()
                     .and_then(|all| all.get(&claim.volume_name).cloned()),
-                expandable: classes.as_ref().and_then(|all| {
-                    let class = summary.class.as_ref().and_then(|name| all.get(name));
-                    class.copied().unwrap_or(Some(false))
-                }),
-                agent_ready: served
-                    .as_ref()
-                    .zip(node.as_ref())
-                    .map(|(all, node)| all.contains(node)),
+                expandable: class.and_then(|class| class.map_or(Some(false), |it| it.expandable)),
+                agent_ready: agent.map(|agent| agent.is_some_and(|it| it.ready)),
+                has_agent_pod: agent.flatten().is_some(),
+                ignored_by: policy::ignored_by(&claim.annotations, class_policy, agent.flatten()),
+                has_unscheduled_pod,
+                now,
                 summary,
                 report,
                 consumers,
                 node,
-            }
+            };
+            failures.add_to(&mut pvc);
+            pvc
         });
+        let mut pvcs: Vec<_> = pvcs.collect();
+        policy::add_ignoring_nodes(cluster, &mut pvcs).await?;
         Ok(Self {
-            pvcs: pvcs.collect(),
+            pvcs,
             forbidden_kinds: forbidden_kinds.into_iter().flatten().collect(),
         })
     }
@@ -219,47 +262,19 @@ async fn consumers(
     cluster: &Cluster,
     namespace: Option<&str>,
 ) -> Result<BTreeMap<ClaimKey, Vec<Consumer>>, Error> {
-    let api = cluster.api(namespace);
-    let scheduled = ListParams::default().fields("spec.nodeName!=");
-    Ok(pod::consumers_by_claim(
-        &list(api, scheduled, pod::digest).await?,
-    ))
+    let pods = list(cluster.api(namespace), ListParams::default(), pod::digest).await?;
+    Ok(pod::consumers_by_claim(&pods))
 }
 
-/// Whether each class allows expansion; `None` for one that cannot be read.
-async fn expandable_classes(cluster: &Cluster) -> Result<BTreeMap<String, Option<bool>>, Error> {
+async fn classes(cluster: &Cluster) -> Result<BTreeMap<String, Class>, Error> {
     let entry = |class: Object<StorageClass>| {
-        let (_, name) = class.key();
-        Some((name, readable(class).map(|it| it.allow_volume_expansion)))
+        let ((_, name), class) = (class.key(), readable(class));
+        let expandable = class.as_ref().map(|it| it.allow_volume_expansion);
+        let policy = class.and_then(|it| policy::policy_in(&it.metadata.annotations));
+        Some((name, Class { expandable, policy }))
     };
     let classes = list_objects(cluster.all(), ListParams::default(), entry).await?;
     Ok(classes.into_iter().collect())
-}
-
-/// In legacy mode a controller's error is only an Event. Returns the latest, by claim UID.
-async fn controller_failures(
-    cluster: &Cluster,
-    namespace: Option<&str>,
-    claims: &[PvcSummary],
-) -> Result<BTreeMap<String, String>, Error> {
-    let resizing = claims.iter().filter(|summary| summary.claim.resizing);
-    let began: BTreeMap<_, _> = resizing
-        .map(|summary| (&summary.claim.uid, summary.condition_since))
-        .collect();
-    if began.is_empty() {
-        return Ok(BTreeMap::new());
-    }
-    let params = ListParams::default().fields("reason=VolumeResizeFailed");
-    let of_this_attempt = |event: Event| {
-        let (at, uid) = (event.last_seen(), event.involved_object.uid?);
-        (at >= *began.get(&uid)?).then_some((at, uid, event.message?))
-    };
-    let mut failures = list(cluster.api(namespace), params, of_this_attempt).await?;
-    failures.sort();
-    Ok(failures
-        .into_iter()
-        .map(|(_, uid, message)| (uid, message))
-        .collect())
 }
 
 #[cfg(test)]
@@ -287,6 +302,7 @@ pub(super) mod fixtures {
             warnings: Vec::new(),
             last_growth: None,
             auto: None,
+            usage: None,
         };
         Published::new(state, Note::new(Cause::CoversCapacity, ""), report)
     }
@@ -306,6 +322,10 @@ pub(super) mod fixtures {
             consumers: Some(vec![Consumer::default()]),
             node: Some("node-1".into()),
             agent_ready: Some(true),
+            has_agent_pod: true,
+            has_unscheduled_pod: false,
+            ignored_by: None,
+            now: Timestamp::UNIX_EPOCH,
         }
     }
 }

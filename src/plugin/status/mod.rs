@@ -1,31 +1,41 @@
 //! `kubectl volgrow status`
 
+mod order;
+
 use std::collections::BTreeMap;
 
 use super::cluster::Cluster;
 use super::error::Error;
 use super::exit::Exit;
-use super::output::{self, Format, Output, Printer, age, paint, size, style_of};
+use super::output::{self, Format, ListOutput, Printer, age, paint, percent, size, span, style_of};
 use super::pvc_status::{PvcStatus, Stale};
 use super::pvc_watcher::PvcWatcher;
 use super::record::Items;
 use super::selection::{Scope, Selection};
-use super::snapshot::{PvcInfo, Snapshot};
+use super::snapshot::PvcInfo;
 use crate::claim::pod::ClaimKey;
-use crate::model::Bytes;
+use order::Column;
 
 #[derive(clap::Args)]
+#[command(override_usage = "kubectl volgrow status [CLAIM...] [OPTIONS]
+       kubectl volgrow status [-l SELECTOR] [-A] [OPTIONS]")]
 pub(super) struct Arguments {
     #[command(flatten)]
     selection: Selection,
-    /// Only the claims that are short, unknown or blocked, or have a blocker
+    /// Only the claims that are short, blocked, unknown, nearly full or filling up, or need a person
     #[arg(long)]
     problems: bool,
     /// Then print each claim again when it changes
     #[arg(short, long)]
     watch: bool,
+    /// Sort by this column, with the fullest, soonest, worst, largest or oldest first
+    #[arg(long, value_name = "COLUMN", ignore_case = true)]
+    sort_by: Option<Column>,
+    /// Leave out the table's first line
+    #[arg(long)]
+    no_headers: bool,
     #[command(flatten)]
-    output: Output,
+    output: ListOutput,
 }
 
 pub(super) async fn run(
@@ -34,21 +44,28 @@ pub(super) async fn run(
     printer: &mut Printer,
 ) -> Result<Exit, Error> {
     let scope = &arguments.selection.resolve(cluster).await?;
-    let claims = scope.claims(cluster).await?;
     let mut table = Table {
         scope,
         format: arguments.output.format,
         only_problems: arguments.problems,
+        has_header: !arguments.no_headers,
         shown: BTreeMap::new(),
     };
-    let watcher = arguments
-        .watch
-        .then(|| PvcWatcher::new(cluster, scope, claims.clone()));
-    let snapshot = Snapshot::of(cluster, claims).await?;
+    let mut snapshot = scope.snapshot(cluster).await?;
+    if let Some(column) = arguments.sort_by {
+        column.sort(&mut snapshot.pvcs);
+    }
     snapshot.note_forbidden_kinds();
-    let Some(mut watcher) = watcher else {
+    // As in kubectl, an empty list is no error.
+    if snapshot.pvcs.is_empty()
+        && let Some(mistyped) = scope.missing_namespace(cluster).await
+    {
+        output::print_stderr("warning", &mistyped.to_string());
+    }
+    if !arguments.watch {
         return table.list(&snapshot.pvcs, printer).map(|()| Exit::Done);
-    };
+    }
+    let mut watcher = PvcWatcher::new(cluster, scope, &snapshot.pvcs);
     table.update(&snapshot.pvcs, printer)?;
     while !printer.is_closed() {
         table.update(&watcher.next().await?, printer)?;
@@ -60,7 +77,8 @@ struct Table<'a> {
     scope: &'a Scope,
     format: Format,
     only_problems: bool,
-    /// What each claim's last line said, apart from its age.
+    has_header: bool,
+    /// What each claim's last line said, apart from what the passing of time changes.
     shown: BTreeMap<ClaimKey, Vec<String>>,
 }
 
@@ -70,6 +88,10 @@ impl Table<'_> {
         let with_status: Vec<_> = with_status
             .filter(|(_, status)| self.wants(status))
             .collect();
+        if self.format == Format::Name {
+            let mut names = with_status.iter().map(|(pvc, _)| &pvc.summary.claim.name);
+            return names.try_for_each(|name| printer.name(name));
+        }
         if !self.format.is_text() {
             let items = with_status.iter().map(|(pvc, _)| pvc.record()).collect();
             return printer.data(self.format, &Items { items });
@@ -86,7 +108,7 @@ impl Table<'_> {
         let rows = with_status
             .iter()
             .map(|(pvc, status)| self.row(pvc, status));
-        printer.print(&output::columns([self.header()].into_iter().chain(rows))?.join("\n"))?;
+        printer.print(&output::columns(self.header().into_iter().chain(rows))?.join("\n"))?;
         let causes = [
             (Stale::Unmeasured, "no agent measures this volume now"),
             (
@@ -108,11 +130,16 @@ impl Table<'_> {
     /// Prints the claims that have changed. A problem is also shown when it ends.
     fn update(&mut self, pvcs: &[PvcInfo], printer: &mut Printer) -> Result<(), Error> {
         let is_first = self.shown.is_empty();
-        let mut rows = vec![self.header()];
+        let mut rows = Vec::from_iter(self.header());
+        let headers = rows.len();
         for pvc in pvcs {
             let (key, status) = (pvc.summary.key(), pvc.status());
+            let as_sampled = PvcInfo {
+                now: pvc.usage().map_or(pvc.now, |usage| usage.at),
+                ..pvc.clone()
+            };
             let without_age = self.row(
-                pvc,
+                &as_sampled,
                 &PvcStatus {
                     since: None,
                     ..status.clone()
@@ -123,22 +150,26 @@ impl Table<'_> {
                 continue;
             }
             self.shown.insert(key, without_age);
-            if self.format.is_text() {
-                rows.push(self.row(pvc, &status));
-            } else {
-                printer.data(self.format, &pvc.record())?;
+            match self.format {
+                Format::Text | Format::Wide => rows.push(self.row(pvc, &status)),
+                Format::Json | Format::Yaml => printer.data(self.format, &pvc.record())?,
+                Format::Name => printer.name(&pvc.summary.claim.name)?,
             }
         }
         // The earlier rows only set the columns' widths.
         let changed = rows.len();
         let lines = output::columns(
             rows.into_iter()
-                .chain(self.shown.values().filter(|_| changed > 1).cloned()),
+                .chain(self.shown.values().filter(|_| changed > headers).cloned()),
         )?;
         let lines = lines
             .iter()
             .take(changed)
-            .skip(usize::from(!is_first || changed == 1));
+            .skip(if is_first && changed > headers {
+                0
+            } else {
+                headers
+            });
         lines.into_iter().try_for_each(|line| printer.print(line))
     }
 
@@ -146,35 +177,33 @@ impl Table<'_> {
         !self.only_problems || status.is_problem()
     }
 
-    fn header(&self) -> Vec<String> {
+    fn header(&self) -> Option<Vec<String>> {
         let usual = [
             "CLAIM", "NODE", "REQUEST", "PV", "DEVICE", "FS", "STATE", "AGE", "REASON",
         ];
-        self.choose(
+        let header = self.choose(
             "NAMESPACE".into(),
             usual.map(String::from),
             ["CLASS", "CEILING", "MESSAGE"].map(String::from),
-        )
+            ["USED", "FULL-IN"].map(String::from),
+        );
+        self.has_header.then_some(header)
     }
 
     fn row(&self, pvc: &PvcInfo, status: &PvcStatus) -> Vec<String> {
         let claim = &pvc.summary.claim;
         let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".into());
-        let measured = |bytes: Option<Bytes>| {
-            size(bytes)
-                + if status.stale.is_some() && bytes.is_some() {
-                    "*"
-                } else {
-                    ""
-                }
+        let measured = |figure: String| match status.stale.is_some() && figure != "-" {
+            true => figure + "*",
+            false => figure,
         };
         let usual = [
             claim.name.clone(),
             or_dash(pvc.node.clone()),
             claim.request.to_string(),
             size(pvc.volume_size()),
-            measured(pvc.device_size()),
-            measured(pvc.filesystem_size()),
+            measured(size(pvc.device_size())),
+            measured(size(pvc.filesystem_size())),
             paint(style_of(status.state), status.state_name()),
             or_dash(status.since.map(age)),
             or_dash(status.code().map(String::from)),
@@ -187,12 +216,31 @@ impl Table<'_> {
             ),
             status.note.message.clone(),
         ];
-        self.choose(claim.namespace.clone(), usual, wide)
+        let usage = [
+            measured(percent(pvc.usage().and_then(|usage| usage.percent()))),
+            match pvc.usage().is_some_and(|usage| usage.is_full()) {
+                true => measured("full".into()),
+                false => or_dash(pvc.full_in().map(span)),
+            },
+        ];
+        self.choose(claim.namespace.clone(), usual, wide, usage)
     }
 
-    fn choose(&self, namespace: String, usual: [String; 9], wide: [String; 3]) -> Vec<String> {
+    /// New columns go last, for scripts that count them.
+    fn choose(
+        &self,
+        namespace: String,
+        usual: [String; 9],
+        wide: [String; 3],
+        usage: [String; 2],
+    ) -> Vec<String> {
         let namespace = self.scope.namespace.is_none().then_some(namespace);
         let wide = wide.into_iter().filter(|_| self.format == Format::Wide);
-        namespace.into_iter().chain(usual).chain(wide).collect()
+        namespace
+            .into_iter()
+            .chain(usual)
+            .chain(wide)
+            .chain(usage)
+            .collect()
     }
 }

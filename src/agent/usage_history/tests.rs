@@ -1,0 +1,161 @@
+#![allow(clippy::arithmetic_side_effects, clippy::indexing_slicing)]
+
+use super::*;
+
+const MIB: u64 = 1 << 20;
+const DEVICE: DeviceNumber = DeviceNumber { major: 8, minor: 0 };
+
+fn stats(used: u64) -> FsStats {
+    let total = Bytes::gib(100);
+    FsStats {
+        total,
+        used: Bytes(used),
+        available: total.saturating_sub(Bytes(used)),
+        ..FsStats::default()
+    }
+}
+
+/// Samples `used`, a function of the second, at these seconds.
+fn sampled(
+    headroom: u64,
+    seconds: impl Iterator<Item = u64>,
+    used: impl Fn(u64) -> u64,
+) -> Vec<Sample> {
+    let (mut history, headroom) = (UsageHistory::default(), Some(Duration::from_secs(headroom)));
+    let mut record = |second| {
+        let now = Time(Duration::from_secs(second));
+        history.record(DEVICE, headroom, stats(used(second)), now)
+    };
+    seconds.map(&mut record).collect()
+}
+
+#[track_caller]
+fn assert_near(rate: Rate, expected: u64) {
+    assert!(
+        rate.0.abs_diff(expected) <= expected / 50,
+        "{rate:?}, not {expected}"
+    );
+}
+
+#[test]
+fn a_steady_writers_rate_is_found_within_half_the_headroom() {
+    for headroom in [10, 60, 3600, 6 * 3600] {
+        let samples = sampled(headroom, 0..=headroom / 2, |second| second * MIB);
+        let trend = samples.last().unwrap().trend;
+        assert_near(trend.sustained, MIB);
+        assert_near(trend.present, MIB);
+    }
+}
+
+#[test]
+fn a_burst_under_a_third_of_the_headroom_is_no_trend_wherever_it_falls() {
+    for headroom in [20, 60, 600, 3600] {
+        for start in (0..headroom).step_by(usize::try_from(headroom / 20).unwrap()) {
+            let length = headroom * 3 / 10 - 1;
+            let used = |second: u64| second.saturating_sub(start).min(length) * 20 * MIB;
+            let samples = sampled(headroom, 0..3 * headroom, used);
+            let trend = samples.iter().find(|it| it.trend != Trend::default());
+            assert_eq!(trend, None, "headroom {headroom}, from {start}");
+        }
+    }
+}
+
+#[test]
+fn a_burst_on_a_trickle_leaves_the_trickles_rate() {
+    let used = |second: u64| second * 1024 + second.saturating_sub(1000).min(60) * 500 * MIB;
+    let samples = sampled(600, 0..2000, used);
+    let fastest = samples.iter().map(|it| it.trend.sustained).max();
+    assert_near(fastest.unwrap(), 1024);
+}
+
+#[test]
+fn a_sawtooth_is_no_trend_once_its_peak_has_been_seen() {
+    for period in [3, 7, 17, 45, 200, 590] {
+        let samples = sampled(60, 0..5000, |second| second % period * 50 * MIB);
+        // A first rise that outlasts a burst looks like any other writer.
+        let first = if period < 20 { 0 } else { period + 30 };
+        let later = &samples[usize::try_from(first).unwrap()..];
+        let trend = later.iter().find(|it| it.trend != Trend::default());
+        assert_eq!(trend, None, "period {period}");
+    }
+}
+
+#[test]
+fn a_forgotten_peak_hides_no_writer() {
+    let used = |second: u64| match second {
+        0 => 90 << 30,
+        _ => second.saturating_sub(1200) * MIB,
+    };
+    assert_near(
+        sampled(60, 0..1240, used).last().unwrap().trend.sustained,
+        MIB,
+    );
+}
+
+#[test]
+fn what_was_written_during_a_gap_in_the_samples_is_no_trend() {
+    let used = |second| if second < 100 { 0 } else { 50 << 30 };
+    let samples = sampled(60, (0..100).chain(160..300), used);
+    assert!(samples.iter().all(|it| it.trend == Trend::default()));
+    assert!(samples.iter().all(|it| it.rate <= Some(Rate(0))));
+}
+
+/// XFS preallocates ahead of an appending writer. This is `statfs` under 50 MiB a second.
+#[test]
+fn a_staircase_is_a_trend_while_its_steps_are_short() {
+    let steps = [
+        (0, 46),
+        (1, 112),
+        (2, 244),
+        (4, 502),
+        (10, 1019),
+        (20, 1534),
+        (30, 2064),
+        (41, 2577),
+        (51, 3092),
+        (61, 3638),
+        (71, 4153),
+        (81, 4666),
+    ];
+    let used = |second| steps.iter().rfind(|step| step.0 <= second).unwrap().1 * MIB;
+    let samples = sampled(60, 0..90, used);
+    let is_about_right = |it: &&Sample| (25 * MIB..75 * MIB).contains(&it.trend.sustained.0);
+    for stretch in samples[25..].windows(5) {
+        assert!(stretch.iter().any(|it| is_about_right(&it)), "{stretch:?}");
+    }
+}
+
+#[test]
+fn the_shown_rate_rests_on_a_window_that_suits_the_forecast() {
+    let every_15_s = |end| (0..=end).step_by(15);
+    let shown =
+        |end, used: &dyn Fn(u64) -> u64| sampled(60, every_15_s(end), used).last().unwrap().rate;
+    assert_eq!(shown(45, &|second| second * 50 * MIB), None);
+    assert_eq!(shown(60, &|_| MIB), Some(Rate(0)));
+    // After a quiet day, a writer that would fill the volume within the hour shows in a minute.
+    let late = |rate: u64| move |second: u64| second.saturating_sub(86_400) * rate;
+    assert_near(shown(86_460, &late(50 * MIB)).unwrap(), 50 * MIB);
+    assert_eq!(shown(86_460, &late(MIB)), Some(Rate(0)));
+    assert_near(shown(86_400 + 3600, &late(MIB)).unwrap(), MIB);
+    assert_near(shown(86_400, &|second| second * 10_000).unwrap(), 10_000);
+}
+
+#[test]
+fn another_device_starts_afresh() {
+    let mut history = UsageHistory::default();
+    let mut record = |minor, second| {
+        let (device, now) = (
+            DeviceNumber { major: 8, minor },
+            Time(Duration::from_secs(second)),
+        );
+        history.record(device, None, stats(second * MIB), now).rate
+    };
+    assert!(
+        (0..=60)
+            .map(|second| record(0, second))
+            .last()
+            .flatten()
+            .is_some()
+    );
+    assert_eq!(record(1, 61), None);
+}

@@ -1,0 +1,89 @@
+//! How full a filesystem is, and how fast that changes.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Bytes, Usage};
+
+/// What `statfs` says. Blocks that are reserved for root are neither used nor available.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct FsStats {
+    pub total: Bytes,
+    pub used: Bytes,
+    pub available: Bytes,
+    /// Zero where there is no fixed number.
+    pub inodes: u64,
+    pub free_inodes: u64,
+}
+
+impl FsStats {
+    pub(crate) fn used_inodes(self) -> u64 {
+        self.inodes.saturating_sub(self.free_inodes)
+    }
+}
+
+impl From<FsStats> for Usage {
+    fn from(stats: FsStats) -> Self {
+        Self {
+            total: stats.total,
+            available: stats.available,
+            inodes: stats.inodes,
+            free_inodes: stats.free_inodes,
+        }
+    }
+}
+
+/// Bytes a second.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct Rate(pub u64);
+
+impl Rate {
+    pub(crate) fn of(bytes: Bytes, time: Duration) -> Self {
+        let scaled = u128::from(bytes.0).saturating_mul(1000);
+        let rate = scaled.checked_div(time.as_millis()).unwrap_or_default();
+        Self(rate.try_into().unwrap_or(u64::MAX))
+    }
+
+    /// What is written in that time.
+    pub(crate) fn over(self, time: Duration) -> Bytes {
+        Bytes(self.0.saturating_mul(time.as_secs()))
+    }
+
+    /// `None` for a rate of zero.
+    pub(crate) fn time_to_write(self, bytes: Bytes) -> Option<Duration> {
+        bytes.0.checked_div(self.0).map(Duration::from_secs)
+    }
+}
+
+/// In the unit of time that gives a figure to compare with a volume's size.
+impl fmt::Display for Rate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let hourly = self.over(Duration::from_hours(1));
+        if Bytes(self.0) >= Bytes::mib(1) {
+            write!(f, "{}/s", Bytes(self.0))
+        } else if hourly >= Bytes::mib(100) {
+            write!(f, "{hourly}/h")
+        } else {
+            write!(f, "{}/d", self.over(Duration::from_hours(24)))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rate_is_shown_in_a_unit_that_suits_it() {
+        for (rate, shown) in [
+            (50 << 20, "50Mi/s"),
+            (1 << 19, "1.75Gi/h"),
+            (1024, "84.37Mi/d"),
+        ] {
+            assert_eq!(Rate(rate).to_string(), shown);
+        }
+    }
+}

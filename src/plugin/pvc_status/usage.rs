@@ -1,0 +1,60 @@
+//! What a report's usage means now.
+
+use std::time::Duration;
+
+use super::PluginReason;
+use crate::claim::usage::{NEARLY_FULL, SOON};
+use crate::claim::{Note, UsageReport};
+use crate::plugin::output::span;
+use crate::plugin::snapshot::PvcInfo;
+
+impl PvcInfo {
+    pub(in crate::plugin) fn usage(&self) -> Option<UsageReport> {
+        self.published()?.report.usage
+    }
+
+    /// A forecast holds only while an agent would correct it.
+    pub(in crate::plugin) fn full_in(&self) -> Option<Duration> {
+        let usage = self.usage().filter(|_| self.is_watched())?;
+        usage.full_in(self.now)
+    }
+
+    pub(super) fn usage_warnings(&self) -> Vec<Note> {
+        let Some(usage) = self.usage() else {
+            return Vec::new();
+        };
+        let over = |percent: Option<u8>| percent.filter(|&percent| percent > NEARLY_FULL);
+        let bytes = over(usage.percent()).map(|percent| {
+            let message = format!(
+                "The filesystem is {percent}% full, with {} free.",
+                usage.free
+            );
+            Note::new(PluginReason::NearlyFull, message)
+        });
+        let inodes = over(usage.inodes_percent()).map(|percent| {
+            let message = format!(
+                "{percent}% of its inodes are in use, with {} free.",
+                usage.inodes_free
+            );
+            Note::new(PluginReason::InodesNearlyFull, message)
+        });
+        // A forecast that has run out is no all-clear: the agent would have written one if it could.
+        let left = usage
+            .lasts()
+            .filter(|_| self.is_watched())
+            .map(|_| self.full_in());
+        let filling = left
+            .filter(|&left| left <= Some(SOON))
+            .zip(usage.bytes_per_second);
+        let filling = filling.map(|(left, rate)| {
+            let message = match left {
+                Some(left) => format!("At {rate}, the filesystem is full in {}.", span(left)),
+                None => {
+                    format!("It was filling at {rate} when last reported, and may be full by now.")
+                }
+            };
+            Note::new(PluginReason::FillingUp, message)
+        });
+        [bytes, inodes, filling].into_iter().flatten().collect()
+    }
+}
