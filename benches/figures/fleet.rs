@@ -110,8 +110,11 @@ impl Fleet {
 
     /// One more, with a size of its own, that [`Self::volumes`] does not count.
     pub fn extra_volume(&self, name: String, bytes: u64) -> Volume {
-        let pod = self.api.run(self.declare(&name, bytes, &self.node.name, None));
-        self.node.sh(&format!("truncate -s {bytes} {name}; mkfs.xfs -q {name}"));
+        let pod = self
+            .api
+            .run(self.declare(&name, bytes, &self.node.name, None));
+        self.node
+            .sh(&format!("truncate -s {bytes} {name}; mkfs.xfs -q {name}"));
         self.mount(name, &pod)
     }
 
@@ -147,7 +150,13 @@ impl Fleet {
     }
 
     /// A bound claim and its running pod, whose UID is returned.
-    async fn declare(&self, name: &str, bytes: u64, node: &str, reported_like: Option<&Value>) -> String {
+    async fn declare(
+        &self,
+        name: &str,
+        bytes: u64,
+        node: &str,
+        reported_like: Option<&Value>,
+    ) -> String {
         let size = json!({"storage": quantity(bytes)});
         let (metadata, modes) = (json!({"name": name}), json!(["ReadWriteOnce"]));
         let spec = json!({"accessModes": modes, "storageClassName": "fleet", "volumeName": name, "resources": {"requests": size}});

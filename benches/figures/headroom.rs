@@ -46,7 +46,13 @@ const SAWTOOTH: Writer = Writer {
 const GROUPS: [&[Writer]; 3] = [
     &[steady(3, 2100)],
     &[steady(10, 5000)],
-    &[steady(25, 5000), MUST_HOLD, steady(100, 5000), SPIKE, SAWTOOTH],
+    &[
+        steady(25, 5000),
+        MUST_HOLD,
+        steady(100, 5000),
+        SPIKE,
+        SAWTOOTH,
+    ],
 ];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -62,7 +68,9 @@ const RULES: [Rule; 3] = [Rule::Headroom, Rule::Fixed, Rule::Autoresizer];
 impl Rule {
     fn annotations(self) -> Value {
         match self {
-            Self::Headroom => json!({"volgrow.io/auto-cooldown": COOLDOWN, "volgrow.io/auto-headroom": HEADROOM}),
+            Self::Headroom => {
+                json!({"volgrow.io/auto-cooldown": COOLDOWN, "volgrow.io/auto-headroom": HEADROOM})
+            }
             Self::Fixed => json!({"volgrow.io/auto-cooldown": COOLDOWN}),
             Self::Autoresizer => json!({"volgrow.io/auto-limit": "off"}),
         }
@@ -85,7 +93,11 @@ impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (size, requests) = (self.size / GIB, self.requests);
         match self.written.enospc_after {
-            Some(time) => write!(f, "**ENOSPC** at {} s; {size}Gi, {requests}", time.as_secs()),
+            Some(time) => write!(
+                f,
+                "**ENOSPC** at {} s; {size}Gi, {requests}",
+                time.as_secs()
+            ),
             None => write!(f, "{size}Gi, {:.2}×, {requests}", self.size_over_data()),
         }
     }
@@ -96,39 +108,69 @@ pub fn beside_fixed_rules(fleet: &Fleet) -> Vec<Row> {
     let mut volume = |rule: Rule| {
         let volume = fleet.extra_volume(names.next().unwrap(), FIRST_SIZE);
         let settings = json!({"metadata": {"annotations": rule.annotations()}});
-        fleet.api.run(fleet.api.patch(&fleet.claims(), &volume.name, settings));
+        fleet
+            .api
+            .run(fleet.api.patch(&fleet.claims(), &volume.name, settings));
         (rule, volume)
     };
-    let groups = GROUPS.map(|group| Vec::from_iter(group.iter().map(|&writer| (writer, RULES.map(&mut volume)))));
+    let groups = GROUPS
+        .map(|group| Vec::from_iter(group.iter().map(|&writer| (writer, RULES.map(&mut volume)))));
     let _agent = Agent::start(fleet, &["--auto-grow"]);
     let in_turn = groups.iter().map(|group| async move {
         let mut results = Vec::new();
         for (writer, volumes) in group {
-            let races = volumes.iter().map(|(rule, volume)| race(fleet, *writer, *rule, volume));
+            let races = volumes
+                .iter()
+                .map(|(rule, volume)| race(fleet, *writer, *rule, volume));
             results.push((*writer, join_all(races).await));
         }
         results
     });
-    let results: Vec<_> = fleet.api.run(join_all(in_turn)).into_iter().flatten().collect();
+    let results: Vec<_> = fleet
+        .api
+        .run(join_all(in_turn))
+        .into_iter()
+        .flatten()
+        .collect();
     print_table(&results);
 
-    let held = &results.iter().find(|(writer, _)| *writer == MUST_HOLD).unwrap().1[0];
+    let held = &results
+        .iter()
+        .find(|(writer, _)| *writer == MUST_HOLD)
+        .unwrap()
+        .1[0];
     let failures = f64::from(u8::from(held.written.enospc_after.is_some()));
     vec![
-        Row("Headroom at 50 MiB/s: ENOSPC", Runs::of([failures], ""), Target::AtMost(0.0)),
-        Row("Headroom at 50 MiB/s: size over data", Runs::of([held.size_over_data()], "×"), Target::AtMost(3.0)),
+        Row(
+            "Headroom at 50 MiB/s: ENOSPC",
+            Runs::of([failures], ""),
+            Target::AtMost(0.0),
+        ),
+        Row(
+            "Headroom at 50 MiB/s: size over data",
+            Runs::of([held.size_over_data()], "×"),
+            Target::AtMost(3.0),
+        ),
     ]
 }
 
 fn print_table(results: &[(Writer, Vec<Outcome>)]) {
     println!("\n| Writer | Headroom | Fixed rule | Model of pvc-autoresizer |\n|---|---|---|---|");
     for (writer, outcomes) in results {
-        println!("| {writer} | {} | {} | {} |", outcomes[0], outcomes[1], outcomes[2]);
+        println!(
+            "| {writer} | {} | {} | {} |",
+            outcomes[0], outcomes[1], outcomes[2]
+        );
     }
     let [headroom, fixed, model] = [0, 1, 2].map(|rule| {
-        let steady = results.iter().filter(|(writer, _)| writer.name == MUST_HOLD.name);
-        let served = steady.take_while(|(_, outcomes)| outcomes[rule].written.enospc_after.is_none());
-        served.last().map_or("none".into(), |(writer, _)| format!("{} MiB/s", writer.rate))
+        let steady = results
+            .iter()
+            .filter(|(writer, _)| writer.name == MUST_HOLD.name);
+        let served =
+            steady.take_while(|(_, outcomes)| outcomes[rule].written.enospc_after.is_none());
+        served.last().map_or("none".into(), |(writer, _)| {
+            format!("{} MiB/s", writer.rate)
+        })
     });
     println!("| **Fastest steady writer served** | {headroom} | {fixed} | {model} |\n");
 }

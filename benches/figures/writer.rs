@@ -51,7 +51,10 @@ impl Writer {
             }
         }
         let pace = (due - began).div_duration_f64(began.elapsed());
-        assert!(pace > 0.95, "this disk is too slow for {self}: {pace:.2} of the pace");
+        assert!(
+            pace > 0.95,
+            "this disk is too slow for {self}: {pace:.2} of the pace"
+        );
         sleep(self.rest);
         Written {
             peak,
@@ -62,7 +65,9 @@ impl Writer {
 
 impl fmt::Display for Writer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { name, rate, size, .. } = self;
+        let Self {
+            name, rate, size, ..
+        } = self;
         write!(f, "{name}: {size} MiB at {rate} MiB/s")?;
         match self.files {
             1 => Ok(()),

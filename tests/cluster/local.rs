@@ -166,8 +166,14 @@ fn a_full_partition_asks_for_the_room_after_it() {
         .class_annotation("volgrow.io/auto-limit", "1Gi")
         .create();
 
-    let _pod = claim.pod().script("busybox fallocate -l 50000000 /data/file; sleep 9999").create();
+    let _pod = claim
+        .pod()
+        .script("busybox fallocate -l 50000000 /data/file; sleep 9999")
+        .create();
 
     claim.wait_for_capacity(GIB);
-    assert_eq!(guest.sh(format!("blockdev --getsize64 {partition}")), GIB.to_string());
+    assert_eq!(
+        guest.sh(format!("blockdev --getsize64 {partition}")),
+        GIB.to_string()
+    );
 }
