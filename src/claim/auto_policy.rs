@@ -45,6 +45,15 @@ impl Threshold {
         (self.headroom).is_some_and(|headroom| stats.available < needed(headroom))
     }
 
+    /// Whether what is running out would ever cross it. A threshold of zero is never crossed.
+    pub(super) fn guards(self, stats: FsStats) -> bool {
+        let lacks_inodes = stats.free_inodes < DEFAULT_MIN_FREE.of(stats.inodes);
+        match lacks_inodes {
+            true => self.min_free_inodes != Percent(0),
+            false => self.min_free.of(stats.total) > Bytes::ZERO || self.headroom.is_some(),
+        }
+    }
+
     /// How a warning begins. It does not depend on the sample, so that the report stays as it is.
     pub(crate) fn shortage(self) -> &'static str {
         match self.headroom {
@@ -123,13 +132,10 @@ impl AutoPolicy {
             .saturating_add(self.cooldown)
             .saturating_add(EXPANSION);
         let missing = rate.over(time).saturating_sub(sample.stats.available);
-        let fixed = self.step_from(current);
-        // A forecast can be wrong, and a volume cannot shrink.
-        let step = self.as_step(missing).max(fixed).min(current);
-        Some(match threshold.is_nearly_full(sample.stats) {
-            true => (step.max(fixed), rate),
-            false => (step, rate),
-        })
+        // A forecast can be wrong, and a volume cannot shrink. Less than the fixed step, though, would
+        // spend the cooldown that the fixed rule needs.
+        let step = self.as_step(missing).min(current);
+        Some((step.max(self.step_from(current)), rate))
     }
 
     /// Whole GiB: at least one, and at most the largest step.

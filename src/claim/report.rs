@@ -48,6 +48,7 @@ pub(crate) struct LastGrowth {
 
 /// Automatic growth as it is in force.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct AutoSummary {
     pub limit: Bytes,
     /// The other settings, as a sentence.
@@ -56,6 +57,8 @@ pub(crate) struct AutoSummary {
     /// would ask for nothing, however full the volume.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reach: Option<Bytes>,
+    #[serde(default)]
+    pub cooldown_seconds: u64,
 }
 
 /// The JSON in `volgrow.io/report`.

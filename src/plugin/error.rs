@@ -38,6 +38,8 @@ pub(super) enum Error {
     Deleted(String),
     #[error("{0} {1}, so no agent will measure it")]
     NeverMeasured(String, &'static str),
+    #[error("the report on {0} needs a newer plugin; upgrade it")]
+    ReportNewer(String),
     #[error("timed out waiting for {0}")]
     TimedOut(String),
     #[error("not confirmed, so nothing was changed; --yes skips the question")]

@@ -144,7 +144,7 @@ fn unmeasurable(pvc: &PvcInfo, status: &PvcStatus) -> Option<(&'static str, Dura
         ("is not on a block device", Duration::ZERO)
     } else if pvc.ignored_by.is_some() {
         ("is ignored by policy", Duration::ZERO)
-    } else if pvc.is_unused() && pvc.summary.bound && !pvc.has_unscheduled_pod {
+    } else if pvc.is_unused() && !pvc.has_unscheduled_pod {
         ("is used by no pod", POD_START)
     } else if pvc.agent_ready == Some(false) && !pvc.is_unused() {
         let patience = if pvc.has_agent_pod {
@@ -190,6 +190,9 @@ impl Progress<'_> {
             let text = describe(&status);
             if awaited.printed.as_ref() != Some(&text) {
                 print(&format!("{lead} {}", awaited.printed.insert(text)))?;
+            }
+            if status.note.is(PluginReason::ReportNewer) {
+                return Err(Error::ReportNewer(label));
             }
             awaited.is_blocked = status.state == Some(State::Blocked);
             blocked |= awaited.is_blocked && elapsed >= awaited.grace(pvc, &status);

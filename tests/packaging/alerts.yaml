@@ -237,6 +237,26 @@ tests:
               summary: db/data is full or will be within 4 hours, and nothing is going to grow it.
               runbook_url: https://wiki.example/volgrow/monitoring.md#volgrowvolumefillingup
 
+  # An expansion that is under way gets half an hour.
+  - interval: 1m
+    input_series:
+      - series: 'volgrow_volume_free_bytes{namespace="db", persistentvolumeclaim="data"}'
+        values: 0x45
+      - series: 'volgrow_volume_state{namespace="db", persistentvolumeclaim="data", state="Ok"}'
+        values: 1 0x44
+      - series: 'volgrow_volume_finding{namespace="db", persistentvolumeclaim="data", reason="WaitingForController"}'
+        values: _ 1x44
+    alert_rule_test:
+      - eval_time: 29m
+        alertname: VolgrowVolumeFillingUp
+      - eval_time: 40m
+        alertname: VolgrowVolumeFillingUp
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: db, persistentvolumeclaim: data}
+            exp_annotations:
+              summary: db/data is full or will be within 4 hours, and nothing is going to grow it.
+              runbook_url: https://wiki.example/volgrow/monitoring.md#volgrowvolumefillingup
+
   - interval: 1m
     input_series:
       - series: 'volgrow_volume_free_inodes{namespace="db", persistentvolumeclaim="data"}'

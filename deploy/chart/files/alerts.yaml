@@ -48,6 +48,10 @@ groups:
           )
           unless on (namespace, persistentvolumeclaim) volgrow_volume_auto_room_bytes > 0
           unless on (namespace, persistentvolumeclaim) volgrow_volume_finding{reason="ReadOnlyClaim"}
+          unless on (namespace, persistentvolumeclaim) (
+            volgrow_volume_finding{reason=~"WaitingForController|WaitingForDriver|GrowthRunning"}
+            and on (namespace, persistentvolumeclaim) max_over_time(volgrow_volume_state{state="Ok"}[30m]) == 1
+          )
         for: 5m
         labels:
           severity: critical

@@ -92,9 +92,11 @@ pub(super) fn reconcile(
     if std::mem::replace(&mut shortage.is_shown, warning.is_some()) && is_idle {
         shortage.last_cleared = Some(now);
     }
+    // A webhook that stays down is a refusal too, though no smaller request would pass it.
+    let may_ask = !warning.iter().any(|it| it.is(Cause::AutoRequestRefused));
     AutoFindings {
         warnings: warning.into_iter().chain(growth.clock_warning()).collect(),
-        reach: growth.reach(),
-        room: growth.room_in_time().unwrap_or_default(),
+        reach: growth.reach().filter(|_| may_ask),
+        room: (growth.room_in_time().filter(|_| may_ask)).unwrap_or_default(),
     }
 }

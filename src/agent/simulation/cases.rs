@@ -408,17 +408,20 @@ fn usage_that_swings_all_day_stays_within_its_budget_and_ends_true() {
 
 #[test]
 fn hovering_at_the_limit_warns_twice_an_hour_at_most() {
-    let swings = (1..=100).map(|it| (100 + it * 20, Use(if it % 2 == 0 { 89 } else { 91 })));
-    let script: Vec<_> = [(10, Request(1023 * GIB))]
-        .into_iter()
-        .chain(swings)
-        .collect();
-    check(AUTO, &script, |world| {
-        events(at(world, 2200), "AutoLimitReached") == 2 && {
-            let mut notes = metrics(at(world, 6000)).unwrap().notes();
-            !notes.any(|it| it.reason == "AutoLimitReached")
-        }
-    });
+    // A warning ends at the next measurement, which only a slow swing leaves time for.
+    for (period, warnings) in [(20, 1), (400, 2)] {
+        let swing = |it: u32| (100 + it * period, Use(89 + 2 * u64::from(it % 2)));
+        let script: Vec<_> = [(10, Request(1023 * GIB))]
+            .into_iter()
+            .chain((1..=3200 / period).map(swing))
+            .collect();
+        check(AUTO, &script, |world| {
+            events(at(world, 3400), "AutoLimitReached") == warnings && {
+                let mut notes = metrics(at(world, 6000)).unwrap().notes();
+                !notes.any(|it| it.reason == "AutoLimitReached")
+            }
+        });
+    }
 }
 
 #[test]

@@ -116,7 +116,7 @@ impl Forecast {
         self.long.record(now, peak);
         self.short.record(now, peak);
 
-        let sustained = self.long.rate();
+        let sustained = self.long.lasting_rate();
         let most = Rate(sustained.0.saturating_mul(MOST_SURGE));
         Trend {
             sustained,

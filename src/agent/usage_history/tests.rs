@@ -61,6 +61,16 @@ fn a_burst_under_a_third_of_the_headroom_is_no_trend_wherever_it_falls() {
 }
 
 #[test]
+fn two_spikes_are_no_trend_however_far_apart() {
+    for gap in (10..400).step_by(10) {
+        let used = |second: u64| u64::from(second > 100) + u64::from(second > 100 + gap);
+        let samples = sampled(600, 0..1000, |second| used(second) * (10 << 30));
+        let trend = samples.iter().find(|it| it.trend != Trend::default());
+        assert_eq!(trend, None, "{gap} s apart");
+    }
+}
+
+#[test]
 fn a_burst_on_a_trickle_leaves_the_trickles_rate() {
     let used = |second: u64| second * 1024 + second.saturating_sub(1000).min(60) * 500 * MIB;
     let samples = sampled(600, 0..2000, used);
@@ -120,7 +130,9 @@ fn a_staircase_is_a_trend_while_its_steps_are_short() {
     let used = |second| steps.iter().rfind(|step| step.0 <= second).unwrap().1 * MIB;
     let samples = sampled(60, 0..90, used);
     let is_about_right = |it: &&Sample| (25 * MIB..75 * MIB).contains(&it.trend.sustained.0);
-    for stretch in samples[25..].windows(5) {
+    // The writer has had half the headroom at 30 s. A window that no step falls in is a brief lapse.
+    assert!(is_about_right(&&samples[30]), "{:?}", samples[30]);
+    for stretch in samples[30..].windows(5) {
         assert!(stretch.iter().any(|it| is_about_right(&it)), "{stretch:?}");
     }
 }

@@ -8,8 +8,9 @@ use crate::model::{Bytes, Rate};
 
 /// A window keeps about this many points, however long it is.
 const POINTS: u32 = 30;
-/// The stretch that is left out is this many points long: two thirds.
-const BUSIEST: u32 = 20;
+const THIRD: u32 = POINTS / 3;
+/// The stretch that is left out is this many points long.
+const BUSIEST: u32 = 2 * THIRD;
 /// Samples may be this far apart even in the shortest window.
 const USUAL_GAP: Duration = Duration::from_secs(3);
 
@@ -56,20 +57,30 @@ impl Window {
     /// The rise outside the busiest two thirds of the window, so that no shorter burst counts.
     /// Before the first sample, the size is taken to have stood still.
     pub(super) fn rate(&self) -> Rate {
-        let rise = |newer, older| {
-            self.size_before(newer)
-                .saturating_sub(self.size_before(older))
-        };
-        let whole = rise(0, POINTS);
+        let whole = self.rise(0, POINTS);
         if whole == Bytes::ZERO {
             return Rate(0);
         }
         let stretches = (0..).zip(BUSIEST..=POINTS);
-        let busiest = stretches.map(|(newer, older)| rise(newer, older)).max();
+        let busiest = stretches
+            .map(|(newer, older)| self.rise(newer, older))
+            .max();
         Rate::of(
             whole.saturating_sub(busiest.unwrap_or(whole)),
             self.unbusy_length(),
         )
+    }
+
+    /// The same, as far as it holds in each third of the window, so that two bursts do not count either.
+    pub(super) fn lasting_rate(&self) -> Rate {
+        let thirds = [(0, THIRD), (THIRD, BUSIEST), (BUSIEST, POINTS)];
+        let rates =
+            thirds.map(|(newer, older)| Rate::of(self.rise(newer, older), self.part(THIRD)));
+        rates.into_iter().fold(self.rate(), Rate::min)
+    }
+
+    fn rise(&self, newer: u32, older: u32) -> Bytes {
+        (self.size_before(newer)).saturating_sub(self.size_before(older))
     }
 
     fn part(&self, points: u32) -> Duration {
@@ -77,7 +88,7 @@ impl Window {
     }
 
     fn unbusy_length(&self) -> Duration {
-        self.part(POINTS - BUSIEST)
+        self.part(THIRD)
     }
 
     /// The size this many points before the latest sample, on the line between its neighbours.

@@ -78,6 +78,7 @@ impl AutoGrowth<'_> {
         let is_stopped = self.is_at_rest(coverage) && self.last_request(sample).is_err();
         let would_ask = self.situation.settings.policy == Policy::Grow
             && left_alone(self.situation, policy).is_none()
+            && policy.threshold.guards(sample.stats)
             && self.can_grow()
             && !is_stopped
             && !self.earlier.was_refused;
@@ -156,7 +157,10 @@ impl AutoGrowth<'_> {
         };
         let to = origin.saturating_add(step).min(limit).min(room);
         if self.situation.settings.policy != Policy::Grow {
-            let why = format!("volgrow would ask for {to}, but its policy is observe");
+            // A forecast's size changes with every sample, and each change would be a write.
+            let least = origin.saturating_add(fixed).min(to);
+            let or_more = policy.threshold.headroom.map_or("", |_| " or more");
+            let why = format!("volgrow would ask for {least}{or_more}, but its policy is observe");
             return hold(Cause::AutoWouldRequest, why);
         }
         Auto::Ask(LastRequest {

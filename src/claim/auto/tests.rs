@@ -392,12 +392,36 @@ fn headroom_asks_early_and_for_enough_but_at_most_doubles() {
 }
 
 #[test]
-fn only_the_fixed_rule_may_more_than_double() {
+fn an_early_request_is_no_less_than_the_fixed_step() {
     let mut case = Case::with_writer(100);
     case.policy().step = Amount::Share(Percent(300));
-    assert_eq!(case.asks_for(), Some(Bytes::gib(20)));
-    case.policy().threshold.min_free = Amount::Share(Percent(50));
     assert_eq!(case.asks_for(), Some(Bytes::gib(40)));
+}
+
+#[test]
+fn what_would_be_asked_does_not_change_with_the_rate() {
+    let [slow, fast] = [46, 5000].map(|rate| {
+        let mut case = Case::with_writer(rate);
+        case.situation.settings.policy = Policy::Observe;
+        case.decide()
+    });
+    assert!(matches!(&slow, Auto::Hold(note) if note.message.contains("12Gi or more")));
+    assert_eq!(slow, fast);
+}
+
+#[test]
+fn a_threshold_of_zero_promises_nothing() {
+    let promise = |case: &Case| case.ask(|it| (it.reach(), it.room_in_time()));
+    let mut case = Case::with_writer(0);
+    case.policy().threshold.min_free_inodes = Percent(0);
+    assert_eq!(promise(&case).0, Some(Bytes::gib(100)));
+    case.sample.as_mut().unwrap().stats.inodes = 1000;
+    assert_eq!(promise(&case), (None, None));
+
+    let mut case = Case::with_writer(0);
+    let threshold = &mut case.policy().threshold;
+    (threshold.min_free, threshold.headroom) = (Amount::Share(Percent(0)), None);
+    assert_eq!(promise(&case), (None, None));
 }
 
 #[test]

@@ -1,7 +1,9 @@
 //! What will happen as a volume fills, and what an admin should do next. Pure.
 
+use std::time::Duration;
+
 use crate::claim::real_size::step_origin;
-use crate::claim::{Cause, Note, annotation};
+use crate::claim::{Cause, LastRequest, Note, annotation};
 use crate::model::{Amount, Bytes, Percent};
 use crate::plugin::pvc_status::{PluginReason, PvcStatus};
 use crate::plugin::snapshot::PvcInfo;
@@ -47,13 +49,17 @@ pub(super) fn outlook(pvc: &PvcInfo, status: &PvcStatus) -> Option<Advice> {
         .filter(|&it| it < size.saturating_add(ROUNDING))
     {
         return Some(format!("Stopped by its ceiling of {ceiling}: free some space, or move the data to a new volume.").into());
-    } else if !status.blockers.is_empty() {
+    } else if !status.blockers.iter().all(|it| pvc.driver_can_pass(it)) {
         return Some("It cannot grow until the blocker is removed.".into());
     } else if let Some(note) = pvc.forbidden().as_ref().or(restriction) {
         return Some(format!("It will not be grown. {}", note.message).into());
     }
     let by_hand = |why: String| Some(by_hand(pvc, report.ceiling, &why));
     match reach {
+        Some((reach, _)) if size < reach && fills_within_cooldown(pvc) => by_hand(
+            "Up to you: it fills before the cooldown allows another automatic request. Ask for more"
+                .into(),
+        ),
         Some((reach, limit)) if size < reach => {
             let bound = if reach == limit {
                 "its limit of "
@@ -74,6 +80,16 @@ pub(super) fn outlook(pvc: &PvcInfo, status: &PvcStatus) -> Option<Advice> {
         }
         None => by_hand("Up to you: nothing grows it automatically. Ask for more in time".into()),
     }
+}
+
+fn fills_within_cooldown(pvc: &PvcInfo) -> bool {
+    let cooldown_left = || {
+        let cooldown = pvc.published()?.report.auto.as_ref()?.cooldown_seconds;
+        let last = LastRequest::read(&pvc.summary.claim).ok()??;
+        let since = pvc.now.duration_since(last.at).try_into();
+        Duration::from_secs(cooldown).checked_sub(since.unwrap_or_default())
+    };
+    (cooldown_left().zip(pvc.time_left())).is_some_and(|(cooldown, left)| left < cooldown)
 }
 
 fn by_hand(pvc: &PvcInfo, ceiling: Option<Bytes>, why: &str) -> Advice {
@@ -143,11 +159,10 @@ pub(super) fn next_step(pvc: &PvcInfo, status: &PvcStatus) -> String {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
     use crate::claim::fixtures::usage;
-    use crate::claim::{AutoSummary, Report, ResizeStatus};
+    use crate::claim::{AutoSummary, Report, ResizeStatus, UsageReport};
+    use crate::model::{Rate, Reason};
     use crate::plugin::snapshot::fixtures::healthy;
 
     fn report(pvc: &mut PvcInfo) -> &mut Report {
@@ -183,11 +198,45 @@ mod tests {
                 limit: Bytes::gib(limit),
                 rule: String::new(),
                 reach: reach.map(Bytes::gib),
+                cooldown_seconds: 300,
             });
             let advice = outlook(&pvc, &pvc.status()).unwrap();
             assert!(advice.text.contains(text), "{advice:?}");
             assert_eq!(advice.command.is_none(), command.is_empty(), "{advice:?}");
             assert!(advice.command.unwrap_or_default().ends_with(command));
+        }
+    }
+
+    #[test]
+    fn a_cooldown_that_outlasts_the_space_leaves_it_to_the_admin() {
+        for (cooldown_seconds, text) in [(1, "Grown automatically"), (86_400, "Up to you")] {
+            let mut pvc = healthy(10);
+            let (limit, size) = (Bytes::gib(20), Bytes::gib(10));
+            let last = LastRequest {
+                claim_uid: pvc.summary.claim.uid.clone(),
+                at: pvc.now,
+                from: size,
+                to: size,
+                filesystem: Bytes::ZERO,
+                bytes_per_second: None,
+            };
+            let record = (annotation::AUTO_LAST_REQUEST.into(), last.to_json());
+            pvc.summary.claim.annotations.extend([record]);
+            let report = report(&mut pvc);
+            report.usage = Some(UsageReport {
+                bytes_per_second: Some(Rate(1 << 20)),
+                ..usage(50, None)
+            });
+            report.auto = Some(AutoSummary {
+                limit,
+                rule: String::new(),
+                reach: Some(limit),
+                cooldown_seconds,
+            });
+            // The driver has the passphrase.
+            report.blockers = vec![Note::new(Reason::PassphraseNeeded, "")];
+            let advice = outlook(&pvc, &pvc.status()).unwrap();
+            assert!(advice.text.starts_with(text), "{advice:?}");
         }
     }
 

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use super::snapshot::PvcInfo;
 use crate::claim::real_size::real_size;
 use crate::claim::{Cause, Note, Published, ResizeStatus, Source, State, Unreadable};
-use crate::model::Bytes;
+use crate::model::{Bytes, Reason};
 
 /// The reason codes that only the plugin gives. Each has an entry in docs/plugin.md.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumIter)]
@@ -155,9 +155,22 @@ impl PvcInfo {
 
     /// What a request must exceed to bring any space.
     pub(super) fn real_size(&self) -> Bytes {
-        let report = self.published().map(|published| &published.report);
+        // A directory's report measures the whole filesystem that it shares.
+        let is_own = |it: &&Published| !it.notes().any(|note| note.is(Cause::SharedFilesystem));
+        let report = self.published().filter(is_own).map(|it| &it.report);
         let measured = report.and_then(|it| Some(real_size(self.wanted(), it.in_use?, &it.layers)));
         measured.unwrap_or(self.wanted())
+    }
+
+    /// Whether a blocker stops only the agent, and the volume has a driver.
+    pub(super) fn driver_can_pass(&self, blocker: &Note) -> bool {
+        let agents_own = [
+            Reason::PassphraseNeeded,
+            Reason::MultipathdUnreachable,
+            Reason::MissingCapability,
+        ];
+        (self.volume.as_ref()).is_none_or(|volume| volume.source.has_driver())
+            && agents_own.into_iter().any(|reason| blocker.is(reason))
     }
 
     pub(super) fn status(&self) -> PvcStatus {

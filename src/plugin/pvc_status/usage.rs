@@ -19,6 +19,13 @@ impl PvcInfo {
         usage.full_in(self.now)
     }
 
+    /// The same, but zero for a volume that is full or has outlasted its forecast.
+    pub(in crate::plugin) fn time_left(&self) -> Option<Duration> {
+        let usage = self.usage()?;
+        let may_be_full = usage.is_full() || (self.is_watched() && usage.lasts().is_some());
+        self.full_in().or(may_be_full.then_some(Duration::ZERO))
+    }
+
     pub(super) fn usage_warnings(&self) -> Vec<Note> {
         let Some(usage) = self.usage() else {
             return Vec::new();

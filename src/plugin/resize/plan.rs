@@ -85,7 +85,8 @@ impl Item {
         let refused = claim.resize_status == Some(ResizeStatus::ControllerResizeInfeasible);
         let is_retried =
             !refused && pvc.awaits_controller() && pvc.summary.controller_error.is_some();
-        let recovers = takes_back && (refused || is_retried || pvc.has_no_controller());
+        let is_unanswered = pvc.has_no_controller() || pvc.no_resizer().is_some();
+        let recovers = takes_back && (refused || is_retried || is_unanswered);
         let under_way = claim.request > claim.capacity && !pvc.is_measured();
         if !pvc.summary.bound {
             item.fail("The claim is not bound to a volume yet.");
@@ -131,7 +132,8 @@ impl Item {
     }
 
     fn check_owners(&mut self, pvc: &PvcInfo, force: bool) {
-        if let Some(obstacle) = pvc.no_resizer().or_else(|| pvc.forbidden()) {
+        let no_resizer = pvc.no_resizer().filter(|_| self.to > self.request);
+        if let Some(obstacle) = no_resizer.or_else(|| pvc.forbidden()) {
             self.fail(obstacle.message);
         }
         match pvc.summary.claim.operator.as_deref().map(printable) {
@@ -162,22 +164,8 @@ impl Item {
             .into_iter()
             .chain(report.blockers.iter().filter(|note| Some(*note) != blocked));
 
-        let has_driver = pvc
-            .volume
-            .as_ref()
-            .is_none_or(|volume| volume.source.has_driver());
         let passes = |note: &Note| {
-            let stops_only_the_agent = [
-                Reason::PassphraseNeeded,
-                Reason::MultipathdUnreachable,
-                Reason::MissingCapability,
-            ];
-            note.is(Reason::ResizeBusy)
-                || is_about_the_group(note)
-                || (has_driver
-                    && stops_only_the_agent
-                        .into_iter()
-                        .any(|reason| note.is(reason)))
+            note.is(Reason::ResizeBusy) || is_about_the_group(note) || pvc.driver_can_pass(note)
         };
         let restricts = |note: &&Note| {
             [
@@ -275,6 +263,7 @@ fn unmeasurable(pvc: &PvcInfo) -> Option<&'static str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::claim::Source;
     use crate::claim::fixtures::{local_volume, usage};
     use crate::model::Percent;
     use crate::plugin::snapshot::fixtures::healthy;
@@ -339,6 +328,22 @@ mod tests {
             (pvc.summary.claim.request, pvc.volume) = (Bytes::gib(2048), Some(local_volume(10)));
         };
         assert_eq!(outcome(11, local), (Outcome::Planned, 0));
+        let nfs = |pvc: &mut PvcInfo| {
+            pvc.summary.claim.request = Bytes::gib(2048);
+            pvc.volume.as_mut().unwrap().source = Source::Other { has_resizer: false };
+        };
+        assert_eq!(outcome(11, nfs).0, Outcome::Planned);
+        assert_eq!(outcome(4096, nfs).0, Outcome::Failed);
+    }
+
+    #[test]
+    fn a_directory_does_not_step_from_the_filesystem_that_it_shares() {
+        let mut pvc = healthy(1);
+        let report = &mut pvc.report.as_mut().unwrap().report;
+        report.in_use = Some(Bytes::gib(500));
+        report.warnings = vec![Note::new(Cause::SharedFilesystem, "")];
+        let by = Change::By(Amount::Size(Bytes::gib(1)));
+        assert_eq!(Item::plan(&pvc, by, false).to, Bytes::gib(2));
     }
 
     #[test]

@@ -1,7 +1,6 @@
 //! `--sort-by`
 
 use std::cmp::Reverse;
-use std::time::Duration;
 
 use crate::plugin::snapshot::PvcInfo;
 
@@ -42,12 +41,7 @@ impl Column {
             Self::Used => by(pvcs, |it| it.usage()?.percent().map(Reverse)),
             Self::FullIn => {
                 Self::Used.sort(pvcs);
-                by(pvcs, |it| {
-                    it.usage()?
-                        .is_full()
-                        .then_some(Duration::ZERO)
-                        .or(it.full_in())
-                });
+                by(pvcs, PvcInfo::time_left);
             }
         }
     }
