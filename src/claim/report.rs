@@ -57,8 +57,8 @@ pub(crate) struct AutoSummary {
     /// would ask for nothing, however full the volume.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reach: Option<Bytes>,
-    #[serde(default)]
-    pub cooldown_seconds: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cooldown_seconds: Option<u64>,
 }
 
 /// The JSON in `volgrow.io/report`.

@@ -107,7 +107,7 @@ impl Reporter {
                 limit: policy.limit,
                 rule: policy.to_string(),
                 reach: auto.reach,
-                cooldown_seconds: policy.cooldown.as_secs(),
+                cooldown_seconds: Some(policy.cooldown.as_secs()),
             }),
             usage: None,
         };

@@ -14,11 +14,13 @@ const BUSIEST: u32 = 2 * THIRD;
 /// Samples may be this far apart even in the shortest window.
 const USUAL_GAP: Duration = Duration::from_secs(3);
 
+type Point = (Time, Bytes);
+
 #[derive(Debug)]
 pub(super) struct Window {
     pub length: Duration,
     /// Oldest first. The last is always the latest sample.
-    points: VecDeque<(Time, Bytes)>,
+    points: VecDeque<Point>,
 }
 
 impl Window {
@@ -71,12 +73,19 @@ impl Window {
         )
     }
 
-    /// The same, as far as it holds in each third of the window, so that two bursts do not count either.
+    /// The same, but at most twice the rate in the window's quietest third, so that two bursts do not
+    /// count either.
     pub(super) fn lasting_rate(&self) -> Rate {
-        let thirds = [(0, THIRD), (THIRD, BUSIEST), (BUSIEST, POINTS)];
-        let rates =
-            thirds.map(|(newer, older)| Rate::of(self.rise(newer, older), self.part(THIRD)));
-        rates.into_iter().fold(self.rate(), Rate::min)
+        // Not on the line between two points, which would spread one burst over two thirds.
+        let sampled_before = |points| {
+            let (older, newer) = self.neighbours(self.part(points));
+            older.or(newer).map_or(Bytes::ZERO, |point| point.1)
+        };
+        let [now, first, second, start] = [0, THIRD, BUSIEST, POINTS].map(sampled_before);
+        let rises = [(now, first), (first, second), (second, start)];
+        let rises = rises.map(|(newer, older)| newer.saturating_sub(older));
+        let quietest = rises.into_iter().min().unwrap_or_default();
+        (self.rate()).min(Rate::of(quietest, self.part(THIRD / 2)))
     }
 
     fn rise(&self, newer: u32, older: u32) -> Bytes {
@@ -97,14 +106,8 @@ impl Window {
             return Bytes::ZERO;
         };
         let age = self.part(points);
-        let index = self
-            .points
-            .partition_point(|point| now.since(point.0) > age);
-        let older = index
-            .checked_sub(1)
-            .and_then(|index| self.points.get(index));
-        match (older, self.points.get(index)) {
-            (Some(&(start, from)), Some(&(end, to))) => {
+        match self.neighbours(age) {
+            (Some((start, from)), Some((end, to))) => {
                 let elapsed = now.since(start).saturating_sub(age).as_millis();
                 let change = u128::from(from.0.abs_diff(to.0)).saturating_mul(elapsed);
                 let change = change.checked_div(end.since(start).as_millis());
@@ -114,7 +117,17 @@ impl Window {
                     false => from.saturating_sub(change),
                 }
             }
-            (_, first) => first.map_or(Bytes::ZERO, |point| point.1),
+            (older, newer) => older.or(newer).map_or(Bytes::ZERO, |point| point.1),
         }
+    }
+
+    /// The latest point that is at least this old, and the one after it.
+    fn neighbours(&self, age: Duration) -> (Option<Point>, Option<Point>) {
+        let Some(&(now, _)) = self.points.back() else {
+            return (None, None);
+        };
+        let index = (self.points).partition_point(|point| now.since(point.0) >= age);
+        let older = (index.checked_sub(1)).and_then(|index| self.points.get(index));
+        (older.copied(), self.points.get(index).copied())
     }
 }

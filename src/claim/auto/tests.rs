@@ -319,7 +319,11 @@ fn never_in_observe_mode_where_it_says_what_it_would_ask() {
         let Auto::Hold(note) = case.decide() else {
             panic!("{case:#?}")
         };
-        assert!(note.is(Cause::AutoWouldRequest) && note.message.contains(&request.to.to_string()));
+        let size = match request.bytes_per_second {
+            Some(_) => "or more".into(),
+            None => request.to.to_string(),
+        };
+        assert!(note.is(Cause::AutoWouldRequest) && note.message.contains(&size));
     });
 }
 

@@ -84,7 +84,7 @@ pub(super) fn outlook(pvc: &PvcInfo, status: &PvcStatus) -> Option<Advice> {
 
 fn fills_within_cooldown(pvc: &PvcInfo) -> bool {
     let cooldown_left = || {
-        let cooldown = pvc.published()?.report.auto.as_ref()?.cooldown_seconds;
+        let cooldown = pvc.published()?.report.auto.as_ref()?.cooldown_seconds?;
         let last = LastRequest::read(&pvc.summary.claim).ok()??;
         let since = pvc.now.duration_since(last.at).try_into();
         Duration::from_secs(cooldown).checked_sub(since.unwrap_or_default())
@@ -198,7 +198,7 @@ mod tests {
                 limit: Bytes::gib(limit),
                 rule: String::new(),
                 reach: reach.map(Bytes::gib),
-                cooldown_seconds: 300,
+                cooldown_seconds: None,
             });
             let advice = outlook(&pvc, &pvc.status()).unwrap();
             assert!(advice.text.contains(text), "{advice:?}");
@@ -231,7 +231,7 @@ mod tests {
                 limit,
                 rule: String::new(),
                 reach: Some(limit),
-                cooldown_seconds,
+                cooldown_seconds: Some(cooldown_seconds),
             });
             // The driver has the passphrase.
             report.blockers = vec![Note::new(Reason::PassphraseNeeded, "")];
