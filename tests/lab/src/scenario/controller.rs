@@ -112,7 +112,8 @@ impl<'a> Controller<'a> {
         }
         let renamed = self.claim.scope.api.minor() >= 31;
         self.update_status(|_, status| {
-            set_condition(status, "ControllerResizeError");
+            set_condition(status, "ControllerResizeError")["message"] =
+                "failed to expand pvc with rpc error: out of capacity".into();
             if failure == Failure::Infeasible {
                 set_step(
                     status,
@@ -154,11 +155,14 @@ fn set_step(status: &mut Value, step: &str) {
     status["allocatedResourceStatuses"] = json!({"storage": step});
 }
 
-fn set_condition(status: &mut Value, kind: &str) {
+fn set_condition<'a>(status: &'a mut Value, kind: &str) -> &'a mut Value {
     remove_condition(status, kind);
     let now = jiff::Timestamp::now().strftime("%FT%TZ").to_string();
     let condition = json!({"type": kind, "status": "True", "lastTransitionTime": now});
-    status["conditions"].as_array_mut().unwrap().push(condition);
+    status["conditions"]
+        .as_array_mut()
+        .unwrap()
+        .push_mut(condition)
 }
 
 fn remove_condition(status: &mut Value, kind: &str) {
