@@ -31,6 +31,9 @@ reportUsage: true
 expandLocal: false
 # Raise the request of a nearly full claim whose class has volgrow.io/auto-limit.
 autoGrow: false
+# Raise a claim to the size that its StatefulSet declares in size.volgrow.io/TEMPLATE, if its class has
+# volgrow.io/statefulset-limit.
+statefulSets: false
 # Extend the logical volume of a local PV whose class has volgrow.io/lvm-limit. It needs expandLocal,
 # and gives the pod the node's PID namespace: see docs/lvm.md.
 growLvm: false

@@ -18,7 +18,7 @@ use super::metrics::Metrics;
 use super::reconciler::{Call, ReportWrite, Request, RequestError, Response, Severity, UsageWrite};
 use super::rest::{fetch, patch, timed};
 use crate::claim::pod::Consumer;
-use crate::claim::{BoundVolume, Claim, LastRequest, Note, Published, annotation};
+use crate::claim::{BoundVolume, Claim, DeclaredSize, LastRequest, Note, Published, annotation};
 use crate::model::Bytes;
 
 type Outcome = Result<Response, RequestError>;
@@ -81,6 +81,9 @@ impl Writer {
             Call::RaiseRequest(raise) => {
                 ("raise the request", self.raise_request(claim, raise).await)
             }
+            Call::RequestDeclaredSize(declared) => {
+                ("raise the request", self.request_declared_size(claim, declared).await)
+            }
             Call::Reread(..) => ("read the claim", self.reread(claim).await),
             Call::Nudge(pod, target) => ("nudge kubelet", self.nudge(claim, pod, *target).await),
             Call::RaiseCapacity(volume, to) => {
@@ -138,6 +141,14 @@ impl Writer {
             Err(_) => {}
         }
         outcome
+    }
+
+    async fn request_declared_size(&self, claim: &Claim, declared: &DeclaredSize) -> Outcome {
+        let DeclaredSize { set, size: to } = declared;
+        tracing::info!(from = %claim.request, %to, statefulset = set, "raising the request");
+        let response = self.patch_claim(claim, [], Some(*to)).await?;
+        tracing::info!(%to, "raised the request");
+        Ok(response)
     }
 
     /// Fails if the claim has changed since it was read. An annotation without a value is removed.

@@ -58,6 +58,11 @@ pub struct Args {
     #[arg(long, env = "VOLGROW_AUTO_GROW", value_parser = BoolishValueParser::new())]
     pub(super) auto_grow: bool,
 
+    /// Raise a claim's request to the size that its StatefulSet declares, if its StorageClass has
+    /// volgrow.io/statefulset-limit
+    #[arg(long, env = "VOLGROW_STATEFULSETS", value_parser = BoolishValueParser::new())]
+    pub(super) statefulsets: bool,
+
     /// Extend the logical volume of a local PV whose StorageClass has volgrow.io/lvm-limit, with the
     /// node's lvm. Needs --expand-local, and the node's PID namespace
     #[arg(long, env = "VOLGROW_GROW_LVM", value_parser = BoolishValueParser::new())]
@@ -81,6 +86,7 @@ impl Args {
                 class: self.default_policy,
                 auto_grow: self.auto_grow,
                 grow_lvm: self.grow_lvm,
+                stateful_sets: self.statefulsets,
             },
             nudge: !self.no_nudge,
             report_usage: !self.no_usage_reports,

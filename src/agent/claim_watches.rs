@@ -1,16 +1,18 @@
-//! The watches that bear on one claim: its own, its PV's, and those of the whole node.
+//! The watches that bear on one claim: its own, its PV's, its StatefulSet's, and those of the whole node.
 
 use std::sync::Arc;
 
+use kube::runtime::watcher::Config;
 use kube::{Api, Client};
 use tokio::sync::watch::Receiver;
+use tokio::sync::watch::error::RecvError;
 
 use super::context::Context;
 use super::kubelet::KubeletMounts;
 use super::reconciler::{KnownClasses, Observed, Watched};
 use super::watch::{self, Watch};
 use crate::claim::pod::{ClaimKey, Consumer};
-use crate::claim::{Annotations, BoundVolume, Claim, Malformed};
+use crate::claim::{Annotations, BoundVolume, Claim, Malformed, StatefulSet};
 
 /// What all claims on a node see alike. Each is `None` while it is not known.
 #[derive(Clone)]
@@ -26,8 +28,28 @@ pub(super) struct ClaimWatches {
     consumers: Receiver<Option<Vec<Consumer>>>,
     views: NodeViews,
     claim: Watch<Claim>,
-    /// By the PV's name, once the claim is bound.
-    volume: Option<(String, Watch<BoundVolume>)>,
+    namespace: String,
+    volume: Related<BoundVolume>,
+    stateful_set: Related<StatefulSet>,
+}
+
+/// The watch of an object that another one names, from when that name is known.
+struct Related<T>(Option<(String, Watch<T>)>);
+
+impl<T: Clone> Related<T> {
+    /// As [`watch::only`]. It starts the watch, or replaces that of another name.
+    fn only(&mut self, name: &str, start: impl FnOnce(Config) -> Watch<T>) -> Option<Option<T>> {
+        self.0.take_if(|(watched, _)| watched != name);
+        let (_, watch) = (self.0).get_or_insert_with(|| (name.into(), start(watch::lasting(name))));
+        watch::only(&mut watch.view)
+    }
+
+    async fn changed(&mut self) -> Result<(), RecvError> {
+        match &mut self.0 {
+            Some((_, watch)) => watch.view.changed().await,
+            None => std::future::pending().await,
+        }
+    }
 }
 
 impl ClaimWatches {
@@ -52,17 +74,23 @@ impl ClaimWatches {
             consumers,
             views,
             claim,
-            volume: None,
+            namespace: namespace.clone(),
+            volume: Related(None),
+            stateful_set: Related(None),
         }
     }
 
     pub(super) fn observe(&mut self) -> Observed {
         let claim = watch::only(&mut self.claim.view);
         let volume = match &claim {
-            Some(Some(claim)) => watch::only(&mut self.watch_volume(&claim.volume_name).view),
+            Some(Some(claim)) => self.observe_volume(&claim.volume_name),
             _ => None,
         };
-        let consumers = self.consumers.borrow_and_update();
+        let consumers = self.consumers.borrow_and_update().clone();
+        let stateful_set = match &consumers {
+            Some(consumers) => self.observe_stateful_set(consumers),
+            None => None,
+        };
         let node = self.views.node.borrow_and_update();
         let classes = self.views.classes.borrow_and_update();
         let mounts = self.views.mounts.borrow_and_update();
@@ -70,6 +98,7 @@ impl ClaimWatches {
             consumers: consumers.as_deref(),
             claim,
             volume,
+            stateful_set,
             node: node.as_ref(),
             classes: classes.as_ref(),
             mounts: mounts.as_ref(),
@@ -77,34 +106,35 @@ impl ClaimWatches {
         Observed::of(watched, &self.context.config)
     }
 
-    fn watch_volume(&mut self, name: &str) -> &mut Watch<BoundVolume> {
-        self.volume.take_if(|(watched, _)| watched != name);
-        let (_, volume) = self.volume.get_or_insert_with(|| {
+    fn observe_volume(&mut self, name: &str) -> Option<Option<BoundVolume>> {
+        self.volume.only(name, |selection| {
             let volumes = Api::all(Client::clone(&self.client));
-            let volume = watch::follow(
-                volumes,
-                watch::lasting(name),
-                &self.context,
-                "persistentvolumes",
-                |pv| readable(BoundVolume::read(pv)),
-            );
-            (name.into(), volume)
-        });
-        volume
+            let digest = |pv| readable(BoundVolume::read(pv));
+            watch::follow(volumes, selection, &self.context, "persistentvolumes", digest)
+        })
+    }
+
+    /// Metadata alone would not tell which templates the set has.
+    fn observe_stateful_set(&mut self, consumers: &[Consumer]) -> Option<Option<StatefulSet>> {
+        let owner = consumers.iter().find_map(|pod| pod.stateful_set.as_ref());
+        let Some(owner) = owner.filter(|_| self.context.config.defaults.stateful_sets) else {
+            self.stateful_set = Related(None);
+            return Some(None);
+        };
+        self.stateful_set.only(&owner.name, |selection| {
+            let sets = Api::namespaced(Client::clone(&self.client), &self.namespace);
+            let digest = |set| Some(StatefulSet::read(set));
+            watch::follow(sets, selection, &self.context, "statefulsets", digest)
+        })
     }
 
     /// Waits until an observation may differ. Once the agent is stopping, none does.
     pub(super) async fn changed(&mut self) {
-        let volume = async {
-            match &mut self.volume {
-                Some((_, volume)) => volume.view.changed().await,
-                None => std::future::pending().await,
-            }
-        };
         let changed = tokio::select! {
             changed = self.consumers.changed() => changed,
             changed = self.claim.view.changed() => changed,
-            changed = volume => changed,
+            changed = self.volume.changed() => changed,
+            changed = self.stateful_set.changed() => changed,
             changed = self.views.node.changed() => changed,
             changed = self.views.classes.changed() => changed,
             changed = self.views.mounts.changed() => changed,

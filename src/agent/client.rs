@@ -17,8 +17,7 @@ use tower::{BoxError, ServiceBuilder, service_fn};
 use super::load;
 use crate::kubernetes::lossy_utf8;
 
-/// Each claim has two watches: its own and its PV's.
-const CLAIMS_PER_CONNECTION: usize = 48;
+const WATCHES_PER_CONNECTION: usize = 96;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Until the head of a response. A proxy that has lost its server still answers pings.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
@@ -33,8 +32,23 @@ pub(super) struct Clients {
 }
 
 /// The connections that carry claims' watches. A claim holds its `Arc` for as long as it watches.
-#[derive(Default)]
-pub(super) struct ConnectionPool(Vec<Arc<Client>>);
+pub(super) struct ConnectionPool {
+    connections: Vec<Arc<Client>>,
+    claims_on_each: usize,
+}
+
+impl ConnectionPool {
+    /// A claim has a watch of its own, one of its PV, and perhaps one of its StatefulSet.
+    pub(super) fn new(watches_stateful_sets: bool) -> Self {
+        Self {
+            connections: Vec::new(),
+            claims_on_each: match watches_stateful_sets {
+                true => WATCHES_PER_CONNECTION / 3,
+                false => WATCHES_PER_CONNECTION / 2,
+            },
+        }
+    }
+}
 
 impl Clients {
     pub(super) fn new(config: Config) -> Result<Self, kube::Error> {
@@ -61,17 +75,17 @@ impl Clients {
     }
 
     pub(super) fn for_claim(&self, pool: &mut ConnectionPool) -> Result<Arc<Client>, kube::Error> {
-        pool.0
+        pool.connections
             .retain(|connection| Arc::strong_count(connection) > 1);
         if let Some(connection) = pool
-            .0
+            .connections
             .iter()
-            .find(|it| Arc::strong_count(it) <= CLAIMS_PER_CONNECTION)
+            .find(|it| Arc::strong_count(it) <= pool.claims_on_each)
         {
             return Ok(Arc::clone(connection));
         }
         let connection = Arc::new(connect(&self.config, Some(self.throttle()))?);
-        pool.0.push(Arc::clone(&connection));
+        pool.connections.push(Arc::clone(&connection));
         Ok(connection)
     }
 }

@@ -42,7 +42,7 @@ pub(super) async fn run(args: &Args, context: Arc<Context>) -> Result<(), Error>
             classes: class_sender.subscribe(),
             mounts: mount_sender.subscribe(),
         },
-        connections: ConnectionPool::default(),
+        connections: ConnectionPool::new(args.statefulsets),
         tasks: BTreeMap::new(),
     };
     tokio::select! {

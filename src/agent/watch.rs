@@ -202,6 +202,7 @@ mod tests {
             class: Policy::Grow,
             auto_grow: true,
             grow_lvm: false,
+            stateful_sets: false,
         };
         for (class, node) in [(&unreadable, &none), (&none, &unreadable)] {
             let settings = Settings::resolve(defaults, class, node, &none);

@@ -20,6 +20,12 @@ pub(crate) const AUTO_OPERATOR_OWNED: &str = "volgrow.io/auto-operator-owned";
 /// Written by the agent, with the request.
 pub(crate) const AUTO_LAST_REQUEST: &str = "volgrow.io/auto-last-request";
 
+pub(crate) const STATEFULSET_LIMIT: &str = "volgrow.io/statefulset-limit";
+/// On a StatefulSet, followed by the name of a claim template.
+pub(crate) const SIZE_PREFIX: &str = "size.volgrow.io/";
+/// On a StatefulSet while the plugin replaces it: the claims' retention policy that it had.
+pub(crate) const RETENTION_POLICY: &str = "volgrow.io/retention-policy";
+
 pub(crate) const STATE: &str = "volgrow.io/state";
 pub(crate) const REASON: &str = "volgrow.io/reason";
 pub(crate) const MESSAGE: &str = "volgrow.io/message";

@@ -31,11 +31,15 @@ pub(crate) enum Cause {
     AutoWouldRequest,
     AutoRequestRefused,
     AutoClockWrong,
+    DeclaredSizeLeftAlone,
+    DeclaredSizeOverLimit,
+    DeclaredSizeNoRoom,
+    DeclaredSizeRefused,
 }
 
 impl Cause {
     /// The warnings that need a person, and so get an Event when they appear.
-    pub(crate) const ANNOUNCED: [Self; 7] = [
+    pub(crate) const ANNOUNCED: [Self; 10] = [
         Self::InvalidSetting,
         Self::AnnotationsRemoved,
         Self::AutoLimitReached,
@@ -43,6 +47,17 @@ impl Cause {
         Self::AutoGainedNothing,
         Self::AutoRequestRefused,
         Self::AutoClockWrong,
+        Self::DeclaredSizeOverLimit,
+        Self::DeclaredSizeNoRoom,
+        Self::DeclaredSizeRefused,
+    ];
+
+    /// Why a claim does not get the size that its StatefulSet declares.
+    pub(crate) const ABOUT_DECLARED_SIZE: [Self; 4] = [
+        Self::DeclaredSizeLeftAlone,
+        Self::DeclaredSizeOverLimit,
+        Self::DeclaredSizeNoRoom,
+        Self::DeclaredSizeRefused,
     ];
 }
 

@@ -1,5 +1,7 @@
 //! Plain objects for tests to vary. Sizes are in GiB.
 
+use serde_json::{Value, json};
+
 use super::*;
 use crate::model::{Assessment, Bytes, Coverage, Finding, LayerKind, Rate, Reason, Verdict};
 
@@ -68,6 +70,7 @@ pub(crate) fn situation(claim: Claim, volume: BoundVolume) -> Situation {
             class: Policy::Grow,
             auto_grow: true,
             grow_lvm: false,
+            stateful_sets: false,
         },
         Annotations::new(),
     );
@@ -137,4 +140,20 @@ pub(crate) fn usage(percent: u32, hours: Option<u64>) -> UsageReport {
         bytes_per_second: hours.map(|hours| Rate::of(free, lasting(hours))),
         at: jiff::Timestamp::UNIX_EPOCH,
     }
+}
+
+/// The set `db`, with two replicas and the templates `data` and `wal` of 1Gi each.
+pub(crate) fn stateful_set_json(annotations: Value) -> Value {
+    let spec = json!({"resources": {"requests": {"storage": "1Gi"}}});
+    let templates = ["data", "wal"].map(|name| json!({"metadata": {"name": name}, "spec": spec}));
+    json!({
+        "metadata": {"namespace": "prod", "name": "db", "uid": "set-uid", "generation": 1, "annotations": annotations},
+        "spec": {"replicas": 2, "selector": {"matchLabels": {"app": "db"}}, "volumeClaimTemplates": templates},
+        "status": {"observedGeneration": 1, "updateRevision": "db-a"},
+    })
+}
+
+pub(crate) fn stateful_set(annotations: Value) -> StatefulSet {
+    let object = serde_json::from_value(stateful_set_json(annotations));
+    object.map(StatefulSet::read).unwrap_or_default()
 }

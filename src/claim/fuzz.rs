@@ -43,6 +43,7 @@ pub(crate) fn auto_grow(data: &[u8]) {
         class: Policy::Grow,
         auto_grow: true,
         grow_lvm: false,
+        stateful_sets: true,
     };
     let (class, claim) = (
         annotations(&[AUTO_LIMIT], b"20Gi"),

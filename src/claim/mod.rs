@@ -5,6 +5,7 @@ pub(crate) mod auto;
 mod auto_policy;
 mod cause;
 mod decision;
+pub(crate) mod declared_size;
 pub(crate) mod duration;
 mod expansion;
 #[cfg(any(test, fuzzing))]
@@ -20,14 +21,17 @@ mod pv;
 mod pvc;
 pub(crate) mod real_size;
 mod report;
+mod request_checks;
 mod setting_reader;
 mod settings;
+mod stateful_set;
 pub(crate) mod usage;
 
 pub(crate) use auto::LastRequest;
 pub(crate) use auto_policy::Threshold;
 pub(crate) use cause::Cause;
 pub(crate) use decision::{Action, Conclusion, Restriction, Situation};
+pub(crate) use declared_size::DeclaredSize;
 pub(crate) use expansion::{Expansion, NodeStep, Phase};
 pub(crate) use lvm_policy::GROUP_TAG;
 pub(crate) use note::Note;
@@ -35,6 +39,7 @@ pub(crate) use pv::{BoundVolume, Pv, Source};
 pub(crate) use pvc::{Claim, Malformed, Pvc, ResizeStatus, required_storage};
 pub(crate) use report::{AutoSummary, LastGrowth, Published, Report, State, Unreadable};
 pub(crate) use settings::{Defaults, Policy, Settings};
+pub(crate) use stateful_set::{StatefulSet, StatefulSetObject, Template};
 pub(crate) use usage::{Sample, Trend, UsageChange, UsageReport};
 
 pub(crate) use crate::kubernetes::Annotations;

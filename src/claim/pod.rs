@@ -55,6 +55,14 @@ pub(crate) struct Consumer {
     pub ephemeral: bool,
     /// Kubelet names these volumes' directories as the tenant chose, beside those named for PVs.
     pub inline_volumes: Vec<String>,
+    /// The StatefulSet that controls the pod, if the claim is named for the pod as a template's is.
+    pub stateful_set: Option<Owner>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Owner {
+    pub name: String,
+    pub uid: String,
 }
 
 /// The claims that a live pod uses.
@@ -79,6 +87,10 @@ pub(crate) fn digest(pod: Pod) -> Option<PodClaims> {
     let spec = pod.spec?;
     let (claimed, inline): (Vec<_>, Vec<_>) = (spec.volumes.into_iter())
         .partition(|volume| volume.persistent_volume_claim.is_some() || volume.ephemeral.is_some());
+    let stateful_set = (pod.metadata.owner_references.into_iter())
+        .find(|it| it.controller == Some(true) && it.api_version == "apps/v1" && it.kind == "StatefulSet")
+        .filter(|it| is_object_name(&it.name))
+        .map(|it| Owner { name: it.name, uid: it.uid });
     let consumer = Consumer {
         pod_name: pod.metadata.name,
         pod_uid: pod.metadata.uid,
@@ -90,13 +102,15 @@ pub(crate) fn digest(pod: Pod) -> Option<PodClaims> {
     let claims = claimed
         .into_iter()
         .map(|volume| match volume.persistent_volume_claim {
-            Some(source) => (
-                source.claim_name,
-                Consumer {
+            Some(source) => {
+                let is_replicas = source.claim_name.ends_with(&consumer.pod_name);
+                let consumer = Consumer {
                     read_only: source.read_only,
+                    stateful_set: stateful_set.clone().filter(|_| is_replicas),
                     ..consumer.clone()
-                },
-            ),
+                };
+                (source.claim_name, consumer)
+            }
             None => (
                 format!("{}-{}", consumer.pod_name, volume.name),
                 Consumer {

@@ -97,6 +97,9 @@ pub(crate) struct Report {
     pub last_growth: Option<LastGrowth>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub auto: Option<AutoSummary>,
+    /// The most that a StatefulSet may declare for the claim. Absent if it may not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stateful_set_limit: Option<Bytes>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub usage: Option<UsageReport>,
 }

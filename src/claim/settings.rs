@@ -3,12 +3,14 @@
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
-use super::annotation;
 use super::auto_policy::AutoPolicy;
 use super::lvm_policy::LvmPolicy;
 use super::note::Note;
+use super::pod::Consumer;
 use super::setting_reader::{Reader, switch};
+use super::{DeclaredSize, StatefulSet, annotation};
 use crate::kubernetes::Annotations;
+use crate::model::Bytes;
 
 /// From narrowest to widest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Serialize, Deserialize)]
@@ -37,6 +39,7 @@ pub(crate) struct Defaults {
     pub class: Policy,
     pub auto_grow: bool,
     pub grow_lvm: bool,
+    pub stateful_sets: bool,
 }
 
 /// The settings in force for one claim.
@@ -46,6 +49,9 @@ pub(crate) struct Settings {
     pub grow_partition: bool,
     pub auto: Option<AutoPolicy>,
     pub lvm: Option<LvmPolicy>,
+    /// The most that a StatefulSet may declare. `None` if it may not.
+    pub stateful_set_limit: Option<Bytes>,
+    pub declared_size: Option<DeclaredSize>,
     /// The values that could not be read.
     pub invalid: Vec<Note>,
 }
@@ -84,9 +90,25 @@ impl Settings {
             lvm: (defaults.grow_lvm)
                 .then(|| LvmPolicy::resolve(&mut reader, class, claim))
                 .flatten(),
+            stateful_set_limit: (defaults.stateful_sets)
+                .then(|| stateful_set_limit(&mut reader, class, claim))
+                .flatten(),
+            declared_size: None,
             invalid: reader.invalid,
         }
     }
+
+    /// Adds what this set declares for the claim, if the class consents.
+    pub(crate) fn read_stateful_set(&mut self, set: &StatefulSet, claim: &str, consumers: &[Consumer]) {
+        if self.stateful_set_limit.is_some() {
+            self.declared_size = DeclaredSize::read(set, claim, consumers, &mut self.invalid);
+        }
+    }
+}
+
+fn stateful_set_limit(reader: &mut Reader, class: &Annotations, claim: &Annotations) -> Option<Bytes> {
+    let of_class = reader.class_limit(class, annotation::STATEFULSET_LIMIT)?;
+    reader.lowered_limit(claim, annotation::STATEFULSET_LIMIT, of_class)
 }
 
 #[cfg(test)]
@@ -106,6 +128,7 @@ mod tests {
                 class: defaults.1,
                 auto_grow: false,
                 grow_lvm: false,
+                stateful_sets: false,
             },
             &class,
             &node,

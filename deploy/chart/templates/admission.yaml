@@ -6,8 +6,8 @@
       expression: object.spec == oldObject.spec
 ---
 {{- $report := list "volgrow.io/state" "volgrow.io/reason" "volgrow.io/message" "volgrow.io/report" }}
-{{- $asks := and .Values.autoGrow (eq .Values.policy "grow") }}
-{{- if $asks }}
+{{- $asks := and (or .Values.autoGrow .Values.statefulSets) (eq .Values.policy "grow") }}
+{{- if and $asks .Values.autoGrow }}
 {{- $report = append $report "volgrow.io/auto-last-request" }}
 {{- end }}
 {{ include "volgrow.admission" (dict "root" . "resource" "persistentvolumeclaims" "annotations" $report) }}

@@ -67,6 +67,9 @@ spec:
             {{- if .Values.autoGrow }}
             - --auto-grow
             {{- end }}
+            {{- if .Values.statefulSets }}
+            - --statefulsets
+            {{- end }}
             {{- if .Values.growLvm }}
             - --grow-lvm
             {{- end }}

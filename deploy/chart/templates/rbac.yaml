@@ -21,6 +21,11 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses]
     verbs: [list, watch]
+  {{- if .Values.statefulSets }}
+  - apiGroups: [apps]
+    resources: [statefulsets]
+    verbs: [list, watch]
+  {{- end }}
   # The report.
   - apiGroups: [""]
     resources: [persistentvolumeclaims]

@@ -35,6 +35,8 @@ pub(super) enum Write {
         is_urgent: bool,
     },
     StorageRequest(Bytes),
+    /// Apart from automatic growth's, so that neither one's refusal resets the other's pause.
+    DeclaredSize(Bytes),
     Action(Action, Bytes),
     Event,
 }
@@ -48,6 +50,7 @@ impl Write {
             },
             Call::RemoveReport => Self::Report(None),
             Call::RaiseRequest(request) => Self::StorageRequest(request.to),
+            Call::RequestDeclaredSize(declared) => Self::DeclaredSize(declared.size),
             Call::Reread(action, expansion) => Self::Action(*action, expansion.target),
             Call::Nudge(_, target) => Self::Action(Action::Nudge, *target),
             Call::RaiseCapacity(_, target) => Self::Action(Action::RaiseCapacity, *target),
@@ -69,8 +72,8 @@ impl Write {
             (Self::Event | Self::Usage { .. }, _) => Schedule::AT_ONCE,
             // A second nudge would not shorten kubelet's backoff.
             (Self::Action(Action::Nudge, _), Ok(()) | Err(Refused(_))) => Schedule::ONCE,
-            (Self::StorageRequest(_), Err(Refused(_))) => QUOTA,
-            (Self::StorageRequest(_) | Self::Action(..), _) => REPEAT,
+            (Self::StorageRequest(_) | Self::DeclaredSize(_), Err(Refused(_))) => QUOTA,
+            (Self::StorageRequest(_) | Self::DeclaredSize(_) | Self::Action(..), _) => REPEAT,
         }
     }
 }
@@ -90,6 +93,7 @@ struct History {
     report: LastWrite,
     usage: LastWrite,
     storage_request: LastWrite,
+    declared_size: LastWrite,
     action: LastWrite,
     event: LastWrite,
 }
@@ -157,10 +161,7 @@ impl Gate {
     ) {
         let write = Write::of(call);
         // Such a conflict can be over the namespace's quota, and then no new version comes.
-        let may_be_quota = matches!(
-            (call, outcome),
-            (Call::RaiseRequest(_), Err(RequestError::Outdated))
-        );
+        let may_be_quota = call.raises_request() && matches!(outcome, Err(RequestError::Outdated));
         if call.writes_claim() && !may_be_quota {
             let has_successor = match outcome {
                 Ok(Response::Written(version)) => *version != claim.resource_version,
@@ -178,6 +179,7 @@ impl Gate {
             Write::Report(_) => &mut self.history.report,
             Write::Usage { .. } => &mut self.history.usage,
             Write::StorageRequest(_) => &mut self.history.storage_request,
+            Write::DeclaredSize(_) => &mut self.history.declared_size,
             Write::Action(..) => &mut self.history.action,
             Write::Event => &mut self.history.event,
         };
@@ -232,6 +234,7 @@ impl Gate {
             Write::Report(_) => &self.history.report,
             Write::Usage { .. } => &self.history.usage,
             Write::StorageRequest(_) => &self.history.storage_request,
+            Write::DeclaredSize(_) => &self.history.declared_size,
             Write::Action(..) => &self.history.action,
             Write::Event => &self.history.event,
         }

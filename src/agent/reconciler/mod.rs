@@ -8,6 +8,7 @@
 
 mod auto_growth;
 mod backoff;
+mod declared_size;
 mod disk;
 mod gate;
 mod observed;

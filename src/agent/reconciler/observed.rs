@@ -8,7 +8,7 @@ use std::time::Duration;
 use crate::agent::kubelet::KubeletMounts;
 use crate::claim::pod::Consumer;
 use crate::claim::{
-    Annotations, BoundVolume, Claim, Defaults, Expansion, GROUP_TAG, Policy, Settings, Situation,
+    Annotations, BoundVolume, Claim, Defaults, Expansion, GROUP_TAG, Policy, Settings, Situation, StatefulSet,
 };
 use crate::stack::{GroupRules, Host, Lvm, Mount, Options};
 
@@ -44,6 +44,8 @@ pub(in crate::agent) struct Watched<'a> {
     pub consumers: Option<&'a [Consumer]>,
     pub claim: Option<Option<Claim>>,
     pub volume: Option<Option<BoundVolume>>,
+    /// The one that controls a pod here, if the agent is to follow that.
+    pub stateful_set: Option<Option<StatefulSet>>,
     /// Also `None` if the Node is gone.
     pub node: Option<&'a Annotations>,
     pub classes: Option<&'a KnownClasses>,
@@ -154,7 +156,7 @@ impl Observed {
         let (claim, volume, none) = (&binding.claim, &binding.volume, Annotations::new());
         let KnownClasses(classes) = watched.classes?;
         let class = volume.class.as_ref().and_then(|name| classes.get(name));
-        let settings = Settings::resolve(
+        let mut settings = Settings::resolve(
             config.defaults,
             class.unwrap_or(&none),
             watched.node?,
@@ -162,6 +164,9 @@ impl Observed {
         );
         if settings.policy == Policy::Ignore {
             return Some(Self::Ignored(Box::new(binding)));
+        }
+        if let Some(set) = watched.stateful_set? {
+            settings.read_stateful_set(&set, &claim.name, &consumers);
         }
         consumers
             .retain(|pod| !pod.ephemeral || claim.controller_uid.as_ref() == Some(&pod.pod_uid));

@@ -68,6 +68,10 @@ pub(super) fn answered(
             state.request_record.requested(raised, now);
             reporter.queue_event(claim, Severity::Normal, raised.event());
         }
+        (Call::RequestDeclaredSize(declared), Ok(_)) => {
+            let rest = format!("so volgrow raised the request from {}.", claim.request);
+            reporter.queue_event(claim, Severity::Normal, declared.note("RequestRaised", &rest));
+        }
         (Call::Nudge(..), Ok(_)) => state.quiet.nudged(claim.capacity, now),
         (Call::Nudge(..), Err(Failed(_))) => state.quiet.perhaps_nudged(claim.capacity, now),
         (Call::Event(..), Err(Busy(_) | Failed(_) | WebhookDown(_))) => {

@@ -109,6 +109,7 @@ impl Reporter {
                 reach: auto.reach,
                 cooldown_seconds: Some(policy.cooldown.as_secs()),
             }),
+            stateful_set_limit: situation.settings.stateful_set_limit,
             usage: None,
         };
         Published::new(conclusion.state, conclusion.headline, report)

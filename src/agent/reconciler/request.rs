@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::time::Time;
 use super::usage_budget::Allowance;
 use crate::claim::pod::Consumer;
-use crate::claim::{Action, BoundVolume, Claim, Expansion, LastRequest, Note, Published};
+use crate::claim::{Action, BoundVolume, Claim, DeclaredSize, Expansion, LastRequest, Note, Published};
 use crate::model::Bytes;
 
 /// One request about one claim.
@@ -35,6 +35,7 @@ pub(in crate::agent) enum Call {
     RemoveReport,
     /// One patch holds the request and its record, so no restart or other node repeats it.
     RaiseRequest(LastRequest),
+    RequestDeclaredSize(DeclaredSize),
     /// Reads the claim and its PV past the watches, before an action for this expansion.
     Reread(Action, Expansion),
     Nudge(Consumer, Bytes),
@@ -43,11 +44,13 @@ pub(in crate::agent) enum Call {
 }
 
 impl Call {
-    pub(super) fn writes_claim(&self) -> bool {
-        matches!(
-            self,
-            Self::WriteReport(_) | Self::WriteUsage(_) | Self::RemoveReport | Self::RaiseRequest(_)
-        )
+    pub(in crate::agent) fn writes_claim(&self) -> bool {
+        self.raises_request()
+            || matches!(self, Self::WriteReport(_) | Self::WriteUsage(_) | Self::RemoveReport)
+    }
+
+    pub(in crate::agent) fn raises_request(&self) -> bool {
+        matches!(self, Self::RaiseRequest(_) | Self::RequestDeclaredSize(_))
     }
 }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::auto_growth::{self, AutoFindings};
+use super::declared_size;
 use super::disk::{Layers, Measured, Measurement};
 use super::gate::Write;
 use super::observed::Mounted;
@@ -139,8 +140,13 @@ fn conclude(
     let (conclusion, auto) = match &measured.outcome {
         Ok(measurement) => {
             let poll = poll_pause(SLOWEST_POLL, Some(&measurement.found));
+            let found = &measurement.found;
+            // What a person has declared goes before what a rule would ask for.
+            let held = declared_size::reconcile(&state.gate, situation, found, poll, pass);
             let auto = auto_growth::reconcile(state, situation, measurement, poll, pass);
-            (judge(state, situation, &measurement.found), auto)
+            let mut conclusion = judge(state, situation, found);
+            conclusion.warnings.extend(held);
+            (conclusion, auto)
         }
         Err(finding) => (
             Conclusion::new(State::Unknown, finding.into()),

@@ -135,6 +135,7 @@ fn config(world: &World, node: usize) -> Config {
             class: Policy::Grow,
             auto_grow: world.setup.auto_grow,
             grow_lvm: true,
+            stateful_sets: true,
         },
         nudge: world.setup.nudge,
         report_usage: true,

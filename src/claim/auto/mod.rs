@@ -13,8 +13,8 @@ pub(crate) use last_request::LastRequest;
 
 use super::auto_policy::AutoPolicy;
 use super::real_size::{real_size, step_origin};
-use super::{Cause, Note, Phase, Policy, Sample, Situation, Source, annotation};
-use crate::model::{Assessment, Bytes, Coverage, LayerKind, Reason, Verdict};
+use super::{Cause, Note, Policy, Sample, Situation, annotation};
+use crate::model::{Assessment, Bytes, Coverage};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Auto {
@@ -57,7 +57,7 @@ impl AutoGrowth<'_> {
         let Some(policy) = self.policy() else {
             return Auto::Idle;
         };
-        if let Some(why) = left_alone(self.situation, policy) {
+        if let Some(why) = self.situation.left_alone(policy.operator_owned) {
             let message = format!("The claim is not grown automatically: {why}.");
             return Auto::Hold(Note::new(Cause::AutoLeftAlone, message));
         }
@@ -75,14 +75,14 @@ impl AutoGrowth<'_> {
     pub(crate) fn reach(&self) -> Option<Bytes> {
         let (policy, sample, coverage) = (self.policy()?, self.sample?, self.found.coverage?);
         // While an expansion runs, the last request has not failed to bring space.
-        let is_stopped = self.is_at_rest(coverage) && self.last_request(sample).is_err();
+        let is_stopped = self.situation.is_at_rest(coverage) && self.last_request(sample).is_err();
         let would_ask = self.situation.settings.policy == Policy::Grow
-            && left_alone(self.situation, policy).is_none()
+            && self.situation.left_alone(policy.operator_owned).is_none()
             && policy.threshold.guards(sample.stats)
-            && self.can_grow()
+            && self.situation.can_grow(self.found)
             && !is_stopped
             && !self.earlier.was_refused;
-        would_ask.then(|| policy.limit.min(self.room(coverage)))
+        would_ask.then(|| policy.limit.min(self.situation.room(self.found, coverage)))
     }
 
     /// What the agent can be counted on to add before the volume is full.
@@ -122,12 +122,12 @@ impl AutoGrowth<'_> {
 
     /// The decision, if the volume is short of space.
     fn in_shortage(&self, policy: AutoPolicy, sample: Sample, coverage: Coverage) -> Auto {
-        if !self.can_grow() || !self.is_at_rest(coverage) {
+        if !self.situation.can_grow(self.found) || !self.situation.is_at_rest(coverage) {
             return Auto::NotAtRest;
         }
         let shortage = policy.threshold.shortage();
         let hold = |cause, why| Auto::Hold(Note::new(cause, format!("{shortage}, and {why}.")));
-        let (size, limit, room) = (self.size(coverage), policy.limit, self.room(coverage));
+        let (size, limit, room) = (self.size(coverage), policy.limit, self.situation.room(self.found, coverage));
         if limit <= size {
             let why = format!(
                 "has reached its automatic limit of {limit}; raise the limit or free space"
@@ -146,7 +146,7 @@ impl AutoGrowth<'_> {
             return wait;
         }
 
-        let origin = step_origin(self.declared(), size);
+        let origin = step_origin(self.situation.largest_declared(), size);
         let fixed = policy.step_from(origin);
         let forecast = policy.forecast_step(origin, sample);
         let step = match forecast {
@@ -166,54 +166,16 @@ impl AutoGrowth<'_> {
         Auto::Ask(LastRequest {
             claim_uid: self.situation.claim.uid.clone(),
             at: self.now,
-            from: self.declared(),
+            from: self.situation.largest_declared(),
             to,
             filesystem: sample.stats.total,
             bytes_per_second: forecast.map(|(_, rate)| rate),
         })
     }
 
-    fn declared(&self) -> Bytes {
-        let Situation { claim, volume, .. } = self.situation;
-        claim.request.max(claim.capacity).max(volume.capacity)
-    }
-
     /// What a request must exceed to bring any space.
     fn size(&self, coverage: Coverage) -> Bytes {
-        real_size(self.declared(), coverage.in_use, &self.found.layers)
-    }
-
-    /// Whether the volume has all that was asked for so far.
-    fn is_at_rest(&self, coverage: Coverage) -> bool {
-        let Situation {
-            claim, expansion, ..
-        } = self.situation;
-        expansion.phase == Phase::Settled
-            && claim.resize_status.is_none()
-            && claim.request <= claim.capacity
-            && expansion.is_honoured_by(coverage.in_use)
-    }
-
-    fn can_grow(&self) -> bool {
-        // A driver has the passphrase that the agent lacks.
-        let has_driver = self.situation.volume.source.has_driver();
-        let is_drivers = |reason| reason == Reason::PassphraseNeeded && has_driver;
-        self.found.verdict != Verdict::Unknown
-            && (self.found.blockers.iter()).all(|blocker| is_drivers(blocker.reason))
-    }
-
-    /// The most that a request could bring.
-    fn room(&self, coverage: Coverage) -> Bytes {
-        let ceiling = self.found.ceiling.unwrap_or(Bytes(u64::MAX));
-        if !self.situation.is_local() {
-            return ceiling;
-        }
-        // Nobody grows a local disk on request, but the agent may extend what lies on it.
-        let extends_to = match coverage.base_kind {
-            LayerKind::Partition => self.found.extends_to,
-            _ => self.situation.extends_to(self.found),
-        };
-        ceiling.min(extends_to.unwrap_or_default().max(coverage.base))
+        real_size(self.situation.largest_declared(), coverage.in_use, &self.found.layers)
     }
 
     /// An error if it rules out another until a person has looked.
@@ -242,31 +204,5 @@ impl AutoGrowth<'_> {
         let shortage = policy.threshold.shortage();
         let message = format!("{shortage}, and the next automatic request must wait {end}.");
         (!left.is_zero()).then(|| Auto::CoolDown(Note::new(Cause::AutoCoolingDown, message), left))
-    }
-}
-
-fn left_alone(
-    Situation {
-        claim,
-        volume,
-        expand_local,
-        ..
-    }: &Situation,
-    policy: AutoPolicy,
-) -> Option<String> {
-    if let Some(prefix) = claim.other_autoscaler {
-        Some(format!(
-            "it has another autoscaler's annotations ({prefix})"
-        ))
-    } else if let Some(operator) = claim.operator.as_ref().filter(|_| !policy.operator_owned) {
-        Some(format!("its size is set by {operator}"))
-    } else if volume.source.is_unexpandable() {
-        Some("Kubernetes cannot expand in-tree iscsi and fc volumes".into())
-    } else if matches!(volume.source, Source::Local { .. })
-        && !(*expand_local && volume.pinned && claim.allocated.is_none())
-    {
-        Some("a local volume needs --expand-local, affinity to one node, and no status.allocatedResources".into())
-    } else {
-        None
     }
 }

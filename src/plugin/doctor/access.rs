@@ -63,6 +63,7 @@ impl<'a> Release<'a> {
             self.policy(),
             !self.has("--no-nudge"),
             self.has("--expand-local"),
+            self.has("--statefulsets"),
         );
         let missing = self.rights_where(cluster, &needed, false).await?;
         let excess = self.rights_where(cluster, &NEVER_NEEDED, true).await?;

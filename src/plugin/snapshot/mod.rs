@@ -302,6 +302,7 @@ pub(super) mod fixtures {
             warnings: Vec::new(),
             last_growth: None,
             auto: None,
+            stateful_set_limit: None,
             usage: None,
         };
         Published::new(state, Note::new(Cause::CoversCapacity, ""), report)
