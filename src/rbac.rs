@@ -12,7 +12,12 @@ pub(crate) struct Right(pub &'static str, pub &'static str);
 
 impl Right {
     /// All that an agent with these flags needs.
-    pub(crate) fn of_agent(policy: Policy, nudges: bool, expands_local: bool, reads_stateful_sets: bool) -> Vec<Self> {
+    pub(crate) fn of_agent(
+        policy: Policy,
+        nudges: bool,
+        expands_local: bool,
+        reads_stateful_sets: bool,
+    ) -> Vec<Self> {
         let watched = [
             "pods",
             "nodes",
@@ -27,7 +32,8 @@ impl Right {
             (grows && nudges).then_some(Self("patch", "pods")),
             (grows && expands_local).then_some(Self("patch", "persistentvolumes")),
         ];
-        let watched = (watched.into_iter()).chain(reads_stateful_sets.then_some("statefulsets.apps"));
+        let watched =
+            (watched.into_iter()).chain(reads_stateful_sets.then_some("statefulsets.apps"));
         let reads = watched.flat_map(|resource| [Self("list", resource), Self("watch", resource)]);
         reads.chain(writes.into_iter().flatten()).collect()
     }

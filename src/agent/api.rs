@@ -81,9 +81,10 @@ impl Writer {
             Call::RaiseRequest(raise) => {
                 ("raise the request", self.raise_request(claim, raise).await)
             }
-            Call::RequestDeclaredSize(declared) => {
-                ("raise the request", self.request_declared_size(claim, declared).await)
-            }
+            Call::RequestDeclaredSize(declared) => (
+                "raise the request",
+                self.request_declared_size(claim, declared).await,
+            ),
             Call::Reread(..) => ("read the claim", self.reread(claim).await),
             Call::Nudge(pod, target) => ("nudge kubelet", self.nudge(claim, pod, *target).await),
             Call::RaiseCapacity(volume, to) => {

@@ -110,7 +110,13 @@ impl ClaimWatches {
         self.volume.only(name, |selection| {
             let volumes = Api::all(Client::clone(&self.client));
             let digest = |pv| readable(BoundVolume::read(pv));
-            watch::follow(volumes, selection, &self.context, "persistentvolumes", digest)
+            watch::follow(
+                volumes,
+                selection,
+                &self.context,
+                "persistentvolumes",
+                digest,
+            )
         })
     }
 

@@ -91,7 +91,12 @@ pub(super) async fn api_access(clients: &Clients, args: &Args) -> Result<(), Err
     let unreachable = |error| Error::unreachable(clients, &error);
     let reviews = Api::<SelfSubjectAccessReview>::all(clients.for_requests());
     let mut missing = Vec::new();
-    for right in Right::of_agent(args.policy, !args.no_nudge, args.expand_local, args.statefulsets) {
+    for right in Right::of_agent(
+        args.policy,
+        !args.no_nudge,
+        args.expand_local,
+        args.statefulsets,
+    ) {
         let review = SelfSubjectAccessReview {
             spec: SelfSubjectAccessReviewSpec {
                 resource_attributes: Some(right.attributes()),

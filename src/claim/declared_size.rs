@@ -44,7 +44,10 @@ impl DeclaredSize {
     /// A sentence on this size, and what came of it.
     pub(crate) fn note(&self, reason: impl std::fmt::Display, rest: &str) -> Note {
         let Self { set, size } = self;
-        Note::new(reason, format!("The StatefulSet {set} declares {size}, {rest}"))
+        Note::new(
+            reason,
+            format!("The StatefulSet {set} declares {size}, {rest}"),
+        )
     }
 }
 
@@ -77,7 +80,10 @@ pub(crate) fn decide(situation: &Situation, found: &Assessment) -> Decision {
     } else if !situation.can_grow(found) || !situation.is_at_rest(coverage) {
         Decision::Idle
     } else if settings.policy != Policy::Grow {
-        hold(Cause::DeclaredSizeLeftAlone, "the claim's policy is observe".into())
+        hold(
+            Cause::DeclaredSizeLeftAlone,
+            "the claim's policy is observe".into(),
+        )
     } else {
         Decision::Ask(declared.clone())
     }
@@ -95,7 +101,8 @@ mod tests {
 
     /// For a claim of 10Gi with a limit of 100Gi.
     fn decided(gib: u32, edit: fn(&mut Situation, &mut Assessment)) -> String {
-        let (mut situation, mut found) = (situation(claim(10, 10), csi_volume(10)), measured(10, 10));
+        let (mut situation, mut found) =
+            (situation(claim(10, 10), csi_volume(10)), measured(10, 10));
         situation.settings.stateful_set_limit = Some(Bytes::gib(100));
         situation.settings.declared_size = Some(DeclaredSize {
             set: "db".into(),
@@ -122,7 +129,10 @@ mod tests {
     fn it_never_lowers_a_request_or_asks_for_less_than_the_pv_has() {
         assert_eq!(decided(9, |_, _| ()), "idle");
         assert_eq!(decided(10, |_, _| ()), "idle");
-        assert_eq!(decided(12, |it, _| it.volume.capacity = Bytes::gib(16)), "idle");
+        assert_eq!(
+            decided(12, |it, _| it.volume.capacity = Bytes::gib(16)),
+            "idle"
+        );
     }
 
     #[test]
@@ -132,7 +142,11 @@ mod tests {
             |it, _| it.claim = pending(12, 10),
             |it, _| it.claim.resize_status = Some(ResizeStatus::ControllerResizeInfeasible),
             |_, found| *found = measured(5, 5),
-            |_, found| found.blockers.push(Finding::new(Reason::FilesystemErrors, "")),
+            |_, found| {
+                found
+                    .blockers
+                    .push(Finding::new(Reason::FilesystemErrors, ""))
+            },
             |it, _| it.settings.stateful_set_limit = None,
         ];
         for edit in waits {

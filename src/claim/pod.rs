@@ -88,9 +88,14 @@ pub(crate) fn digest(pod: Pod) -> Option<PodClaims> {
     let (claimed, inline): (Vec<_>, Vec<_>) = (spec.volumes.into_iter())
         .partition(|volume| volume.persistent_volume_claim.is_some() || volume.ephemeral.is_some());
     let stateful_set = (pod.metadata.owner_references.into_iter())
-        .find(|it| it.controller == Some(true) && it.api_version == "apps/v1" && it.kind == "StatefulSet")
+        .find(|it| {
+            it.controller == Some(true) && it.api_version == "apps/v1" && it.kind == "StatefulSet"
+        })
         .filter(|it| is_object_name(&it.name))
-        .map(|it| Owner { name: it.name, uid: it.uid });
+        .map(|it| Owner {
+            name: it.name,
+            uid: it.uid,
+        });
     let consumer = Consumer {
         pod_name: pod.metadata.name,
         pod_uid: pod.metadata.uid,

@@ -50,7 +50,9 @@ impl Situation {
         if self.restriction.is_some() {
             Some("its filesystem is shared, or is used read-only".into())
         } else if let Some(prefix) = claim.other_autoscaler {
-            Some(format!("it has another autoscaler's annotations ({prefix})"))
+            Some(format!(
+                "it has another autoscaler's annotations ({prefix})"
+            ))
         } else if let Some(operator) = claim.operator.as_ref().filter(|_| !overrules_operator) {
             Some(format!("its size is set by {operator}"))
         } else if volume.source.is_unexpandable() {

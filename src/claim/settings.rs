@@ -99,14 +99,23 @@ impl Settings {
     }
 
     /// Adds what this set declares for the claim, if the class consents.
-    pub(crate) fn read_stateful_set(&mut self, set: &StatefulSet, claim: &str, consumers: &[Consumer]) {
+    pub(crate) fn read_stateful_set(
+        &mut self,
+        set: &StatefulSet,
+        claim: &str,
+        consumers: &[Consumer],
+    ) {
         if self.stateful_set_limit.is_some() {
             self.declared_size = DeclaredSize::read(set, claim, consumers, &mut self.invalid);
         }
     }
 }
 
-fn stateful_set_limit(reader: &mut Reader, class: &Annotations, claim: &Annotations) -> Option<Bytes> {
+fn stateful_set_limit(
+    reader: &mut Reader,
+    class: &Annotations,
+    claim: &Annotations,
+) -> Option<Bytes> {
     let of_class = reader.class_limit(class, annotation::STATEFULSET_LIMIT)?;
     reader.lowered_limit(claim, annotation::STATEFULSET_LIMIT, of_class)
 }

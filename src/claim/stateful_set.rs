@@ -75,7 +75,8 @@ impl StatefulSet {
             uid: metadata.uid,
         };
         let keys = metadata.annotations.keys();
-        let unknown = keys.filter(|key| template_in(key).is_some_and(|it| set.template(it).is_none()));
+        let unknown =
+            keys.filter(|key| template_in(key).is_some_and(|it| set.template(it).is_none()));
         let notes = unknown.take(MOST_UNKNOWN_TEMPLATES).map(|key| {
             let message = format!(
                 "The StatefulSet's {key} names no claim template: it has {}.",
@@ -128,7 +129,8 @@ fn template_in(key: &str) -> Option<&str> {
 }
 
 fn declared_size(annotations: &Annotations, template: &str) -> Result<Option<Bytes>, Note> {
-    let names_it = |key: &&String| template_in(key).is_some_and(|it| it.eq_ignore_ascii_case(template));
+    let names_it =
+        |key: &&String| template_in(key).is_some_and(|it| it.eq_ignore_ascii_case(template));
     let mut keys = annotations.keys().filter(names_it);
     match (keys.next(), keys.next()) {
         (None, _) => Ok(None),
@@ -188,7 +190,13 @@ mod tests {
         let set = stateful_set(json!({}));
         let origin = |name| set.origin_of(name).map(|(it, n)| (it.name.as_str(), n));
         assert_eq!(origin("wal-db-12"), Some(("wal", 12)));
-        for name in ["data-db-1-0", "data-db-01", "data-db-+1", "data-db-", "logs-db-0"] {
+        for name in [
+            "data-db-1-0",
+            "data-db-01",
+            "data-db-+1",
+            "data-db-",
+            "logs-db-0",
+        ] {
             assert_eq!(origin(name), None, "{name}");
         }
     }

@@ -23,6 +23,7 @@ use crate::kubernetes::{Object, Partial, explain, lossy_utf8};
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 /// From `--request-timeout`, for every request of this process.
 static REQUEST_TIMEOUT: OnceLock<Duration> = OnceLock::new();
+pub(super) const FIELD_MANAGER: &str = "kubectl-volgrow";
 const PAGE: u32 = 2500;
 /// How many requests about single objects are under way at a time.
 pub(super) const CONCURRENCY: usize = 8;
@@ -48,6 +49,23 @@ pub(super) struct Connection {
     /// How long to wait for each answer of the API server; 0 for no limit [default: 1m]
     #[arg(long, global = true, value_name = "DURATION", value_parser = request_timeout)]
     pub request_timeout: Option<Duration>,
+}
+
+impl Connection {
+    /// What a later command needs, to reach the same cluster as the same user.
+    fn flags(&self) -> Vec<String> {
+        let file = (self.kubeconfig.as_ref()).and_then(|file| std::path::absolute(file).ok());
+        let single = [
+            file.map(|file| ("--kubeconfig", file.display().to_string())),
+            self.context.clone().map(|name| ("--context", name)),
+            self.user.clone().map(|name| ("--as", name)),
+        ];
+        let groups = self.groups.iter().map(|name| ("--as-group", name.clone()));
+        let pairs = single.into_iter().flatten().chain(groups);
+        pairs
+            .flat_map(|(flag, value)| [flag.into(), value])
+            .collect()
+    }
 }
 
 /// An unset shell variable must not leave the user with their own rights.
@@ -85,6 +103,7 @@ pub(super) struct DryRun {
 pub(super) struct Cluster {
     pub client: Client,
     pub namespace: String,
+    pub flags: Vec<String>,
     config: Config,
 }
 
@@ -119,6 +138,7 @@ impl Cluster {
                 .as_ref()
                 .unwrap_or(&config.default_namespace))
             .clone(),
+            flags: connection.flags(),
             config,
         })
     }
@@ -224,7 +244,7 @@ pub(super) async fn patch<K: Partial>(
 ) -> Result<(), Error> {
     let params = PatchParams {
         dry_run,
-        field_manager: Some("kubectl-volgrow".into()),
+        field_manager: Some(FIELD_MANAGER.into()),
         ..Default::default()
     };
     timed(api.patch(name, &params, &Patch::Merge(change)))

@@ -22,6 +22,26 @@ pub(super) enum Error {
     },
     #[error("there is no claim {0}, but a StatefulSet of that name; for its claims, write sts/{0}")]
     IsStatefulSet(String),
+    #[error("{0} needs a StatefulSet; write sts/NAME")]
+    NeedsStatefulSet(&'static str),
+    #[error("--update-template takes one StatefulSet, and no other claim; write sts/NAME")]
+    NeedsOneStatefulSet,
+    #[error("the StatefulSet {0} has no claim template {1}; it has {2}")]
+    NoTemplate(String, String, String),
+    #[error("choose one of the claim templates of the StatefulSet {0} with --template; it has {1}")]
+    WhichTemplate(String, String),
+    #[error("cannot save the StatefulSet to {0}: {1}; choose another file with --save-to")]
+    Save(String, io::Error),
+    #[error("cannot resume from {0}: {1}")]
+    Resume(String, String),
+    /// The message says what stands in the way of replacing a StatefulSet, and the remedy.
+    #[error("{0}")]
+    Replacement(String),
+    #[error(
+        "the StatefulSet {0} was edited or scaled meanwhile, so it was not replaced, and has its own \
+         retention policy; run the first command again"
+    )]
+    Edited(String),
     #[error("there is no such namespace as {0}; see `kubectl get namespaces`")]
     NoNamespace(String),
     #[error("--as-group needs a user; add --as")]

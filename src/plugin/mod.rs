@@ -20,6 +20,7 @@ mod record;
 mod resize;
 mod selection;
 mod snapshot;
+mod stateful_set;
 mod status;
 mod wait;
 

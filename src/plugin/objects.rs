@@ -1,12 +1,9 @@
 //! The fields that the plugin reads of kinds that the agent does not need.
 
-use std::collections::BTreeMap;
-
 use jiff::Timestamp;
 use k8s_openapi::api::admissionregistration::v1::{
     ValidatingAdmissionPolicyBinding, ValidatingAdmissionPolicyBindingSpec,
 };
-use k8s_openapi::api::apps::v1::StatefulSetOrdinals;
 use k8s_openapi::api::core::v1::{ObjectReference, ResourceQuotaSpec, ResourceQuotaStatus};
 use k8s_openapi::api::{apps, core, storage};
 use serde::Deserialize;
@@ -19,7 +16,6 @@ pub(super) type PolicyBinding =
     Fields<ValidatingAdmissionPolicyBinding, ValidatingAdmissionPolicyBindingSpec>;
 pub(super) type ResourceQuota =
     Fields<core::v1::ResourceQuota, ResourceQuotaSpec, ResourceQuotaStatus>;
-pub(super) type StatefulSet = Fields<apps::v1::StatefulSet, StatefulSetSpec>;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -88,27 +84,6 @@ pub(super) struct DaemonSetSpec {
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct PodTemplate {
     pub spec: Option<PodSpec>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct StatefulSetSpec {
-    pub replicas: Option<i32>,
-    pub ordinals: Option<StatefulSetOrdinals>,
-    pub selector: Selector,
-    pub volume_claim_templates: Vec<ClaimTemplate>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct Selector {
-    pub match_labels: BTreeMap<String, String>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct ClaimTemplate {
-    pub metadata: Metadata,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -113,6 +113,11 @@ pub(super) fn print_stderr(label: &str, text: &str) {
     let _ = writeln!(io::stderr(), "{label}: {}", printable(text));
 }
 
+/// Text for people that is safe to print already, where standard output is for a program.
+pub(super) fn print_aside(text: &str) {
+    let _ = writeln!(anstream::stderr(), "{text}");
+}
+
 pub(super) fn paint(style: Style, text: impl Display) -> String {
     format!("{style}{text}{style:#}")
 }

@@ -97,7 +97,7 @@ impl<'a> PvcWatcher<'a> {
                 self.failing = false;
                 self.synced
                     .extend(changed.into_iter().map(|summary| (summary.key(), summary)));
-                snapshot.pvcs.retain(|pvc| self.scope.keeps(pvc));
+                self.scope.apply_to(&mut snapshot.pvcs);
                 Ok(snapshot.pvcs)
             }
             Err(error) => self.tolerate(error).map(|()| Vec::new()),

@@ -1,7 +1,6 @@
 //! Which claims a command is about.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
+use std::collections::BTreeSet;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::Namespace;
@@ -10,9 +9,9 @@ use kube::api::{Api, ListParams};
 use super::cluster::{CONCURRENCY, Cluster, get, list};
 use super::error::Error;
 use super::name::object_name;
-use super::objects::{StatefulSet, StatefulSetSpec};
 use super::snapshot::{PvcInfo, PvcSummary, Snapshot};
-use crate::claim::Pvc;
+use super::stateful_set::{Member, is_claim_of};
+use crate::claim::{Pvc, StatefulSet, StatefulSetObject};
 use crate::kubernetes::{MetadataOnly, Object};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -69,50 +68,9 @@ pub(super) struct Scope {
     pub namespace: Option<String>,
     pub labels: Option<String>,
     pub names: BTreeSet<String>,
-    pub stateful_sets: Vec<String>,
-    members: Vec<StatefulSetClaims>,
+    pub stateful_sets: Vec<StatefulSet>,
     node: Option<String>,
     class: Option<String>,
-}
-
-/// How a StatefulSet's claims are recognised.
-#[derive(Clone)]
-struct StatefulSetClaims {
-    /// Their names, up to the ordinal.
-    prefixes: Vec<String>,
-    ordinals: Range<i32>,
-    labels: BTreeMap<String, String>,
-}
-
-impl StatefulSetClaims {
-    fn of(set: &str, spec: StatefulSetSpec) -> Self {
-        let templates = spec.volume_claim_templates.into_iter();
-        let first = spec
-            .ordinals
-            .and_then(|ordinals| ordinals.start)
-            .unwrap_or(0);
-        Self {
-            prefixes: templates
-                .map(|template| format!("{}-{set}-", template.metadata.name))
-                .collect(),
-            ordinals: first..first.saturating_add(spec.replicas.unwrap_or(1)),
-            labels: spec.selector.match_labels,
-        }
-    }
-
-    /// The labels tell the claim of a replica that was scaled away from, say, a dated clone.
-    fn include(&self, claim: &Pvc) -> bool {
-        let name = &claim.metadata.name;
-        let is_labelled = self
-            .labels
-            .iter()
-            .all(|(key, value)| claim.metadata.labels.get(key) == Some(value));
-        let mut ordinals = self
-            .prefixes
-            .iter()
-            .filter_map(|prefix| name.strip_prefix(prefix)?.parse().ok());
-        ordinals.any(|ordinal| self.ordinals.contains(&ordinal) || is_labelled)
-    }
 }
 
 impl Selection {
@@ -142,15 +100,15 @@ impl Selection {
             match target {
                 Target::Claim(name) => drop(scope.names.insert(name)),
                 Target::StatefulSet(name) => {
-                    let sets = cluster.api::<StatefulSet>(Some(&cluster.namespace));
+                    let sets = cluster.api::<StatefulSetObject>(Some(&cluster.namespace));
                     let set = get(&sets, &name).await?;
                     let Some(set) = set else {
                         return Err(scope.missing(cluster, "the StatefulSet", &name).await);
                     };
-                    scope
-                        .members
-                        .extend(set.spec.map(|spec| StatefulSetClaims::of(&name, spec)));
-                    scope.stateful_sets.push(name);
+                    let set = StatefulSet::read(set);
+                    if !scope.stateful_sets.contains(&set) {
+                        scope.stateful_sets.push(set);
+                    }
                 }
             }
         }
@@ -159,6 +117,29 @@ impl Selection {
 }
 
 impl Scope {
+    pub(super) fn of_stateful_set(namespace: &str, set: StatefulSet) -> Self {
+        Self {
+            namespace: Some(namespace.into()),
+            stateful_sets: vec![set],
+            ..Self::default()
+        }
+    }
+
+    /// Leaves out the claims of the StatefulSets' other templates.
+    pub(super) fn keep_template(&mut self, name: &str) -> Result<(), Error> {
+        if self.stateful_sets.is_empty() {
+            return Err(Error::NeedsStatefulSet("--template"));
+        }
+        for set in &mut self.stateful_sets {
+            let names = set.template_names();
+            set.templates.retain(|template| template.name == name);
+            if set.templates.is_empty() {
+                return Err(Error::NoTemplate(set.name.clone(), name.into(), names));
+            }
+        }
+        Ok(())
+    }
+
     pub(super) fn api(&self, cluster: &Cluster) -> Api<Object<Pvc>> {
         cluster.api(self.namespace.as_deref())
     }
@@ -167,11 +148,27 @@ impl Scope {
     pub(super) fn includes(&self, claim: &Pvc) -> bool {
         (self.names.is_empty() && self.stateful_sets.is_empty())
             || self.names.contains(&claim.metadata.name)
-            || self.members.iter().any(|members| members.include(claim))
+            || self.stateful_sets.iter().any(|set| is_claim_of(set, claim))
     }
 
-    /// Whether a claim passes `--class` and `--node`.
-    pub(super) fn keeps(&self, pvc: &PvcInfo) -> bool {
+    /// Keeps the claims that pass `--class` and `--node`, and gives each its place in its StatefulSet.
+    pub(super) fn apply_to(&self, pvcs: &mut Vec<PvcInfo>) {
+        pvcs.retain(|pvc| self.keeps(pvc));
+        for pvc in pvcs {
+            let mut sets = self.stateful_sets.iter();
+            pvc.member = sets.find_map(|set| Member::of(set, &pvc.summary.claim.name));
+        }
+    }
+
+    /// The StatefulSets of which no claim is filtered out.
+    pub(super) fn whole_sets(&self) -> &[StatefulSet] {
+        match self.node.is_none() && self.class.is_none() {
+            true => &self.stateful_sets,
+            false => &[],
+        }
+    }
+
+    fn keeps(&self, pvc: &PvcInfo) -> bool {
         let of_pods = pvc.consumers.iter().flatten().map(|pod| &pod.node);
         self.has_class(&pvc.summary)
             && (self.node.is_none() || of_pods.chain([&pvc.node]).any(|it| *it == self.node))
@@ -186,7 +183,7 @@ impl Scope {
         let mut claims = self.claims(cluster).await?;
         claims.retain(|summary| self.has_class(summary));
         let mut snapshot = Snapshot::of(cluster, claims).await?;
-        snapshot.pvcs.retain(|pvc| self.keeps(pvc));
+        self.apply_to(&mut snapshot.pvcs);
         Ok(snapshot)
     }
 
@@ -224,7 +221,7 @@ impl Scope {
         let Some(name) = self.names.iter().find(|name| !exists(name)) else {
             return Ok(claims);
         };
-        let sets = cluster.api::<StatefulSet>(self.namespace.as_deref());
+        let sets = cluster.api::<StatefulSetObject>(self.namespace.as_deref());
         Err(match get(&sets, name).await {
             Ok(Some(_)) => Error::IsStatefulSet(name.clone()),
             _ => self.missing(cluster, "the claim", name).await,
@@ -285,24 +282,6 @@ mod tests {
         }
         for text in ["", "pvc/", "prod/data", "pvc/a/b", "..", "a?watch=1"] {
             assert!(Target::parse(text).is_err(), "{text}");
-        }
-    }
-
-    #[test]
-    fn a_stateful_set_does_not_take_its_namesakes_claims() {
-        let members = StatefulSetClaims {
-            prefixes: vec!["data-db-".into()],
-            ordinals: 0..2,
-            labels: [("app".into(), "db".into())].into(),
-        };
-        let included = |name: &str, app: &str| {
-            let claim = serde_json::json!({"metadata": {"name": name, "labels": {"app": app}}});
-            members.include(&serde_json::from_value(claim).unwrap())
-        };
-        assert!(included("data-db-1", "made-by-hand") && included("data-db-12", "db"));
-        assert!(!included("data-db-20240101", "backup"));
-        for name in ["data-db-1-0", "data-db-old-0", "data-db-"] {
-            assert!(!included(name, "db"), "{name}");
         }
     }
 }

@@ -1,19 +1,21 @@
 //! `kubectl volgrow wait`
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use super::cluster::Cluster;
 use super::error::Error;
 use super::exit::Exit;
-use super::output::{GOOD, Printer, paint, paragraph, style_of};
+use super::output::{GOOD, Printer, paint, paragraph, print_stderr, style_of};
 use super::pvc_status::{PluginReason, PvcStatus};
 use super::pvc_watcher::PvcWatcher;
 use super::selection::{Scope, Selection};
 use super::snapshot::PvcInfo;
+use super::stateful_set::{mistakes, replicas_claims};
 use crate::claim::duration::duration;
 use crate::claim::pod::ClaimKey;
 use crate::claim::{Published, State};
+use crate::model::printable;
 
 /// After an offline repair, the old report remains until the new pod has mounted the volume.
 const POD_START: Duration = Duration::from_secs(30);
@@ -48,35 +50,58 @@ pub(super) async fn run(
     printer: &mut Printer,
 ) -> Result<Exit, Error> {
     let scope = arguments.selection.resolve(cluster).await?;
-    until_measured(
-        cluster,
-        &scope,
-        |_| true,
-        arguments.timeout,
-        |line| printer.print(line),
-    )
-    .await
+    if let Some(mistake) = scope.stateful_sets.iter().flat_map(mistakes).next() {
+        print_stderr("error", &mistake.message);
+        return Ok(Exit::Blocked);
+    }
+    let print = |line: &str| printer.print(line);
+    until_measured(cluster, &scope, Goal::Declared, arguments.timeout, print).await
 }
 
-/// Follows the `chosen` claims of the scope, and prints each change in their status.
+pub(super) enum Goal {
+    /// These claims have what they request.
+    Requested(BTreeSet<ClaimKey>),
+    /// All claims of the scope have, and every replica of its StatefulSets has the declared size.
+    Declared,
+}
+
+/// Follows claims, and prints each change in their status.
 pub(super) async fn until_measured(
     cluster: &Cluster,
     scope: &Scope,
-    chosen: impl Fn(&ClaimKey) -> bool,
+    goal: Goal,
     Timeout { timeout }: Timeout,
     mut print: impl FnMut(&str) -> Result<(), Error>,
 ) -> Result<Exit, Error> {
     let started = Instant::now();
-    let mut pvcs = scope.nonempty_snapshot(cluster).await?.pvcs;
-    pvcs.retain(|pvc| chosen(&pvc.summary.key()));
+    let namespace = scope.namespace.clone().unwrap_or_default();
+    let expected: Vec<ClaimKey> = match &goal {
+        Goal::Requested(_) => Vec::new(),
+        Goal::Declared => (scope.whole_sets().iter().flat_map(replicas_claims))
+            .map(|name| (namespace.clone(), name))
+            .collect(),
+    };
+    let mut pvcs = match expected.is_empty() {
+        true => scope.nonempty_snapshot(cluster).await?.pvcs,
+        false => scope.snapshot(cluster).await?.pvcs,
+    };
+    pvcs.retain(|pvc| match &goal {
+        Goal::Requested(claims) => claims.contains(&pvc.summary.key()),
+        Goal::Declared => is_worth_waiting_for(scope, pvc),
+    });
+    let absent = expected.into_iter().map(|key| (key, Awaited::default()));
+    let present = pvcs
+        .iter()
+        .map(|pvc| (pvc.summary.key(), Awaited::new(pvc)));
     let mut progress = Progress {
         scope,
         started,
-        waiting: pvcs
-            .iter()
-            .map(|pvc| (pvc.summary.key(), Awaited::new(pvc)))
-            .collect(),
+        awaits_declared_size: matches!(goal, Goal::Declared),
+        waiting: absent.chain(present).collect(),
     };
+    for ((_, name), _) in progress.waiting.iter().filter(|(_, it)| !it.was_created) {
+        print(&format!("   0s  {}: not created yet", printable(name)))?;
+    }
     // Its resyncs also bring each claim up again while a time limit runs out.
     let mut watcher = PvcWatcher::new(cluster, scope, &pvcs);
     loop {
@@ -91,19 +116,37 @@ pub(super) async fn until_measured(
             }
             Err(_) => return Err(Error::TimedOut(progress.outstanding())),
         };
-        if let Some((namespace, name)) = progress.waiting.keys().find(|key| !watcher.has(key)) {
+        let mut created = progress.waiting.iter().filter(|(_, it)| it.was_created);
+        if let Some(((namespace, name), _)) = created.find(|(key, _)| !watcher.has(key)) {
             return Err(Error::Deleted(scope.label(namespace, name)));
         }
     }
 }
 
+/// A claim left by scaling down is not grown until its replica returns.
+fn is_worth_waiting_for(scope: &Scope, pvc: &PvcInfo) -> bool {
+    let name = &pvc.summary.claim.name;
+    let is_left = pvc.member.as_ref().is_some_and(|it| !it.is_replica) && pvc.is_unused();
+    let is_skipped = is_left && !pvc.is_measured() && !scope.names.contains(name);
+    if is_skipped {
+        print_stderr(
+            "note",
+            &format!("not waiting for {name}: it was left by scaling down"),
+        );
+    }
+    !is_skipped
+}
+
 struct Progress<'a> {
     scope: &'a Scope,
     started: Instant,
+    awaits_declared_size: bool,
     waiting: BTreeMap<ClaimKey, Awaited>,
 }
 
+#[derive(Default)]
 struct Awaited {
+    was_created: bool,
     /// The report when the wait began. It may predate a remedy.
     first_report: Option<Published>,
     printed: Option<String>,
@@ -114,10 +157,9 @@ struct Awaited {
 impl Awaited {
     fn new(pvc: &PvcInfo) -> Self {
         Self {
+            was_created: true,
             first_report: pvc.published().cloned(),
-            printed: None,
-            is_blocked: false,
-            unmeasurable_since: None,
+            ..Self::default()
         }
     }
 
@@ -132,6 +174,8 @@ impl Awaited {
             _ if is_starting => POD_START,
             Some(old) if old.report.pool_free.is_some() => NEXT_LVM_MEASUREMENT,
             Some(_) => NEXT_MEASUREMENT,
+            // It is the declared size that is blocked, and that may just have been corrected.
+            None if pvc.is_measured() => NEXT_MEASUREMENT,
             None => Duration::ZERO,
         }
     }
@@ -172,13 +216,25 @@ impl Progress<'_> {
     ) -> Result<Option<Exit>, Error> {
         let mut blocked = false;
         for pvc in pvcs {
-            let (key, status) = (pvc.summary.key(), pvc.status());
+            let (key, mut status) = (pvc.summary.key(), pvc.status());
             let Some(awaited) = self.waiting.get_mut(&key) else {
                 continue;
             };
             let (label, elapsed) = (self.scope.label(&key.0, &key.1), self.started.elapsed());
             let lead = format!("{:>4}s  {label}:", elapsed.as_secs());
-            if pvc.is_measured() {
+            awaited.was_created = true;
+            let declared = pvc
+                .declared_size_note()
+                .filter(|_| self.awaits_declared_size);
+            if let Some(note) = declared.filter(|_| pvc.is_measured()) {
+                let is_due = note.is(PluginReason::DeclaredSizeDue);
+                status.state = Some(if is_due {
+                    State::Waiting
+                } else {
+                    State::Blocked
+                });
+                status.note = note;
+            } else if pvc.is_measured() {
                 self.waiting.remove(&key);
                 print(&format!(
                     "{lead} {} {}",

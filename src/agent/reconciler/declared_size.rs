@@ -27,10 +27,12 @@ pub(super) fn reconcile(
             Some(note)
         }
         Decision::Ask(declared) => {
-            let refusal = gate.refusal(&Write::DeclaredSize(declared.size)).map(|why| {
-                let rest = format!("but the request was refused: {why}");
-                declared.note(Cause::DeclaredSizeRefused, &rest)
-            });
+            let refusal = gate
+                .refusal(&Write::DeclaredSize(declared.size))
+                .map(|why| {
+                    let rest = format!("but the request was refused: {why}");
+                    declared.note(Cause::DeclaredSizeRefused, &rest)
+                });
             let call = Call::RequestDeclaredSize(declared);
             pass.requests.push(Request::new(&situation.claim, call));
             refusal

@@ -8,7 +8,8 @@ use std::time::Duration;
 use crate::agent::kubelet::KubeletMounts;
 use crate::claim::pod::Consumer;
 use crate::claim::{
-    Annotations, BoundVolume, Claim, Defaults, Expansion, GROUP_TAG, Policy, Settings, Situation, StatefulSet,
+    Annotations, BoundVolume, Claim, Defaults, Expansion, GROUP_TAG, Policy, Settings, Situation,
+    StatefulSet,
 };
 use crate::stack::{GroupRules, Host, Lvm, Mount, Options};
 

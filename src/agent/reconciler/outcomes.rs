@@ -70,7 +70,11 @@ pub(super) fn answered(
         }
         (Call::RequestDeclaredSize(declared), Ok(_)) => {
             let rest = format!("so volgrow raised the request from {}.", claim.request);
-            reporter.queue_event(claim, Severity::Normal, declared.note("RequestRaised", &rest));
+            reporter.queue_event(
+                claim,
+                Severity::Normal,
+                declared.note("RequestRaised", &rest),
+            );
         }
         (Call::Nudge(..), Ok(_)) => state.quiet.nudged(claim.capacity, now),
         (Call::Nudge(..), Err(Failed(_))) => state.quiet.perhaps_nudged(claim.capacity, now),

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use super::time::Time;
 use super::usage_budget::Allowance;
 use crate::claim::pod::Consumer;
-use crate::claim::{Action, BoundVolume, Claim, DeclaredSize, Expansion, LastRequest, Note, Published};
+use crate::claim::{
+    Action, BoundVolume, Claim, DeclaredSize, Expansion, LastRequest, Note, Published,
+};
 use crate::model::Bytes;
 
 /// One request about one claim.
@@ -46,7 +48,10 @@ pub(in crate::agent) enum Call {
 impl Call {
     pub(in crate::agent) fn writes_claim(&self) -> bool {
         self.raises_request()
-            || matches!(self, Self::WriteReport(_) | Self::WriteUsage(_) | Self::RemoveReport)
+            || matches!(
+                self,
+                Self::WriteReport(_) | Self::WriteUsage(_) | Self::RemoveReport
+            )
     }
 
     pub(in crate::agent) fn raises_request(&self) -> bool {

@@ -158,6 +158,7 @@ fn observe(world: &mut World, node: usize) {
         consumers: consumers.as_deref(),
         claim: agent.view(Resource::Claim).map(|it| Some(it.claim())),
         volume: (agent.view(Resource::Volume)).map(|it| Some(it.volume(world.setup))),
+        stateful_set: agent.view(Resource::Class).map(|it| it.stateful_set()),
         node: (agent.view(Resource::Node)).map(|it| &it.node_annotations[node]),
         classes: agent.view(Resource::Class).map(|_| &agent.classes),
         mounts: Some(&agent.mounts),

@@ -17,7 +17,7 @@ pub fn send(
     knowledge: Knowledge,
     done: impl FnOnce(&mut World, Outcome) + 'static,
 ) {
-    let is_held = writes_claim(&request.call) && world.has(Fault::SlowWebhook);
+    let is_held = request.call.writes_claim() && world.has(Fault::SlowWebhook);
     let queued = match world.has(Fault::RateLimited) {
         true => world.draw(1..2000),
         false => Duration::ZERO,
@@ -44,20 +44,13 @@ pub fn send(
     });
 }
 
-fn writes_claim(call: &Call) -> bool {
-    matches!(
-        call,
-        Call::WriteReport(_) | Call::WriteUsage(_) | Call::RemoveReport | Call::RaiseRequest(_)
-    )
-}
-
 fn serve(world: &mut World, node: usize, request: &Request, knowledge: Knowledge) -> Outcome {
     let call = &request.call;
     let refusal = match call {
         Call::WriteReport(_) | Call::WriteUsage(_) | Call::RemoveReport => {
             Some(Fault::ReportsRefused)
         }
-        Call::RaiseRequest(_) => Some(Fault::QuotaExceeded),
+        Call::RaiseRequest(_) | Call::RequestDeclaredSize(_) => Some(Fault::QuotaExceeded),
         Call::Nudge(..) => Some(Fault::NudgesRefused),
         Call::RaiseCapacity(..) => Some(Fault::CapacityRefused),
         Call::Reread(..) | Call::Event(..) => None,
@@ -65,18 +58,18 @@ fn serve(world: &mut World, node: usize, request: &Request, knowledge: Knowledge
     let is_patch = refusal.is_some();
     let is_outdated = request.claim.resource_version != world.api.objects.version.to_string();
     let is_throttled = matches!(call, Call::Nudge(..)) && world.has(Fault::NudgesThrottled);
-    let loses_race = matches!(call, Call::RaiseRequest(_)) && world.has(Fault::QuotaRace);
+    let loses_race = call.raises_request() && world.has(Fault::QuotaRace);
     if world.has(Fault::TooManyRequests) || is_throttled {
         return Err(RequestError::Busy("too many requests".into()));
     } else if (is_patch && world.has(Fault::Conflicts))
-        || (writes_claim(call) && is_outdated)
+        || (call.writes_claim() && is_outdated)
         || loses_race
     {
         return Err(RequestError::Outdated);
     } else if refusal.is_some_and(|fault| world.has(fault)) {
         return Err(RequestError::Refused("refused".into()));
     }
-    if writes_claim(call) {
+    if call.writes_claim() {
         invariants::check_write_beside_others(world, knowledge);
     }
     match call {
@@ -103,6 +96,10 @@ fn serve(world: &mut World, node: usize, request: &Request, knowledge: Knowledge
             let api = world.edit_claim();
             api.objects.request = raise.to.0;
             (api.claim_annotations).insert(AUTO_LAST_REQUEST.into(), raise.to_json());
+        }
+        Call::RequestDeclaredSize(declared) => {
+            invariants::check_declared_request(world, declared.size.0);
+            world.edit_claim().objects.request = declared.size.0;
         }
         Call::Reread(..) => {
             let read = (world.api.claim(), world.api.volume(world.setup));
@@ -144,6 +141,7 @@ impl std::fmt::Display for Described<'_> {
             }
             Call::RemoveReport => write!(f, "removes the report"),
             Call::RaiseRequest(raise) => write!(f, "raises the request to {}", raise.to),
+            Call::RequestDeclaredSize(it) => write!(f, "requests the declared {}", it.size),
             Call::Reread(..) => write!(f, "reads the claim and the PV"),
             Call::Nudge(_, target) => write!(f, "nudges for {target}"),
             Call::RaiseCapacity(_, to) => write!(f, "raises the PV to {to}"),

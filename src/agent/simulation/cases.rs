@@ -7,7 +7,7 @@ use volgrow_lab::GIB;
 
 use super::history::{History, run_until, tell};
 use super::setup::Action::{
-    self, Begin, DeleteClass, Fill, ReplacePod, Request, SetPolicy, Use, Write,
+    self, Begin, Declare, DeleteClass, Fill, ReplacePod, Request, SetPolicy, Use, Write,
 };
 use super::setup::{Fault, Kind, Place, Replacement, Setup};
 use super::world::World;
@@ -453,4 +453,32 @@ fn a_burst_or_a_sawtooth_buys_nothing() {
             at(world, 2000).api.objects.request == GIB
         });
     }
+}
+
+#[test]
+fn a_declared_size_waits_for_an_expansion_and_is_requested_once() {
+    let script = [
+        (10, Request(GIB)),
+        (10, Declare(5 * GIB)),
+        (900, Declare(3 * GIB)),
+    ];
+    check(Setup::PLAIN, &script, |world| {
+        at(world, 2000).api.objects.request == 5 * GIB
+            && events(world, "RequestRaised") == 1
+            && is_cleanly_done(world)
+    });
+}
+
+#[test]
+fn a_quota_that_refuses_both_kinds_of_request_causes_no_storm() {
+    let script = [
+        (5, Begin(Fault::QuotaExceeded, seconds(1000))),
+        (10, Declare(9 * GIB)),
+        (10, Fill),
+    ];
+    check(AUTO, &script, |world| {
+        let refusals = ["DeclaredSizeRefused", "AutoRequestRefused"];
+        refusals.map(|reason| events(at(world, 1000), reason)) == [1, 1]
+            && at(world, 5000).api.objects.request == 9 * GIB
+    });
 }

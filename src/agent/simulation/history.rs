@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use super::setup::{Action, Fault, Kind, Place, Script, Setup, draw_script, draw_writers};
+use super::setup::{
+    Action, Fault, Kind, Place, Script, Setup, draw_declared_sizes, draw_script, draw_writers,
+};
 use super::world::World;
 use super::{agent, invariants, kubelet, pods, resizer, sampler};
 use crate::claim::annotation::POLICY;
@@ -27,6 +29,7 @@ impl History {
         let rng = &mut Rng::with_seed(seed);
         let (mut setup, mut script) = (Setup::draw(rng), draw_script(rng));
         draw_writers(rng, &mut setup, &mut script);
+        draw_declared_sizes(rng, &mut script);
         Self {
             seed,
             setup,
@@ -159,6 +162,7 @@ fn act(world: &mut World, action: Action) {
             };
             annotations.map(|it| it.insert(POLICY.into(), policy.into()));
         }
+        Action::Declare(size) => world.edit().declared_size = Some(size),
         Action::DeleteClass => world.edit().class_annotations = None,
         Action::Fill => sampler::jump_to(world, 100),
         Action::Use(percent) => sampler::jump_to(world, percent),

@@ -269,6 +269,17 @@ pub fn check_request(world: &mut World, task: u64, to: u64) {
     }
 }
 
+pub fn check_declared_request(world: &mut World, to: u64) {
+    let objects = world.api.objects;
+    if to <= objects.request.max(objects.volume_capacity) || to > super::world::SET_LIMIT {
+        world.violate(
+            "a declared size was requested below the request or the PV, or past its limit",
+        );
+    } else if objects.status.step.is_some() || objects.request > objects.status.capacity {
+        world.violate("a declared size was requested during an expansion");
+    }
+}
+
 pub fn check_capacity(world: &mut World, node: usize, to: u64) {
     if to < world.api.objects.volume_capacity {
         world.violate("a PV's capacity was lowered");

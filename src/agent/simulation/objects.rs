@@ -8,8 +8,8 @@ use volgrow_lab::model::{Objects, Step};
 
 use super::setup::{Resource, Setup};
 use crate::agent::kubelet::KubeletMounts;
-use crate::claim::pod::Consumer;
-use crate::claim::{Annotations, BoundVolume, Claim, ResizeStatus, fixtures};
+use crate::claim::pod::{Consumer, Owner};
+use crate::claim::{Annotations, BoundVolume, Claim, ResizeStatus, StatefulSet, fixtures};
 use crate::model::Bytes;
 use crate::stack::MountTable;
 
@@ -35,6 +35,8 @@ pub struct Snapshot {
     pub node_annotations: [Annotations; 2],
     /// `None` once the class is deleted.
     pub class_annotations: Option<Annotations>,
+    /// By the StatefulSet that controls the pods. It is shown with the class, whose watch is as lax.
+    pub declared_size: Option<u64>,
 }
 
 impl Snapshot {
@@ -51,7 +53,10 @@ impl Snapshot {
             Resource::Volume => volume(self) != volume(other),
             Resource::Pods => self.pods != other.pods,
             Resource::Node => self.node_annotations != other.node_annotations,
-            Resource::Class => self.class_annotations != other.class_annotations,
+            Resource::Class => {
+                self.class_annotations != other.class_annotations
+                    || self.declared_size != other.declared_size
+            }
         }
     }
 
@@ -62,6 +67,7 @@ impl Snapshot {
     pub fn claim(&self) -> Claim {
         let status = self.objects.status;
         Claim {
+            name: "data-db-0".into(),
             uid: self.claim_uid.to_string(),
             resource_version: self.objects.version.to_string(),
             annotations: self.claim_annotations.clone(),
@@ -101,9 +107,21 @@ impl Snapshot {
         }
     }
 
+    pub fn stateful_set(&self) -> Option<StatefulSet> {
+        let size = Bytes(self.declared_size?).to_quantity();
+        Some(fixtures::stateful_set(
+            serde_json::json!({"size.volgrow.io/data": size}),
+        ))
+    }
+
     pub fn consumers(&self, node: usize) -> Vec<Consumer> {
         let consumer = |pod: &Pod| Consumer {
+            pod_name: "db-0".into(),
             pod_uid: pod.uid.to_string(),
+            stateful_set: Some(Owner {
+                name: "db".into(),
+                uid: "set-uid".into(),
+            }),
             running: pod.running,
             read_only: pod.read_only,
             ..Consumer::default()

@@ -189,6 +189,8 @@ pub enum Action {
     /// Raises the request by this much more than the volume has or is about to have.
     Request(u64),
     SetPolicy(Place, &'static str),
+    /// Annotates the StatefulSet with this size.
+    Declare(u64),
     DeleteClass,
     Fill,
     /// Deletes or allocates, until this percentage is in use.
@@ -254,6 +256,19 @@ pub fn draw_writers(rng: &mut Rng, setup: &mut Setup, script: &mut Script) {
             false => Action::Write(pick(rng, [1, 20, 200]) << 20, draw_length(rng) * 3),
         };
         script.push((time + draw_length(rng), action));
+    }
+    script.sort_by_key(|&(time, _)| time);
+}
+
+/// Adds declared sizes to one history in five.
+pub fn draw_declared_sizes(rng: &mut Rng, script: &mut Script) {
+    if rng.u8(..5) > 0 {
+        return;
+    }
+    for _ in 0..rng.usize(1..=2) {
+        let (time, _) = script[rng.usize(..script.len())];
+        let size = pick(rng, [1, 2, 5, 60, 101]) * GIB;
+        script.push((time + draw_length(rng), Action::Declare(size)));
     }
     script.sort_by_key(|&(time, _)| time);
 }

@@ -17,6 +17,7 @@ use crate::agent::reconciler::{KnownClasses, Reconciler, VolumeStatus};
 use crate::agent::usage_history::UsageHistory;
 use crate::claim::Annotations;
 
+pub const SET_LIMIT: u64 = 100 << 30;
 pub const LVM_LIMIT: u64 = 200 * volgrow_lab::GIB;
 pub const FIRST_SIZE: u64 = volgrow_lab::GIB;
 
@@ -180,6 +181,7 @@ impl World {
         let limit = ("volgrow.io/auto-limit".into(), "1Ti".into());
         let cooldown = ("volgrow.io/auto-cooldown".into(), "10s".into());
         let lvm_limit = ("volgrow.io/lvm-limit".into(), LVM_LIMIT.to_string());
+        let set_limit = ("volgrow.io/statefulset-limit".into(), SET_LIMIT.to_string());
         let headroom = setup
             .headroom
             .then(|| ("volgrow.io/auto-headroom".into(), "1m".into()));
@@ -191,7 +193,7 @@ impl World {
                 volume_capacity: FIRST_SIZE,
             },
             class_annotations: Some(
-                [limit, cooldown, lvm_limit]
+                [limit, cooldown, lvm_limit, set_limit]
                     .into_iter()
                     .chain(headroom)
                     .collect(),

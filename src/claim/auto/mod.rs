@@ -127,7 +127,11 @@ impl AutoGrowth<'_> {
         }
         let shortage = policy.threshold.shortage();
         let hold = |cause, why| Auto::Hold(Note::new(cause, format!("{shortage}, and {why}.")));
-        let (size, limit, room) = (self.size(coverage), policy.limit, self.situation.room(self.found, coverage));
+        let (size, limit, room) = (
+            self.size(coverage),
+            policy.limit,
+            self.situation.room(self.found, coverage),
+        );
         if limit <= size {
             let why = format!(
                 "has reached its automatic limit of {limit}; raise the limit or free space"
@@ -175,7 +179,11 @@ impl AutoGrowth<'_> {
 
     /// What a request must exceed to bring any space.
     fn size(&self, coverage: Coverage) -> Bytes {
-        real_size(self.situation.largest_declared(), coverage.in_use, &self.found.layers)
+        real_size(
+            self.situation.largest_declared(),
+            coverage.in_use,
+            &self.found.layers,
+        )
     }
 
     /// An error if it rules out another until a person has looked.

@@ -18,6 +18,7 @@ use super::pvc_status::{PvcStatus, Stale};
 use super::record::Record;
 use super::selection::{Selection, Target};
 use super::snapshot::PvcInfo;
+use super::stateful_set::SetSummary;
 use crate::claim::{LastGrowth, LastRequest, Note, Report};
 use outlook::Advice;
 
@@ -47,6 +48,8 @@ struct Explanation<'a> {
     record: Record<'a>,
     chain: Vec<chain::Link>,
     events: Vec<RecentEvent>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stateful_set: Option<&'a SetSummary>,
 }
 
 #[derive(Serialize)]
@@ -69,6 +72,7 @@ pub(super) async fn run(
     let snapshot = scope.nonempty_snapshot(cluster).await?;
     snapshot.note_forbidden_kinds();
     let (format, mut pages) = (arguments.output.format, Vec::new());
+    let sets = SetSummary::all(&scope, &snapshot.pvcs);
     for pvc in &snapshot.pvcs {
         let events = if_allowed(recent_events(cluster, pvc).await)?.unwrap_or_default();
         if format.is_text() {
@@ -81,11 +85,16 @@ pub(super) async fn run(
                     record,
                     chain,
                     events,
+                    stateful_set: sets.iter().find(|set| set.has(&pvc.summary.claim.name)),
                 },
             )?;
         }
     }
     if !pages.is_empty() {
+        // Last, where a terminal still shows it.
+        for set in &sets {
+            pages.push(set.draw(true)?);
+        }
         printer.print(&pages.join("\n\n\n"))?;
     }
     Ok(Exit::Done)

@@ -141,6 +141,8 @@ pub(super) fn next_step(pvc: &PvcInfo, status: &PvcStatus) -> String {
             || format!("Wait: the volume has its size, and kubelet has yet to raise the claim's status from {}.", claim.capacity),
             |cause| cause.message.clone(),
         )
+    } else if let Some(due) = pvc.declared_size_note() {
+        due.message
     } else if !status.blockers.is_empty() {
         "The volume has its size, but cannot grow again until the blocker is removed.".into()
     } else if status.is_problem() {

@@ -1,6 +1,7 @@
 //! A claim's status: its agent's report, and what no agent can see. Pure.
 
 mod controller;
+mod declared_size;
 mod kubelet;
 #[cfg(test)]
 mod tests;
@@ -31,6 +32,8 @@ pub(super) enum PluginReason {
     NearlyFull,
     InodesNearlyFull,
     FillingUp,
+    DeclaredSizeOff,
+    DeclaredSizeDue,
     AgentDown,
     ReportMalformed,
     ReportOversized,
@@ -95,7 +98,11 @@ impl PvcStatus {
 }
 
 fn needs_a_person(note: &Note) -> bool {
-    let stuck = [PluginReason::KubeletFailed, PluginReason::StatusStuck];
+    let stuck = [
+        PluginReason::KubeletFailed,
+        PluginReason::StatusStuck,
+        PluginReason::DeclaredSizeOff,
+    ];
     stuck
         .into_iter()
         .chain(PluginReason::ABOUT_USAGE)
@@ -193,6 +200,7 @@ impl PvcInfo {
         warnings.extend(self.stuck_status());
         warnings.extend(self.usage_warnings());
         warnings.extend(self.forbidden());
+        warnings.extend(self.declared_size_off());
         let reported = self.current_report().filter(|it| Some(it.state) == state);
         PvcStatus {
             since: reported

@@ -1,39 +1,35 @@
 //! `kubectl volgrow resize`
 
+mod claims;
 mod plan;
 mod quota;
+mod template;
 
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
-use futures::{StreamExt, TryStreamExt, stream};
-use kube::api::ListParams;
-use serde_json::json;
+use serde::Serialize;
 
-use super::cluster::{CONCURRENCY, Cluster, DryRun, if_allowed, list, patch, timed};
+use super::cluster::{Cluster, DryRun};
 use super::error::Error;
 use super::exit::Exit;
-use super::output::{
-    self, BAD, Format, GOOD, ListOutput, Printer, WARNING, paint, paragraph, percent, print_stderr,
-};
-use super::record::Items;
+use super::name::object_name;
+use super::output::{Format, ListOutput, Printer, paragraph, print_aside, print_stderr};
 use super::selection::{Scope, Selection};
-use super::snapshot::PvcSummary;
-use super::wait::{Timeout, until_measured};
-use crate::claim::Pvc;
+use super::wait::{Goal, Timeout, until_measured};
 use crate::claim::pod::ClaimKey;
 use crate::model::{Amount, Bytes, SizeError};
 use plan::{Change, Item, Outcome};
-
-/// The agent's reports change a claim too, so a write may have to be repeated.
-const ATTEMPTS: usize = 5;
+use template::{Replacement, TemplatePlan};
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("claims").args(Selection::ARGUMENTS).multiple(true).required(true))]
-#[command(group = clap::ArgGroup::new("change").args(["to", "by"]).required(true))]
+#[command(group = clap::ArgGroup::new("claims").args(Selection::ARGUMENTS).arg("resume").multiple(true).required(true))]
+#[command(group = clap::ArgGroup::new("change").args(["to", "by", "resume"]).required(true))]
 #[command(
     override_usage = "kubectl volgrow resize CLAIM... (--to SIZE | --by AMOUNT) [OPTIONS]
-       kubectl volgrow resize (-l SELECTOR | --node NAME | --class NAME) [-A] (--to SIZE | --by AMOUNT) [OPTIONS]"
+       kubectl volgrow resize (-l SELECTOR | --node NAME | --class NAME) [-A] (--to SIZE | --by AMOUNT) [OPTIONS]
+       kubectl volgrow resize sts/NAME --to SIZE --update-template [OPTIONS]
+       kubectl volgrow resize --resume FILE"
 )]
 pub(super) struct Arguments {
     #[command(flatten)]
@@ -44,6 +40,11 @@ pub(super) struct Arguments {
     /// What to add, such as 20% or 5Gi
     #[arg(long, value_name = "AMOUNT", allow_hyphen_values = true)]
     by: Option<Amount>,
+    /// Of a StatefulSet, only the claims of this claim template
+    #[arg(long, value_name = "NAME", value_parser = object_name)]
+    template: Option<String>,
+    #[command(flatten)]
+    replacing: template::Arguments,
     #[command(flatten)]
     dry_run: DryRun,
     /// Do not ask
@@ -64,58 +65,64 @@ pub(super) struct Arguments {
     output: ListOutput,
 }
 
+/// What the command is going to change. It is also the JSON.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Plan {
+    items: Vec<Item>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stateful_set: Option<TemplatePlan>,
+}
+
 pub(super) async fn run(
-    arguments: Arguments,
+    mut arguments: Arguments,
     cluster: &Cluster,
     printer: &mut Printer,
 ) -> Result<Exit, Error> {
     let format = arguments.output.format;
-    let change = arguments
-        .by
-        .map_or(Change::To(arguments.to.unwrap_or_default()), Change::By);
-    let scope = &arguments.selection.resolve(cluster).await?;
-    let mut items = check(cluster, scope, change, arguments.force).await?;
+    let mut scope = std::mem::take(&mut arguments.selection)
+        .resolve(cluster)
+        .await?;
+    if let Some(name) = &arguments.template {
+        scope.keep_template(name)?;
+    }
+    let mut replacement = Replacement::prepare(cluster, &mut scope, &mut arguments).await?;
+    let mut plan = make_plan(cluster, &scope, &arguments, replacement.as_ref()).await?;
 
     // With JSON, YAML or names, standard output is the result and nothing else.
     let mut print = |text: &str| match format.is_text() {
         true => printer.print(text),
-        false => Ok(writeln!(anstream::stderr(), "{text}")?),
+        false => {
+            print_aside(text);
+            Ok(())
+        }
     };
-    print(&describe(scope, &items)?)?;
-    let count = |outcome| items.iter().filter(|item| item.outcome == outcome).count();
-    let (failed, planned) = (count(Outcome::Failed), count(Outcome::Planned));
+    print(&describe(&scope, &plan)?)?;
+    let is_resumed = arguments.replacing.resume.is_some();
     let mut exit = Exit::Done;
-    if failed == items.len() {
-        print_stderr("error", "nothing was changed");
-        exit = Exit::Blocked;
-    } else if failed > 0 && !arguments.skip_failed {
-        print_stderr(
-            "error",
-            "nothing was changed; --skip-failed resizes the claims that passed",
-        );
+    if let Some(why) = plan.refusal(arguments.skip_failed) {
+        print_stderr("error", why);
         exit = Exit::Blocked;
     } else if arguments.dry_run.is_on {
         print_stderr("note", "this was a dry run; nothing was changed");
     } else {
-        if planned > 0 && !arguments.yes {
-            confirm(planned)?;
+        if let Some(question) = plan.question().filter(|_| !arguments.yes && !is_resumed) {
+            confirm(&question)?;
         }
-        exit = apply(cluster, scope, &mut items, &mut print).await?;
-        if arguments.wait && exit == Exit::Done {
-            let awaited = awaited(scope, &items);
-            let is_awaited = |key: &ClaimKey| awaited.contains(key);
-            let waited =
-                until_measured(cluster, scope, is_awaited, arguments.timeout, &mut print).await;
+        exit = apply(cluster, &scope, &mut plan, replacement.as_mut(), &mut print).await?;
+        if arguments.wait && exit == Exit::Done && !plan.items.is_empty() {
+            let goal = Goal::Requested(awaited(&scope, &plan.items));
+            let waited = until_measured(cluster, &scope, goal, arguments.timeout, &mut print).await;
             // The requests remain however the wait ends, so the result is still printed.
-            exit = waited.unwrap_or_else(|error| {
-                print_stderr("error", &error.to_string());
-                Exit::Failed
-            });
+            exit = waited.unwrap_or_else(|error| failed(&error));
         }
+    }
+    if let Some(command) = replacement.and_then(|it| it.resume_command()) {
+        print_stderr("note", &format!("to finish, run: {command}"));
     }
     match format {
         Format::Text | Format::Wide => {}
-        Format::Json | Format::Yaml => printer.data(format, &Items { items })?,
+        Format::Json | Format::Yaml => printer.data(format, &plan)?,
         Format::Name => {
             let would_change = arguments.dry_run.is_on && exit == Exit::Done;
             let listed = if would_change {
@@ -123,11 +130,123 @@ pub(super) async fn run(
             } else {
                 Outcome::Requested
             };
-            let mut changed = items.iter().filter(|item| item.outcome == listed);
+            let mut changed = plan.items.iter().filter(|item| item.outcome == listed);
             changed.try_for_each(|item| printer.name(&item.name))?;
         }
     }
     Ok(exit)
+}
+
+async fn make_plan(
+    cluster: &Cluster,
+    scope: &Scope,
+    arguments: &Arguments,
+    replacement: Option<&Replacement<'_>>,
+) -> Result<Plan, Error> {
+    let to = arguments.to.unwrap_or_default();
+    let (snapshot, change) = match replacement {
+        Some(_) => (scope.snapshot(cluster).await?, Change::AtLeast(to)),
+        None => (
+            scope.nonempty_snapshot(cluster).await?,
+            arguments.by.map_or(Change::To(to), Change::By),
+        ),
+    };
+    snapshot.note_forbidden_kinds();
+    // Once the set may be gone, no claim may stand in the way of creating it.
+    let change = match replacement.is_some_and(Replacement::has_passed_claims) {
+        true => Change::AtLeast(Bytes::ZERO),
+        false => change,
+    };
+    let items = snapshot.pvcs.iter();
+    let items = items.map(|pvc| Item::plan(pvc, change, arguments.force));
+    Ok(Plan {
+        items: claims::check(cluster, scope, items.collect()).await?,
+        stateful_set: match replacement {
+            Some(replacement) => Some(replacement.plan().await?),
+            None => None,
+        },
+    })
+}
+
+impl Plan {
+    fn count(&self, outcome: Outcome) -> usize {
+        let items = self.items.iter();
+        items.filter(|item| item.outcome == outcome).count()
+    }
+
+    fn refusal(&self, skip_failed: bool) -> Option<&'static str> {
+        let failed = self.count(Outcome::Failed);
+        let is_set_refused = (self.stateful_set.iter()).any(|it| it.outcome == Outcome::Failed);
+        if is_set_refused || (failed > 0 && failed == self.items.len()) {
+            Some("nothing was changed")
+        } else {
+            (failed > 0 && !skip_failed)
+                .then_some("nothing was changed; --skip-failed resizes the claims that passed")
+        }
+    }
+
+    /// `None` if there is nothing to change.
+    fn question(&self) -> Option<String> {
+        let claims = match self.count(Outcome::Planned) {
+            0 => None,
+            1 => Some("Resize this claim".into()),
+            count => Some(format!("Resize {count} claims")),
+        };
+        let replaces = (self.stateful_set.iter()).any(|it| it.outcome == Outcome::Planned);
+        match (claims, replaces) {
+            (Some(claims), true) => Some(format!("{claims}, and replace the StatefulSet")),
+            (None, true) => Some("Replace the StatefulSet".into()),
+            (claims, false) => claims,
+        }
+    }
+}
+
+fn describe(scope: &Scope, plan: &Plan) -> Result<String, Error> {
+    let claims = claims::describe(scope, &plan.items)?;
+    if let Some(set) = &plan.stateful_set {
+        return Ok(format!("{claims}\n\n{}", set.describe()));
+    }
+    let notes = scope.stateful_sets.iter().map(|set| {
+        let note = format!(
+            "The template of the StatefulSet {} keeps its old size, so a new replica starts with that; \
+             --update-template changes it.",
+            set.name
+        );
+        paragraph("", &note)
+    });
+    Ok([claims]
+        .into_iter()
+        .chain(notes)
+        .collect::<Vec<_>>()
+        .join("\n"))
+}
+
+async fn apply(
+    cluster: &Cluster,
+    scope: &Scope,
+    plan: &mut Plan,
+    replacement: Option<&mut Replacement<'_>>,
+    print: &mut impl FnMut(&str) -> Result<(), Error>,
+) -> Result<Exit, Error> {
+    let set = (plan.stateful_set.as_mut()).filter(|set| set.outcome == Outcome::Planned);
+    let Some((set, replacement)) = set.zip(replacement) else {
+        return claims::apply(cluster, scope, &mut plan.items, print).await;
+    };
+    replacement.start(&plan.items, print)?;
+    if claims::apply(cluster, scope, &mut plan.items, print).await? != Exit::Done {
+        return Ok(Exit::Failed);
+    }
+    if let Err(error) = replacement.finish(print).await {
+        set.fail(error.to_string());
+        return Ok(failed(&error));
+    }
+    set.outcome = Outcome::Replaced;
+    Ok(Exit::Done)
+}
+
+fn failed(error: &Error) -> Exit {
+    print_stderr("error", &error.to_string());
+    Exit::Failed
 }
 
 fn awaited(scope: &Scope, items: &[Item]) -> BTreeSet<ClaimKey> {
@@ -151,102 +270,8 @@ fn new_size(text: &str) -> Result<Bytes, String> {
     text.parse().map_err(|error: SizeError| error.to_string())
 }
 
-async fn check(
-    cluster: &Cluster,
-    scope: &Scope,
-    change: Change,
-    force: bool,
-) -> Result<Vec<Item>, Error> {
-    let snapshot = scope.nonempty_snapshot(cluster).await?;
-    snapshot.note_forbidden_kinds();
-    let items = snapshot
-        .pvcs
-        .iter()
-        .map(|pvc| Item::plan(pvc, change, force));
-    // The server knows the user's rights, the LimitRanges and the webhooks.
-    let tried = stream::iter(items).map(|mut item| async move {
-        if item.outcome == Outcome::Planned {
-            match request(cluster, &item, true).await {
-                Err(refusal @ Error::Refused { .. }) => {
-                    item.fail(format!("The API server refuses it: {refusal}"))
-                }
-                other => other?,
-            }
-        }
-        Ok::<_, Error>(item)
-    });
-    let mut items: Vec<_> = tried.buffered(CONCURRENCY).try_collect().await?;
-    let quotas = list(
-        cluster.api(scope.namespace.as_deref()),
-        ListParams::default(),
-        Some,
-    )
-    .await;
-    match if_allowed(quotas)? {
-        Some(quotas) => quota::check(&quotas, &mut items),
-        None if items.len() > 1 => print_stderr(
-            "note",
-            "you may not read ResourceQuotas, so the claims were checked one by one",
-        ),
-        None => {}
-    }
-    Ok(items)
-}
-
-fn describe(scope: &Scope, items: &[Item]) -> Result<String, Error> {
-    let header = ["CLAIM", "FROM", "TO", "CHECK", "USED"]
-        .map(String::from)
-        .to_vec();
-    let rows = items.iter().map(|item| {
-        let check = match item.outcome {
-            Outcome::Failed => paint(BAD, "failed"),
-            Outcome::Unchanged => "nothing more to request".into(),
-            _ if item.warnings.is_empty() => paint(GOOD, "ok"),
-            _ => paint(WARNING, "ok, with a warning"),
-        };
-        vec![
-            scope.label(&item.namespace, &item.name),
-            item.from.to_string(),
-            item.to.to_string(),
-            check,
-            match item.used_percent_after {
-                Some(after) => format!("{} → {after}%", percent(item.used_percent)),
-                None => percent(item.used_percent),
-            },
-        ]
-    });
-    let mut table = output::columns([header].into_iter().chain(rows))?.into_iter();
-    let mut lines = Vec::from_iter(table.next());
-    for (row, item) in table.zip(items) {
-        lines.push(row);
-        lines.extend(
-            item.failures
-                .iter()
-                .map(|text| paragraph("  failed: ", text)),
-        );
-        lines.extend(
-            item.warnings
-                .iter()
-                .map(|text| paragraph("  warning: ", text)),
-        );
-    }
-    lines.extend(scope.stateful_sets.iter().map(|set| {
-        let note = format!("The template of the StatefulSet {set} keeps its old size, so a new replica starts with that.");
-        paragraph("", &note)
-    }));
-    Ok(lines.join("\n"))
-}
-
-fn confirm(count: usize) -> Result<(), Error> {
-    let claims = if count == 1 {
-        "this claim".into()
-    } else {
-        format!("{count} claims")
-    };
-    write!(
-        io::stderr(),
-        "Resize {claims}? Growth cannot be undone. [y/N] "
-    )?;
+fn confirm(question: &str) -> Result<(), Error> {
+    write!(io::stderr(), "{question}? Growth cannot be undone. [y/N] ")?;
     let mut answer = String::new();
     if io::stdin().read_line(&mut answer)? == 0 {
         writeln!(io::stderr())?;
@@ -255,49 +280,4 @@ fn confirm(count: usize) -> Result<(), Error> {
         "y" | "yes" => Ok(()),
         _ => Err(Error::Declined),
     }
-}
-
-async fn apply(
-    cluster: &Cluster,
-    scope: &Scope,
-    items: &mut [Item],
-    print: &mut impl FnMut(&str) -> Result<(), Error>,
-) -> Result<Exit, Error> {
-    for item in items
-        .iter_mut()
-        .filter(|item| item.outcome == Outcome::Planned)
-    {
-        let label = scope.label(&item.namespace, &item.name);
-        if let Err(error) = request(cluster, item, false).await {
-            print_stderr(
-                "error",
-                &format!("stopped at {label}, and left the claims after it unchanged: {error}"),
-            );
-            item.fail(error.to_string());
-            return Ok(Exit::Failed);
-        }
-        item.outcome = Outcome::Requested;
-        print(&format!("{label}: requested {}", item.to))?;
-    }
-    Ok(Exit::Done)
-}
-
-/// Raises the request, provided that it is still the one that the plan started from.
-async fn request(cluster: &Cluster, item: &Item, dry_run: bool) -> Result<(), Error> {
-    let api = cluster.api::<Pvc>(Some(&item.namespace));
-    for _ in 0..ATTEMPTS {
-        let PvcSummary { claim, .. } = PvcSummary::read(timed(api.get(&item.name)).await?.read()?);
-        if (&claim.uid, claim.request) != (&item.uid, item.request) {
-            break;
-        }
-        let change = json!({
-            "metadata": {"resourceVersion": claim.resource_version},
-            "spec": {"resources": {"requests": {"storage": item.to.to_quantity()}}},
-        });
-        match patch(&api, &item.name, change, dry_run).await {
-            Err(error) if error.has_code(Error::CONFLICT) => {}
-            outcome => return outcome,
-        }
-    }
-    Err(Error::Changed(item.name.clone()))
 }

@@ -13,12 +13,14 @@ use crate::plugin::snapshot::PvcInfo;
 pub(super) enum Change {
     To(Bytes),
     By(Amount),
+    /// A claim that has more is left as it is.
+    AtLeast(Bytes),
 }
 
 impl Change {
     fn applied_to(self, current: Bytes) -> Bytes {
         match self {
-            Self::To(size) => size,
+            Self::To(size) | Self::AtLeast(size) => size,
             Self::By(amount) => amount.added_to(current),
         }
     }
@@ -31,6 +33,8 @@ pub(super) enum Outcome {
     Unchanged,
     Failed,
     Requested,
+    /// Of a StatefulSet.
+    Replaced,
 }
 
 #[derive(Debug, Serialize)]
@@ -88,7 +92,9 @@ impl Item {
         let is_unanswered = pvc.has_no_controller() || pvc.no_resizer().is_some();
         let recovers = takes_back && (refused || is_retried || is_unanswered);
         let under_way = claim.request > claim.capacity && !pvc.is_measured();
-        if !pvc.summary.bound {
+        if matches!(change, Change::AtLeast(_)) && to <= from && !recovers {
+            (item.outcome, item.to, item.used_percent_after) = (Outcome::Unchanged, from, None);
+        } else if !pvc.summary.bound {
             item.fail("The claim is not bound to a volume yet.");
         } else if takes_back && !recovers {
             item.fail(format!(

@@ -13,6 +13,7 @@ use super::agents;
 use super::cluster::{CONCURRENCY, Cluster, if_allowed, list, list_objects, readable, timed};
 use super::error::Error;
 use super::objects::StorageClass;
+use super::stateful_set::Member;
 use crate::claim::pod::{self, ClaimKey, Consumer};
 use crate::claim::{
     BoundVolume, Claim, Policy, Published, Pv, Pvc, ResizeStatus, Unreadable, required_storage,
@@ -114,6 +115,8 @@ pub(super) struct PvcInfo {
     pub has_unscheduled_pod: bool,
     /// The setting by which the agent leaves it alone, as far as the user may see.
     pub ignored_by: Option<&'static str>,
+    /// If it was selected through its StatefulSet.
+    pub member: Option<Member>,
     /// When all this was read.
     pub now: Timestamp,
 }
@@ -192,6 +195,7 @@ impl Snapshot {
                 has_agent_pod: agent.flatten().is_some(),
                 ignored_by: policy::ignored_by(&claim.annotations, class_policy, agent.flatten()),
                 has_unscheduled_pod,
+                member: None,
                 now,
                 summary,
                 report,
@@ -326,6 +330,7 @@ pub(super) mod fixtures {
             has_agent_pod: true,
             has_unscheduled_pod: false,
             ignored_by: None,
+            member: None,
             now: Timestamp::UNIX_EPOCH,
         }
     }

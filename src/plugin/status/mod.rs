@@ -4,15 +4,18 @@ mod order;
 
 use std::collections::BTreeMap;
 
+use serde::Serialize;
+
 use super::cluster::Cluster;
 use super::error::Error;
 use super::exit::Exit;
 use super::output::{self, Format, ListOutput, Printer, age, paint, percent, size, span, style_of};
 use super::pvc_status::{PvcStatus, Stale};
 use super::pvc_watcher::PvcWatcher;
-use super::record::Items;
+use super::record::Record;
 use super::selection::{Scope, Selection};
 use super::snapshot::PvcInfo;
+use super::stateful_set::SetSummary;
 use crate::claim::pod::ClaimKey;
 use order::Column;
 
@@ -63,7 +66,13 @@ pub(super) async fn run(
         output::print_stderr("warning", &mistyped.to_string());
     }
     if !arguments.watch {
-        return table.list(&snapshot.pvcs, printer).map(|()| Exit::Done);
+        let sets = SetSummary::all(scope, &snapshot.pvcs);
+        table.list(&snapshot.pvcs, &sets, printer)?;
+        for set in sets.iter().filter(|_| table.format.is_text()) {
+            // Standard output stays one table, for scripts.
+            output::print_aside(&format!("\n{}", set.draw(false)?));
+        }
+        return Ok(Exit::Done);
     }
     let mut watcher = PvcWatcher::new(cluster, scope, &snapshot.pvcs);
     table.update(&snapshot.pvcs, printer)?;
@@ -71,6 +80,14 @@ pub(super) async fn run(
         table.update(&watcher.next().await?, printer)?;
     }
     Ok(Exit::Done)
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Listing<'a> {
+    items: Vec<Record<'a>>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    stateful_sets: &'a [SetSummary],
 }
 
 struct Table<'a> {
@@ -83,7 +100,12 @@ struct Table<'a> {
 }
 
 impl Table<'_> {
-    fn list(&self, pvcs: &[PvcInfo], printer: &mut Printer) -> Result<(), Error> {
+    fn list(
+        &self,
+        pvcs: &[PvcInfo],
+        stateful_sets: &[SetSummary],
+        printer: &mut Printer,
+    ) -> Result<(), Error> {
         let with_status = pvcs.iter().map(|pvc| (pvc, pvc.status()));
         let with_status: Vec<_> = with_status
             .filter(|(_, status)| self.wants(status))
@@ -94,7 +116,13 @@ impl Table<'_> {
         }
         if !self.format.is_text() {
             let items = with_status.iter().map(|(pvc, _)| pvc.record()).collect();
-            return printer.data(self.format, &Items { items });
+            return printer.data(
+                self.format,
+                &Listing {
+                    items,
+                    stateful_sets,
+                },
+            );
         }
         if with_status.is_empty() {
             let which = if self.only_problems {

@@ -1,0 +1,45 @@
+//! Where a claim stands with the size that its StatefulSet declares.
+
+use super::PluginReason;
+use crate::claim::{Cause, DeclaredSize, Note, annotation};
+use crate::plugin::snapshot::PvcInfo;
+
+impl PvcInfo {
+    /// The declared size, while the agent has yet to ask for it.
+    fn unrequested_size(&self) -> Option<&DeclaredSize> {
+        let member = self.member.as_ref().filter(|it| it.is_replica)?;
+        (member.declared.as_ref()).filter(|declared| declared.size > self.wanted())
+    }
+
+    /// Why it will not.
+    pub(in crate::plugin) fn declared_size_obstacle(&self) -> Option<Note> {
+        self.unrequested_size()?;
+        let report = &self.published()?.report;
+        let is_about_it =
+            |note: &&Note| Cause::ABOUT_DECLARED_SIZE.into_iter().any(|it| note.is(it));
+        let warning = report.warnings.iter().find(is_about_it);
+        let blocker = report.blockers.iter().find(|it| !self.driver_can_pass(it));
+        (self.declared_size_off()).or_else(|| warning.or(blocker).cloned())
+    }
+
+    /// The obstacle, or that there is none.
+    pub(in crate::plugin) fn declared_size_note(&self) -> Option<Note> {
+        let rest = "and the agent has yet to request it.";
+        let due = self
+            .unrequested_size()?
+            .note(PluginReason::DeclaredSizeDue, rest);
+        Some(self.declared_size_obstacle().unwrap_or(due))
+    }
+
+    pub(super) fn declared_size_off(&self) -> Option<Note> {
+        let declared = self.unrequested_size()?;
+        self.published()?.report.stateful_set_limit.is_none().then(|| {
+            let rest = format!(
+                "but the agent may not follow that: it needs the chart value statefulSets, and {} on \
+                 the StorageClass.",
+                annotation::STATEFULSET_LIMIT
+            );
+            declared.note(PluginReason::DeclaredSizeOff, &rest)
+        })
+    }
+}

@@ -1,0 +1,56 @@
+//! What the plan says of the StatefulSet.
+
+use serde::Serialize;
+
+use crate::model::{Bytes, printable};
+use crate::plugin::output::{paragraph, size};
+use crate::plugin::resize::plan::Outcome;
+
+#[derive(Debug, Serialize)]
+pub(in crate::plugin::resize) struct TemplatePlan {
+    pub namespace: String,
+    pub name: String,
+    pub template: String,
+    pub from: Option<Bytes>,
+    pub to: Bytes,
+    pub outcome: Outcome,
+    pub steps: Vec<String>,
+    pub failures: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+impl TemplatePlan {
+    pub(in crate::plugin::resize) fn fail(&mut self, why: impl AsRef<str>) {
+        self.outcome = Outcome::Failed;
+        self.failures.push(printable(why.as_ref()));
+    }
+
+    pub(in crate::plugin::resize) fn describe(&self) -> String {
+        let Self {
+            namespace,
+            name,
+            template,
+            to,
+            ..
+        } = self;
+        let change = match self.outcome {
+            Outcome::Unchanged => format!("has {to} already"),
+            _ => format!("from {} to {to}", size(self.from)),
+        };
+        let title = paragraph(
+            "",
+            &format!("StatefulSet {namespace}/{name}, template {template}: {change}"),
+        );
+        let steps = (1..)
+            .zip(&self.steps)
+            .map(|(n, step): (u8, _)| paragraph(&format!("  {n}. "), step));
+        let failures = self.failures.iter().map(|it| paragraph("  failed: ", it));
+        let warnings = self.warnings.iter().map(|it| paragraph("  warning: ", it));
+        let lines = [title]
+            .into_iter()
+            .chain(steps)
+            .chain(failures)
+            .chain(warnings);
+        lines.collect::<Vec<_>>().join("\n")
+    }
+}

@@ -1,0 +1,193 @@
+//! The writes that replace a StatefulSet. Any of them may be the last that this process makes.
+
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+use tokio::time::sleep;
+
+use super::Replacement;
+use super::checks::Stage;
+use super::manifest::{Manifest, POLICY, retaining_policy};
+use crate::claim::annotation::RETENTION_POLICY;
+use crate::model::printable;
+use crate::plugin::error::Error;
+use crate::plugin::output::print_stderr;
+use crate::plugin::resize::plan::Item;
+
+const POLL: Duration = Duration::from_millis(100);
+/// For the controller and the garbage collector to do their part.
+const PATIENCE: Duration = Duration::from_mins(2);
+/// For the controller to see a change that was made just before the checks.
+const CONTROLLER_LAG: Duration = Duration::from_secs(5);
+
+impl Replacement<'_> {
+    /// Saves the set, and says how to finish, before anything is changed.
+    pub(in crate::plugin::resize) fn start(
+        &mut self,
+        claims: &[Item],
+        print: &mut impl FnMut(&str) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        if !self.is_under_way {
+            self.saved.claim_uids = claims.iter().map(|item| item.uid.clone()).collect();
+            self.saved.create(&self.file)?;
+            self.is_under_way = true;
+        }
+        let command = printable(&self.resume_command().unwrap_or_default());
+        print(&format!(
+            "\nIf this is interrupted, finish it with:\n  {command}\n"
+        ))
+    }
+
+    pub(in crate::plugin::resize) async fn finish(
+        &mut self,
+        print: &mut impl FnMut(&str) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let (started, label) = (Instant::now(), format!("sts/{}", self.api.name));
+        loop {
+            let stage = self.stage().await?.map_err(Error::Replacement)?;
+            let awaited = match stage {
+                Stage::Deleting => "the garbage collector",
+                _ => "the StatefulSet's controller",
+            };
+            let step = match stage {
+                Stage::Standing(live) if live.deletes_claims() => self.retain_claims(&live).await,
+                Stage::Standing(live) if live.is_observed() => self.delete(&live).await,
+                Stage::Standing(_) | Stage::Deleting => Ok(None),
+                Stage::Gone => self.create().await,
+                Stage::Edited => return Err(self.abandon().await),
+                Stage::Replaced(live) => {
+                    self.restore_field_managers(&live).await?;
+                    self.remove_file();
+                    let template = printable(&self.saved.template);
+                    return print(&format!(
+                        "{label}: the template {template} has {}",
+                        self.saved.size
+                    ));
+                }
+            };
+            match step {
+                Ok(Some(done)) => print(&format!("{label}: {done}"))?,
+                Err(error) if !error.has_code(Error::CONFLICT) => return Err(error),
+                Ok(None) | Err(_) => sleep(POLL).await,
+            }
+            if started.elapsed() > PATIENCE {
+                return Err(Error::TimedOut(awaited.into()));
+            }
+        }
+    }
+
+    /// The stage, once the controller has had a moment to see the set's last change.
+    pub(super) async fn observed_stage(&self) -> Result<Result<Stage, String>, Error> {
+        let started = Instant::now();
+        loop {
+            match self.stage().await? {
+                Ok(Stage::Standing(live))
+                    if !live.is_observed() && started.elapsed() < CONTROLLER_LAG =>
+                {
+                    sleep(POLL).await
+                }
+                stage => return Ok(stage),
+            }
+        }
+    }
+
+    /// Under `Delete`, the controller could give a claim its owner back while the set is being
+    /// orphaned, and the garbage collector would then delete that claim.
+    async fn retain_claims(&self, live: &Manifest) -> Result<Option<&'static str>, Error> {
+        let own = self.saved.stateful_set.policy().to_string();
+        self.set_policy(live, &retaining_policy(), Some(own))
+            .await?;
+        Ok(Some("set to retain its claims"))
+    }
+
+    async fn set_policy(
+        &self,
+        live: &Manifest,
+        policy: &Value,
+        own: Option<String>,
+    ) -> Result<(), Error> {
+        let version = live.at("/metadata/resourceVersion");
+        let metadata = json!({"resourceVersion": version, "annotations": {RETENTION_POLICY: own}});
+        let change = json!({"metadata": metadata, "spec": {POLICY: policy}});
+        self.api.patch(change, false).await
+    }
+
+    async fn delete(&mut self, live: &Manifest) -> Result<Option<&'static str>, Error> {
+        // The controller releases no claim of a replica that is scaled away, or that comes after one
+        // which is not ready.
+        let mut owned = self.api.claims().await?;
+        owned.retain(|claim| claim.owner_references.iter().any(|it| it.uid == live.uid()));
+        for claim in &owned {
+            self.api.remove_owner(claim, live.uid()).await?;
+        }
+        if !owned.is_empty() {
+            return Ok(None);
+        }
+        if let Some(why) = self.deletion_refusals(live).await?.pop() {
+            return Err(Error::Replacement(why));
+        }
+        self.saved.stateful_set.update_metadata(live);
+        self.saved.is_deleting = true;
+        self.saved.update(&self.file)?;
+        self.api.orphan(live, false).await?;
+        Ok(Some("deleted, leaving its pods"))
+    }
+
+    async fn create(&self) -> Result<Option<&'static str>, Error> {
+        if let Some(why) = self.creation_refusal().await? {
+            return Err(Error::Replacement(why));
+        }
+        (self.api.create(&self.successor(&self.api.name), false)).await?;
+        Ok(Some("created again"))
+    }
+
+    /// Otherwise the plugin would own every field, and Helm's or kubectl's next server-side apply
+    /// would conflict with it.
+    async fn restore_field_managers(&self, live: &Manifest) -> Result<(), Error> {
+        let managers = self.saved.stateful_set.list("/metadata/managedFields");
+        if managers.is_empty() || !live.is_managed_by_plugin() {
+            return Ok(());
+        }
+        let change = json!({"metadata": {"uid": live.uid(), "managedFields": managers}});
+        self.api.patch(change, false).await
+    }
+
+    /// Leaves an edited set as its editor meant it. Returns why the command ends.
+    pub(super) async fn abandon(&mut self) -> Error {
+        let started = Instant::now();
+        // After an edit, the controller is busy writing the set's status.
+        while let Err(error) = self.restore_policy().await {
+            if !error.has_code(Error::CONFLICT) || started.elapsed() > PATIENCE {
+                return error;
+            }
+            sleep(POLL).await;
+        }
+        self.remove_file();
+        Error::Edited(self.api.name.clone())
+    }
+
+    async fn restore_policy(&self) -> Result<(), Error> {
+        let old = &self.saved.stateful_set;
+        let is_marked =
+            |it: &Manifest| it.uid() == old.uid() && it.annotation(RETENTION_POLICY).is_some();
+        let Some(live) = self.api.get().await?.filter(is_marked) else {
+            return Ok(());
+        };
+        let policy = if live.is_retained_by_plugin() {
+            old.policy()
+        } else {
+            live.policy()
+        };
+        self.set_policy(&live, policy, None).await
+    }
+
+    fn remove_file(&mut self) {
+        self.is_under_way = false;
+        if let Err(error) = std::fs::remove_file(&self.file) {
+            print_stderr(
+                "warning",
+                &format!("cannot remove {}: {error}", self.file.display()),
+            );
+        }
+    }
+}
