@@ -17,10 +17,15 @@ mod local;
 mod lvm;
 mod plugin;
 mod stacks;
+mod stateful_set;
 mod staying_out;
 
 use volgrow_lab::Cluster;
 
 fn cluster() -> &'static Cluster {
-    Cluster::shared_with(&["--set=expandLocal=true", "--set=autoGrow=true"])
+    Cluster::shared_with(&[
+        "--set=expandLocal=true",
+        "--set=autoGrow=true",
+        "--set=statefulSets=true",
+    ])
 }

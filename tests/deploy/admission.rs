@@ -123,9 +123,34 @@ fn on_claims_only_the_report() {
 #[test]
 #[ignore = "needs the lab: scripts/test deploy"]
 fn with_auto_grow_a_request_may_only_rise() {
+    let (_, _, may_record) = only_a_rising_request("--set=autoGrow=true");
+    assert!(may_record);
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test deploy"]
+fn with_stateful_sets_a_request_may_rise_and_a_set_may_only_be_read() {
+    let (api, token, may_record) = only_a_rising_request("--set=statefulSets=true");
+    assert!(!may_record);
+    let sets = "/apis/apps/v1/namespaces/default/statefulsets";
+    assert!(api.request_as(&token, "GET", sets, &Value::Null).is_ok());
+    for (method, name) in [
+        ("POST", ""),
+        ("PUT", "/db"),
+        ("PATCH", "/db"),
+        ("PATCH", "/db/scale"),
+        ("DELETE", "/db"),
+    ] {
+        let reply = api.request_as(&token, method, &format!("{sets}{name}"), &json!({}));
+        assert_eq!(reply.unwrap_err().code, 403, "{method} {name}");
+    }
+}
+
+/// Returns the control plane, the token, and whether it may write the record of an automatic request.
+fn only_a_rising_request(value: &str) -> (ControlPlane, String, bool) {
     let api = ControlPlane::start();
     api.add_node(NODE);
-    api.install_chart(&["--set=autoGrow=true"]);
+    api.install_chart(&[value]);
     let (token, ns) = (api.agent_token(NODE), api.namespace());
     let claim = local_claim(&ns, |_| ());
     let patch = |body: Value| {
@@ -146,10 +171,7 @@ fn with_auto_grow_a_request_may_only_rise() {
     });
 
     assert_eq!(patch(request("9Gi")), Ok(()));
-    assert_eq!(
-        patch(annotation("volgrow.io/auto-last-request", "{}")),
-        Ok(())
-    );
+    let may_record = patch(annotation("volgrow.io/auto-last-request", "{}")).is_ok();
 
     // Kubernetes itself would allow this, since it is still above the claim's capacity.
     assert!(patch(request("9G")).unwrap_err().contains("may not lower"));
@@ -158,6 +180,7 @@ fn with_auto_grow_a_request_may_only_rise() {
             .unwrap_err()
             .contains("no annotation but")
     );
+    (api, token, may_record)
 }
 
 #[test]

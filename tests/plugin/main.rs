@@ -11,8 +11,10 @@ mod doctor;
 mod habits;
 mod odd_objects;
 mod resize;
+mod stateful_set;
 mod status;
 mod stuck;
+mod update_template;
 mod usage;
 mod wait;
 
@@ -27,8 +29,9 @@ use volgrow_lab::{
 fn plane() -> &'static ControlPlane {
     static INSTALLED: OnceLock<()> = OnceLock::new();
     let plane = ControlPlane::shared();
-    INSTALLED
-        .get_or_init(|| plane.install_chart(&["--set=autoGrow=true,nodeSelector.absent=node"]));
+    INSTALLED.get_or_init(|| {
+        plane.install_chart(&["--set=autoGrow=true,statefulSets=true,nodeSelector.absent=node"])
+    });
     plane
 }
 

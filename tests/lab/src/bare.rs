@@ -4,7 +4,9 @@
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU16, Ordering};
 
-use crate::{Claim, ControlPlane, Namespace, Pod, Source, eventually, unique, volgrow_binary};
+use crate::{
+    Claim, ControlPlane, Namespace, Pod, Source, StatefulSet, eventually, unique, volgrow_binary,
+};
 use serde_json::{Value, json};
 
 pub struct BareNode {
@@ -116,6 +118,10 @@ impl BareNode {
             .pod()
             .edit(|pod| pod["spec"]["nodeName"] = self.name.as_str().into())
             .create();
+        self.run(pod)
+    }
+
+    fn run(&self, pod: Pod) -> Pod {
         std::fs::create_dir(format!("{}/pods/{}", self.root, pod.uid())).unwrap();
         self.plane.patch(
             &format!("{}/status", pod.path()),
@@ -136,7 +142,30 @@ impl BareNode {
 
     /// Runs a pod, and mounts the image where kubelet's `plugin` would.
     pub fn mount(&self, claim: Claim, image: Image, plugin: &str, leaf: &str) -> BareVolume {
-        let pod = self.pod(&claim);
+        self.mount_in(self.pod(&claim), claim, image, plugin, leaf)
+    }
+
+    /// Runs a replica that its set has put on this node, with a CSI volume on an XFS of `bytes`.
+    pub fn replica(&self, set: &StatefulSet, ordinal: u32, bytes: u64) -> BareVolume {
+        let claim = set.provide(ordinal, driverless_csi());
+        claim.wait_until_bound();
+        self.mount_in(
+            self.run(set.pod(ordinal)),
+            claim,
+            Image::xfs(bytes),
+            "csi",
+            "/mount",
+        )
+    }
+
+    fn mount_in(
+        &self,
+        pod: Pod,
+        claim: Claim,
+        image: Image,
+        plugin: &str,
+        leaf: &str,
+    ) -> BareVolume {
         let path = format!(
             "pods/{}/volumes/kubernetes.io~{plugin}/{}{leaf}",
             pod.uid(),

@@ -34,7 +34,7 @@ pub use lvm::VolumeGroup;
 pub use power::Remains;
 pub use scenario::{
     Claim, ClaimBuilder, Controller, Event, Failure, Mode, Namespace, Pod, PodBuilder, Resizer,
-    Source, bytes_of, quantity,
+    Source, StatefulSet, bytes_of, quantity,
 };
 pub use stack::{LoopDevice, NvmeDisk, PASSPHRASE};
 pub use wait::{Outcome, eventually, eventually_within};

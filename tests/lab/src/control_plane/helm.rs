@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::ControlPlane;
-use crate::host::{check, checkout, installed};
+use crate::host::{Output, check, checkout, installed, run};
 use crate::unique;
 
 impl ControlPlane {
@@ -25,6 +25,11 @@ impl ControlPlane {
     #[track_caller]
     pub fn run_helm(&self, arguments: &[&str]) -> String {
         check(self.helm_command().args(arguments))
+    }
+
+    /// Like [`run_helm`](Self::run_helm), but it may fail.
+    pub fn try_helm(&self, arguments: &[&str]) -> Output {
+        run(self.helm_command().args(arguments))
     }
 
     fn helm_command(&self) -> std::process::Command {

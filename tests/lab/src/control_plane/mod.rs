@@ -290,6 +290,7 @@ impl ControlPlane {
         let mut kubectl = self.kubectl_command();
         kubectl.arg("volgrow").args(arguments.split_whitespace());
         kubectl.env("PATH", path_with_plugin());
+        kubectl.env("HOME", self.path("home"));
         kubectl
     }
 

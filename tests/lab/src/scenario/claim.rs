@@ -93,9 +93,7 @@ impl ClaimBuilder {
         for object in [&self.class, &self.volume, &self.claim] {
             self.scope.api.create(object);
         }
-        eventually("the claim to bind", || {
-            claim.get()["status"]["phase"] == "Bound"
-        });
+        claim.wait_until_bound();
         claim
     }
 
@@ -109,6 +107,16 @@ impl ClaimBuilder {
         let pod = PodBuilder::new(self.scope, source, claim.block);
         claim.name = format!("{}-data", pod.name());
         (claim, pod)
+    }
+
+    /// Makes only the PV, for a claim that a controller will make in an existing class.
+    pub(super) fn reserved_for(mut self, claim: &str, class: &str) -> Claim {
+        self.claim["metadata"]["name"] = claim.into();
+        self.class["metadata"]["name"] = class.into();
+        self.volume["spec"]["storageClassName"] = class.into();
+        self.volume["spec"]["claimRef"] = json!({"namespace": self.scope.name, "name": claim});
+        self.scope.api.create(&self.volume);
+        self.handle()
     }
 
     fn handle(&self) -> Claim {
@@ -193,6 +201,13 @@ impl Claim {
             .into_iter()
             .filter(|event| event.name == self.name)
             .collect()
+    }
+
+    #[track_caller]
+    pub fn wait_until_bound(&self) {
+        eventually("the claim to bind", || {
+            (self.scope.api.try_get(&self.path())).is_ok_and(|it| it["status"]["phase"] == "Bound")
+        });
     }
 
     /// Waits until `volgrow.io/state` is `state`.

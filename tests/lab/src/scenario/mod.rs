@@ -6,6 +6,7 @@ mod namespace;
 mod pod;
 mod resizer;
 mod source;
+mod stateful_set;
 
 use serde_json::Value;
 
@@ -15,6 +16,7 @@ pub use namespace::{Event, Namespace};
 pub use pod::{Pod, PodBuilder};
 pub use resizer::Resizer;
 pub use source::Source;
+pub use stateful_set::StatefulSet;
 
 /// A size as Kubernetes spells it.
 pub fn quantity(bytes: u64) -> String {

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::{Value, json};
 
-use super::{ClaimBuilder, PodBuilder, Source, text};
+use super::{ClaimBuilder, PodBuilder, Source, StatefulSet, text};
 use crate::cluster::AgentGuard;
 use crate::host::{next_number, tail};
 use crate::model::assert_models_conform;
@@ -78,6 +78,11 @@ impl Namespace {
     /// Describes a claim with a PV and a class of its own: `ns.claim(&disk, GIB).block().create()`.
     pub fn claim(&self, source: impl Into<Source>, bytes: u64) -> ClaimBuilder {
         ClaimBuilder::new(Arc::clone(&self.scope), source.into(), bytes)
+    }
+
+    /// Describes a StatefulSet whose claims request `bytes`, and makes their class.
+    pub fn stateful_set(&self, replicas: u32, bytes: u64) -> StatefulSet {
+        StatefulSet::new(Arc::clone(&self.scope), replicas, bytes)
     }
 
     /// Describes a writer pod whose volume has any source, such as `{"ephemeral": ...}`.

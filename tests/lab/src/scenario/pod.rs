@@ -48,6 +48,10 @@ impl PodBuilder {
         text(&self.pod["metadata"]["name"]).expect("a name")
     }
 
+    pub(super) fn into_spec(mut self) -> Value {
+        self.pod["spec"].take()
+    }
+
     /// Changes anything in the Pod. The first container, volume and mount are the writer's.
     pub fn edit(mut self, edit: impl FnOnce(&mut Value)) -> Self {
         edit(&mut self.pod);
@@ -90,6 +94,14 @@ pub struct Pod {
 }
 
 impl Pod {
+    /// One that a controller makes.
+    pub(super) fn awaited(scope: Arc<Scope>, name: String) -> Self {
+        let path = scope.path(&format!("pods/{name}"));
+        let pod = eventually(&path, || scope.api.try_get(&path));
+        let uid = text(&pod["metadata"]["uid"]).expect("a UID");
+        Self { scope, name, uid }
+    }
+
     pub fn name(&self) -> &str {
         &self.name
     }

@@ -1,0 +1,488 @@
+//! `resize --update-template`, beside the real StatefulSet controller, garbage collector and Helm.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use volgrow_lab::{
+    Claim, GIB, Namespace, Output, StatefulSet, driverless_csi, eventually, volgrow_binary,
+};
+
+use crate::{as_tenant, expect, plane, request_of, run};
+
+const POLICY: &str = "persistentVolumeClaimRetentionPolicy";
+const POLICIES: &str = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings";
+
+/// A set of two replicas of 1Gi, whose pods no kubelet starts.
+struct Scene {
+    set: StatefulSet,
+    claims: [Claim; 2],
+    ns: Namespace,
+    directory: TempDir,
+}
+
+impl Scene {
+    fn describe(policy: &str) -> Self {
+        let ns = plane().namespace();
+        let mut set = ns.stateful_set(2, GIB);
+        set.manifest["spec"][POLICY] = json!({"whenDeleted": policy, "whenScaled": policy});
+        set.manifest["spec"]["template"]["spec"]["nodeName"] = Value::Null;
+        set.manifest["metadata"]["labels"] = json!({"team": "storage"});
+        set.manifest["metadata"]["annotations"] = json!({"note": "kept"});
+        let claims = [0, 1].map(|ordinal| set.provide(ordinal, driverless_csi()));
+        let directory = TempDir::new().unwrap();
+        Self {
+            set,
+            claims,
+            ns,
+            directory,
+        }
+    }
+
+    fn new(policy: &str) -> Self {
+        let scene = Self::describe(policy);
+        scene.set.create();
+        scene.settle();
+        scene
+    }
+
+    /// Waits until the controller has adopted all that is the set's.
+    fn settle(&self) {
+        self.claims.iter().for_each(Claim::wait_until_bound);
+        eventually("the set to own its objects", || {
+            let set = self.set.get();
+            let owns_claims = set["spec"][POLICY]["whenDeleted"] == "Delete";
+            let is_right = |it: &Value| {
+                let is_owned =
+                    it["metadata"]["ownerReferences"][0]["uid"] == set["metadata"]["uid"];
+                is_owned == (owns_claims || it["spec"]["volumeName"].is_null())
+            };
+            set["status"]["replicas"] == 2 && self.objects().iter().all(is_right)
+        });
+    }
+
+    fn objects(&self) -> Vec<Value> {
+        let ns = self.ns.name();
+        let paths = [
+            format!("/api/v1/namespaces/{ns}/pods"),
+            format!("/api/v1/namespaces/{ns}/persistentvolumeclaims"),
+            format!("/apis/apps/v1/namespaces/{ns}/controllerrevisions"),
+        ];
+        paths.iter().flat_map(|path| plane().list(path)).collect()
+    }
+
+    /// All that a replacement must keep.
+    fn identity(&self) -> Value {
+        let mut set = self.set.get();
+        set["spec"]["volumeClaimTemplates"][0]["spec"]["resources"].take();
+        let objects = self.objects();
+        let uids = objects
+            .iter()
+            .map(|it| json!([it["metadata"]["uid"], it["metadata"]["deletionTimestamp"]]));
+        let (metadata, revision) = (&set["metadata"], &set["status"]["updateRevision"]);
+        json!([
+            Vec::from_iter(uids),
+            metadata["labels"],
+            metadata["annotations"],
+            set["spec"],
+            revision
+        ])
+    }
+
+    #[track_caller]
+    fn assert_resized(&self, gib: u64, before: &Value) {
+        self.settle();
+        assert_eq!(self.set.template_size(), gib * GIB);
+        assert_eq!(self.claims.each_ref().map(request_of), [gib * GIB; 2]);
+        assert_eq!(self.identity(), *before);
+        assert!(!fs::exists(self.file()).unwrap());
+    }
+
+    fn file(&self) -> String {
+        format!("{}/db.json", self.directory.path().display())
+    }
+
+    fn arguments(&self, gib: u64) -> String {
+        let (ns, file) = (self.ns.name(), self.file());
+        format!("resize sts/db -n {ns} --to {gib}Gi --update-template --yes --save-to {file}")
+    }
+
+    fn resize(&self, gib: u64, more: &str) -> Output {
+        plane().plugin(&format!("{} {more}", self.arguments(gib)))
+    }
+
+    fn resume(&self) -> Output {
+        plane().plugin(&format!("resize --resume {}", self.file()))
+    }
+
+    /// Kills the plugin as it is about to print for the `nth` time, which it does after each step.
+    fn kill_before_printing(&self, nth: u32, gib: u64) -> (bool, String) {
+        let printed = self.directory.path().join("printed");
+        let mut strace = plane().command("strace");
+        strace
+            .args(["--output=/dev/null", "--trace=write", "--trace-path"])
+            .arg(&printed);
+        strace.arg(format!("--inject=write:signal=KILL:when={nth}"));
+        strace.arg(volgrow_binary().with_file_name("kubectl-volgrow"));
+        strace
+            .args(self.arguments(gib).split(' '))
+            .stdout(fs::File::create(&printed).unwrap());
+        let output = Output::from(strace.output().unwrap());
+        assert!([0, 137].contains(&output.status), "{output}");
+        (!output.success(), fs::read_to_string(printed).unwrap())
+    }
+
+    /// Has the API server refuse what `condition` matches, until the policy's binding is deleted.
+    fn refuse(&self, operation: &str, condition: &str) -> String {
+        let (api, name) = ("admissionregistration.k8s.io/v1", self.ns.name());
+        let rule = json!({"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": [operation, "UPDATE"], "resources": ["statefulsets"]});
+        let expression = format!(
+            "request.namespace != '{name}' || !(request.operation == 'UPDATE' ? 'probe' in object.metadata.labels : {condition})"
+        );
+        plane().create(&json!({
+            "apiVersion": api, "kind": "ValidatingAdmissionPolicy", "metadata": {"name": name},
+            "spec": {"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": expression, "message": "not here"}]},
+        }));
+        plane().create(&json!({
+            "apiVersion": api, "kind": "ValidatingAdmissionPolicyBinding", "metadata": {"name": name},
+            "spec": {"policyName": name, "validationActions": ["Deny"]},
+        }));
+        let (path, probe) = (
+            self.set.path() + "?dryRun=All",
+            json!({"metadata": {"labels": {"probe": "x"}}}),
+        );
+        eventually("the policy to apply", || {
+            plane().request("PATCH", &path, &probe).is_err()
+        });
+        format!("{POLICIES}/{name}")
+    }
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test plugin"]
+fn only_the_size_changes_under_either_policy_and_a_new_replica_has_it() {
+    for policy in ["Retain", "Delete"] {
+        let scene = Scene::new(policy);
+        let (before, version) = (scene.identity(), scene.set.get()["metadata"]["uid"].clone());
+        let steps = [
+            "from 1Gi to 2Gi",
+            "1. Save it",
+            "Delete it, leaving",
+            "Create it again",
+            "dry run",
+        ];
+        expect(&scene.resize(2, "--dry-run"), 0, &steps);
+        scene.assert_resized(1, &before);
+        assert_eq!(scene.set.get()["metadata"]["uid"], version);
+
+        // A replica that has grown by itself is no obstacle.
+        scene.claims[1].request(3 * GIB);
+        let output = run(
+            &scene.ns,
+            "resize sts/db --to 2Gi --update-template --yes -o json",
+        );
+        expect(&output, 0, &["--resume", "/.kube/volgrow/"]);
+        let result = output.json();
+        assert_eq!(result["statefulSet"]["outcome"], "replaced");
+        assert_eq!(result["items"][1]["outcome"], "unchanged");
+        scene.settle();
+        expect(&scene.resize(3, ""), 0, &["the template data has 3Gi"]);
+        scene.assert_resized(3, &before);
+        expect(&scene.resize(3, ""), 0, &["has 3Gi already"]);
+        expect(&scene.resize(2, ""), 4, &["never made smaller"]);
+
+        scene.set.scale(3);
+        let path = scene.claims[0].path().replace("db-0", "db-2");
+        let born = eventually("the new claim", || plane().try_get(&path));
+        assert_eq!(born["spec"]["resources"]["requests"]["storage"], "3Gi");
+    }
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test plugin"]
+fn killed_after_any_step_it_is_finished_by_the_command_that_it_printed() {
+    for (policy, steps) in [("Retain", 5), ("Delete", 6)] {
+        let scene = Scene::new(policy);
+        let (before, mut gib, mut resumed) = (scene.identity(), 1, 0);
+        for nth in 1.. {
+            let (was_killed, printed) = scene.kill_before_printing(nth, gib + 1);
+            let command = printed
+                .lines()
+                .find_map(|line| line.strip_prefix("  kubectl volgrow "));
+            match command {
+                // Only the file may have been written.
+                None => drop(fs::remove_file(scene.file())),
+                Some(command) => {
+                    gib += 1;
+                    if let Ok(file) = fs::metadata(scene.file()) {
+                        assert_eq!(file.permissions().mode() & 0o777, 0o600);
+                        expect(&plane().plugin(command), 0, &[]);
+                    }
+                    resumed += u32::from(was_killed);
+                }
+            }
+            scene.assert_resized(gib, &before);
+            if !was_killed {
+                break;
+            }
+        }
+        assert!(
+            resumed >= steps,
+            "{policy}: killed at only {resumed} points"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test plugin"]
+fn an_edit_in_between_is_kept_with_the_sets_own_policy() {
+    let scene = Scene::new("Delete");
+    scene.refuse("DELETE", "!request.dryRun");
+    let (own_policy, uid) = (
+        scene.set.get()["spec"][POLICY].clone(),
+        scene.set.get()["metadata"]["uid"].clone(),
+    );
+    for edit in [json!({"minReadySeconds": 7}), json!({"replicas": 3})] {
+        expect(&scene.resize(2, ""), 1, &["not here", "to finish, run"]);
+        assert_eq!(scene.set.get()["spec"][POLICY]["whenDeleted"], "Retain");
+        expect(
+            &scene.resize(2, "--dry-run"),
+            4,
+            &["An earlier resize was interrupted"],
+        );
+
+        plane().patch(&scene.set.path(), &json!({"spec": edit}));
+        expect(&scene.resume(), 1, &["edited or scaled meanwhile"]);
+        let set = scene.set.get();
+        assert_eq!(
+            (&set["spec"][POLICY], &set["metadata"]["uid"]),
+            (&own_policy, &uid)
+        );
+        assert_eq!(set["metadata"]["annotations"], json!({"note": "kept"}));
+        assert!(
+            edit.as_object()
+                .unwrap()
+                .iter()
+                .all(|(key, value)| set["spec"][key] == *value)
+        );
+        expect(&scene.resume(), 1, &["there is no such file"]);
+    }
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test plugin"]
+fn a_refusal_of_the_new_set_is_an_interruption() {
+    let scene = Scene::new("Delete");
+    let before = scene.identity();
+    let binding = scene.refuse("CREATE", "!request.dryRun");
+    expect(
+        &scene.resize(2, ""),
+        1,
+        &[
+            "not here",
+            "to finish, run: kubectl volgrow resize --resume",
+        ],
+    );
+    assert_eq!(plane().try_get(&scene.set.path()).unwrap_err().code, 404);
+    plane().delete(&binding);
+
+    let kubectl = |words: &str| {
+        plane().kubectl(&Vec::from_iter(
+            ["-n", scene.ns.name()].into_iter().chain(words.split(' ')),
+        ))
+    };
+    kubectl("create quota sets --hard=count/statefulsets.apps=0");
+    eventually("the quota", || {
+        scene.resume().stdout.contains("Raise that quota")
+    });
+    kubectl("delete quota sets");
+
+    kubectl("run db-2 --image=none --labels=app=db");
+    expect(
+        &scene.resume(),
+        4,
+        &["db-2 is not one of the saved replicas"],
+    );
+    kubectl("delete pod db-2");
+    eventually("the quota and the policy to go", || {
+        scene.resume().success()
+    });
+    scene.assert_resized(2, &before);
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test plugin"]
+fn a_set_that_is_not_ready_or_was_scaled_down_loses_no_claim() {
+    let mut scene = Scene::describe("Delete");
+    scene.set.manifest["spec"]["podManagementPolicy"] = "OrderedReady".into();
+    scene.set.manifest["spec"][POLICY]["whenScaled"] = "Retain".into();
+    scene.set.create();
+    let pod = scene.set.pod(0);
+    let set_ready = |status| {
+        let status =
+            json!({"phase": "Running", "conditions": [{"type": "Ready", "status": status}]});
+        plane().patch(
+            &format!("{}/status", pod.path()),
+            &json!({"status": status}),
+        );
+    };
+    set_ready("True");
+    scene.settle();
+    scene.set.scale(1);
+    eventually("the replica to go", || {
+        scene.set.get()["status"]["replicas"] == 1
+    });
+    set_ready("False");
+    let before = scene.identity();
+
+    expect(&scene.resize(2, ""), 0, &["the template data has 2Gi"]);
+    set_ready("True");
+    eventually("the new set to own its claim", || {
+        scene.claims[0].get()["metadata"]["ownerReferences"][0]["uid"]
+            == scene.set.get()["metadata"]["uid"]
+    });
+    assert_eq!(scene.identity(), before);
+    assert_eq!(scene.claims.each_ref().map(request_of), [2 * GIB; 2]);
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test plugin"]
+fn every_check_comes_before_the_first_change() {
+    let mut scene = Scene::describe("Delete");
+    scene.set.manifest["spec"]["updateStrategy"] = json!({"type": "OnDelete"});
+    scene.set.create();
+    scene.settle();
+    let uid = scene.set.get()["metadata"]["uid"].clone();
+    let refused = |more: &str, status, texts: &[&str]| {
+        expect(&scene.resize(2, more), status, texts);
+        let set = scene.set.get();
+        assert_eq!(
+            (&set["metadata"]["uid"], &set["spec"][POLICY]["whenDeleted"]),
+            (&uid, &json!("Delete"))
+        );
+        assert_eq!(scene.claims.each_ref().map(request_of), [GIB; 2]);
+    };
+    refused("--template wal", 1, &["no claim template wal; it has data"]);
+    refused("--by 1Gi", 2, &[]);
+    fs::write(scene.file(), "another set's").unwrap();
+    refused("", 1, &["cannot save", "--save-to"]);
+    expect(&scene.resume(), 1, &["did not write it"]);
+    fs::remove_file(scene.file()).unwrap();
+
+    let tenant = as_tenant(&scene.ns, "get,list,patch");
+    let (ns, group) = (
+        scene.ns.name(),
+        format!("--group=system:serviceaccounts:{}", scene.ns.name()),
+    );
+    plane().kubectl(&[
+        "-n",
+        ns,
+        "create",
+        "role",
+        "reader",
+        "--verb=get,list",
+        "--resource=sts,pods",
+    ]);
+    plane().kubectl(&[
+        "-n",
+        ns,
+        "create",
+        "rolebinding",
+        "reader",
+        "--role=reader",
+        &group,
+    ]);
+    eventually("the role", || scene.resize(2, &tenant).status == 4);
+    refused(
+        &tenant,
+        4,
+        &[
+            "refuses changing it",
+            "refuses deleting it",
+            "refuses creating the new set",
+        ],
+    );
+
+    scene.set.annotate("argocd.argoproj.io/tracking-id", "db");
+    refused("", 4, &["Argo CD tracks it", "--sync-suspended"]);
+    refused(
+        "--sync-suspended --dry-run",
+        0,
+        &["before Argo CD syncs again"],
+    );
+
+    let rollout = json!({"template": {"metadata": {"annotations": {"restarted": "now"}}}});
+    plane().patch(&scene.set.path(), &json!({"spec": rollout}));
+    refused(
+        "--sync-suspended",
+        4,
+        &["db-0 is not at the latest revision"],
+    );
+    assert!(!fs::exists(scene.file()).unwrap());
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test plugin"]
+fn one_of_several_templates_is_chosen_by_name() {
+    let mut scene = Scene::describe("Retain");
+    let templates = scene.set.manifest["spec"]["volumeClaimTemplates"]
+        .as_array_mut()
+        .unwrap();
+    templates.push(json!({"metadata": {"name": "wal"}, "spec": templates[0]["spec"]}));
+    scene.set.create();
+    scene.settle();
+    let before = scene.identity();
+    expect(
+        &scene.resize(2, ""),
+        1,
+        &["with --template; it has data, wal"],
+    );
+    expect(&scene.resize(2, "--template Data"), 0, &[]);
+    scene.assert_resized(2, &before);
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test plugin"]
+fn helm_upgrades_with_the_new_size_and_cannot_roll_back_to_the_old() {
+    let scene = Scene::describe("Delete");
+    let (chart, mut manifest) = (scene.directory.path(), scene.set.manifest.clone());
+    manifest["spec"]["volumeClaimTemplates"][0]["spec"]["resources"]["requests"]["storage"] =
+        "{{ .Values.size }}".into();
+    manifest["spec"]["template"]["spec"]["nodeName"] = "".into();
+    manifest["spec"]["template"]["spec"]["containers"][0]["image"] = "{{ .Values.image }}".into();
+    fs::create_dir(chart.join("templates")).unwrap();
+    fs::write(chart.join("templates/db.yaml"), manifest.to_string()).unwrap();
+    fs::write(
+        chart.join("Chart.yaml"),
+        "{apiVersion: v2, name: db, version: 1.0.0}",
+    )
+    .unwrap();
+    let helm = |words: &str| {
+        let words =
+            format!("-n {} {words}", scene.ns.name()).replace("CHART", chart.to_str().unwrap());
+        plane().try_helm(&Vec::from_iter(words.split(' ')))
+    };
+    expect(&helm("install shop CHART --set size=1Gi,image=one"), 0, &[]);
+    scene.settle();
+    let before = scene.identity();
+
+    expect(
+        &scene.resize(2, ""),
+        0,
+        &[
+            "Helm's release shop",
+            "claim template data to 2Gi",
+            "a rollback",
+        ],
+    );
+    expect(&helm("upgrade shop CHART --set size=2Gi,image=one"), 0, &[]);
+    scene.assert_resized(2, &before);
+    // The fields are still Helm's, so it can change them.
+    expect(&helm("upgrade shop CHART --set size=2Gi,image=two"), 0, &[]);
+    expect(
+        &helm("rollback shop 1"),
+        1,
+        &["updates to statefulset spec"],
+    );
+}
