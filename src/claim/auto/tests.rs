@@ -9,7 +9,7 @@ use super::*;
 use crate::claim::fixtures::*;
 use crate::claim::pvc::ResizeStatus;
 use crate::claim::{Expansion, Restriction, Threshold, Trend};
-use crate::model::{Amount, Finding, FsStats, Layer, Percent, Rate};
+use crate::model::{Amount, Finding, FsStats, Layer, LayerKind, Percent, Rate, Reason, Verdict};
 
 const CASES: u64 = 2000;
 
