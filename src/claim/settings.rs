@@ -98,16 +98,14 @@ impl Settings {
         }
     }
 
-    /// Adds what this set declares for the claim, if the class consents.
+    /// Adds what this set declares for the claim.
     pub(crate) fn read_stateful_set(
         &mut self,
         set: &StatefulSet,
         claim: &str,
         consumers: &[Consumer],
     ) {
-        if self.stateful_set_limit.is_some() {
-            self.declared_size = DeclaredSize::read(set, claim, consumers, &mut self.invalid);
-        }
+        self.declared_size = DeclaredSize::read(set, claim, consumers, &mut self.invalid);
     }
 }
 

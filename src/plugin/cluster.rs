@@ -154,6 +154,10 @@ impl Cluster {
         }
     }
 
+    pub(super) fn server(&self) -> String {
+        self.config.cluster_url.to_string()
+    }
+
     pub(super) fn all<K: Partial>(&self) -> Api<Object<K>> {
         Api::all(self.client.clone())
     }

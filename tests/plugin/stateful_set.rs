@@ -58,7 +58,7 @@ fn every_replica_gets_the_declared_size_now_and_after_a_scale_up() {
     let texts = [
         "db: 2 replicas",
         "Template data: 1Gi, declared 2Gi",
-        "data-db-1 1Gi smaller than the rest",
+        "data-db-1 1Gi smaller than the largest",
     ];
     expect(&run(&ns, "status sts/db"), 0, &texts);
     expect(&run(&ns, "explain sts/db"), 0, &texts);

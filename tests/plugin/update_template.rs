@@ -28,8 +28,11 @@ impl Scene {
         let mut set = ns.stateful_set(2, GIB);
         set.manifest["spec"][POLICY] = json!({"whenDeleted": policy, "whenScaled": policy});
         set.manifest["spec"]["template"]["spec"]["nodeName"] = Value::Null;
-        set.manifest["metadata"]["labels"] = json!({"team": "storage"});
-        set.manifest["metadata"]["annotations"] = json!({"note": "kept"});
+        // So that a set without either is tried too.
+        if policy == "Delete" {
+            set.manifest["metadata"]["labels"] = json!({"team": "storage"});
+            set.manifest["metadata"]["annotations"] = json!({"note": "kept"});
+        }
         let claims = [0, 1].map(|ordinal| set.provide(ordinal, driverless_csi()));
         let directory = TempDir::new().unwrap();
         Self {
@@ -56,7 +59,7 @@ impl Scene {
             let is_right = |it: &Value| {
                 let is_owned =
                     it["metadata"]["ownerReferences"][0]["uid"] == set["metadata"]["uid"];
-                is_owned == (owns_claims || it["spec"]["volumeName"].is_null())
+                is_owned == (owns_claims || it["spec"]["accessModes"].is_null())
             };
             set["status"]["replicas"] == 2 && self.objects().iter().all(is_right)
         });
@@ -287,6 +290,14 @@ fn a_refusal_of_the_new_set_is_an_interruption() {
     assert_eq!(plane().try_get(&scene.set.path()).unwrap_err().code, 404);
     plane().delete(&binding);
 
+    let saved = fs::read_to_string(scene.file()).unwrap();
+    let elsewhere = scene.claims.iter().fold(saved.clone(), |text, claim| {
+        text.replace(claim.get()["metadata"]["uid"].as_str().unwrap(), "other")
+    });
+    fs::write(scene.file(), elsewhere).unwrap();
+    expect(&scene.resume(), 1, &["saved from another cluster"]);
+    fs::write(scene.file(), saved).unwrap();
+
     let kubectl = |words: &str| {
         plane().kubectl(&Vec::from_iter(
             ["-n", scene.ns.name()].into_iter().chain(words.split(' ')),
@@ -302,7 +313,10 @@ fn a_refusal_of_the_new_set_is_an_interruption() {
     expect(
         &scene.resume(),
         4,
-        &["db-2 is not one of the saved replicas"],
+        &[
+            "db-2 is not one of the saved replicas",
+            "does not exist now",
+        ],
     );
     kubectl("delete pod db-2");
     eventually("the quota and the policy to go", || {

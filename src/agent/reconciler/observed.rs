@@ -166,7 +166,9 @@ impl Observed {
         if settings.policy == Policy::Ignore {
             return Some(Self::Ignored(Box::new(binding)));
         }
-        if let Some(set) = watched.stateful_set? {
+        if settings.stateful_set_limit.is_some()
+            && let Some(set) = watched.stateful_set?
+        {
             settings.read_stateful_set(&set, &claim.name, &consumers);
         }
         consumers

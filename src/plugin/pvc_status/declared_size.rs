@@ -2,6 +2,7 @@
 
 use super::PluginReason;
 use crate::claim::{Cause, DeclaredSize, Note, annotation};
+use crate::model::Reason;
 use crate::plugin::snapshot::PvcInfo;
 
 impl PvcInfo {
@@ -18,7 +19,9 @@ impl PvcInfo {
         let is_about_it =
             |note: &&Note| Cause::ABOUT_DECLARED_SIZE.into_iter().any(|it| note.is(it));
         let warning = report.warnings.iter().find(is_about_it);
-        let blocker = report.blockers.iter().find(|it| !self.driver_can_pass(it));
+        // The only blocker in spite of which the agent raises a request.
+        let is_passed = |it: &Note| it.is(Reason::PassphraseNeeded) && self.driver_can_pass(it);
+        let blocker = report.blockers.iter().find(|it| !is_passed(it));
         (self.declared_size_off()).or_else(|| warning.or(blocker).cloned())
     }
 
@@ -32,14 +35,16 @@ impl PvcInfo {
     }
 
     pub(super) fn declared_size_off(&self) -> Option<Note> {
-        let declared = self.unrequested_size()?;
-        self.published()?.report.stateful_set_limit.is_none().then(|| {
-            let rest = format!(
-                "but the agent may not follow that: it needs the chart value statefulSets, and {} on \
-                 the StorageClass.",
-                annotation::STATEFULSET_LIMIT
-            );
-            declared.note(PluginReason::DeclaredSizeOff, &rest)
-        })
+        let (declared, key) = (self.unrequested_size()?, annotation::STATEFULSET_LIMIT);
+        let opt_out = match self.summary.claim.annotations.contains_key(key) {
+            true => ", and the claim's own must not turn it off",
+            false => "",
+        };
+        let rest = format!(
+            "but the agent may not follow that: it needs the chart value statefulSets and {key} on the \
+             StorageClass{opt_out}."
+        );
+        let is_off = self.published()?.report.stateful_set_limit.is_none();
+        is_off.then(|| declared.note(PluginReason::DeclaredSizeOff, &rest))
     }
 }

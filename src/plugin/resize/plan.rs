@@ -92,7 +92,7 @@ impl Item {
         let is_unanswered = pvc.has_no_controller() || pvc.no_resizer().is_some();
         let recovers = takes_back && (refused || is_retried || is_unanswered);
         let under_way = claim.request > claim.capacity && !pvc.is_measured();
-        if matches!(change, Change::AtLeast(_)) && to <= from && !recovers {
+        if matches!(change, Change::AtLeast(_)) && to <= from {
             (item.outcome, item.to, item.used_percent_after) = (Outcome::Unchanged, from, None);
         } else if !pvc.summary.bound {
             item.fail("The claim is not bound to a volume yet.");

@@ -106,7 +106,7 @@ impl SetSummary {
                 let choice = (self.templates.len() > 1)
                     .then(|| format!(" --template {}", printable(&template.name)));
                 lines.push(format!(
-                    "    A new replica would be smaller. To raise the template:\n    \
+                    "    A new replica would be smaller. To raise the template and all claims:\n    \
                      kubectl volgrow resize sts/{name} -n {namespace} --to {} --update-template{}",
                     request.to_quantity(),
                     choice.unwrap_or_default()
@@ -161,8 +161,7 @@ impl TemplateSummary {
         Self {
             name: template.name.clone(),
             size: template.size,
-            outgrown_by: largest_request
-                .filter(|&it| declared.is_none() && Some(it) > template.size),
+            outgrown_by: largest_request.filter(|&it| Some(it) > template.size.max(declared)),
             obstacle: replicas().find_map(PvcInfo::declared_size_obstacle),
             declared,
             claims,
@@ -174,7 +173,7 @@ impl ClaimSummary {
     fn row(&self, largest: Option<Bytes>) -> Vec<String> {
         let remark = match self.standing {
             Standing::Replica => String::new(),
-            Standing::Smaller => format!("smaller than the rest (up to {})", size(largest)),
+            Standing::Smaller => format!("smaller than the largest ({})", size(largest)),
             Standing::NotCreated => "not created yet".into(),
             Standing::ScaledAway => "left by scaling down".into(),
         };
@@ -230,9 +229,9 @@ mod tests {
             "StatefulSet prod/db: 2 replicas
   Template data: 1Gi
     data-db-0   3Gi
-    data-db-1   2Gi  smaller than the rest (up to 3Gi)
+    data-db-1   2Gi  smaller than the largest (3Gi)
     data-db-10  9Gi  left by scaling down
-    A new replica would be smaller. To raise the template:
+    A new replica would be smaller. To raise the template and all claims:
     kubectl volgrow resize sts/db -n prod --to 3Gi --update-template --template data
   Template wal: 1Gi, declared 2Gi
     wal-db-0  2Gi

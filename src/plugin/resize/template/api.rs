@@ -89,13 +89,24 @@ impl SetApi<'_> {
             .collect()
     }
 
-    pub(super) async fn remove_owner(&self, claim: &Metadata, uid: &str) -> Result<(), Error> {
+    pub(super) async fn claims_owned_by(&self, uid: &str) -> Result<Vec<Metadata>, Error> {
+        let mut claims = self.claims().await?;
+        claims.retain(|claim| claim.owner_references.iter().any(|it| it.uid == uid));
+        Ok(claims)
+    }
+
+    pub(super) async fn remove_owner(
+        &self,
+        claim: &Metadata,
+        uid: &str,
+        dry_run: bool,
+    ) -> Result<(), Error> {
         let others = Vec::from_iter(claim.owner_references.iter().filter(|it| it.uid != uid));
         let metadata =
             json!({"resourceVersion": claim.resource_version, "ownerReferences": others});
         let claims =
             (self.cluster).api::<MetadataOnly<PersistentVolumeClaim>>(Some(&self.namespace));
-        patch(&claims, &claim.name, json!({"metadata": metadata}), false).await
+        patch(&claims, &claim.name, json!({"metadata": metadata}), dry_run).await
     }
 
     fn collection(&self) -> Request {

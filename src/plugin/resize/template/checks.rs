@@ -24,11 +24,14 @@ pub(super) fn stage(saved: &Saved, live: Option<Manifest>) -> Result<Stage, Stri
             match live.size_of(&saved.template) >= Some(saved.size) {
                 true => Ok(Stage::Replaced(live)),
                 false => Err(
-                    "Another StatefulSet of this name exists, without the new size. Check that \
-                this is the right cluster, and start again with --update-template."
+                    "Another StatefulSet of this name exists, without the new size. Start again with \
+                --update-template."
                         .into(),
                 ),
             }
+        }
+        Some(live) if live.own_policy().is_some_and(|own| own != *old.policy()) => {
+            Err("Another resize has been started since; finish that one.".into())
         }
         Some(live) if !live.is_being_deleted() => {
             let has_policy = live.policy() == old.policy() || live.is_retained_by_plugin();
@@ -37,11 +40,9 @@ pub(super) fn stage(saved: &Saved, live: Option<Manifest>) -> Result<Stage, Stri
                 false => Stage::Edited,
             })
         }
-        _ if !saved.is_deleting => Err(
-            "Someone else has deleted the StatefulSet, or this is another \
-            cluster, so it is not created again."
-                .into(),
-        ),
+        _ if saved.deleted_at_revision.is_none() => {
+            Err("Someone else has deleted the StatefulSet, so it is not created again.".into())
+        }
         Some(_) => Ok(Stage::Deleting),
         None => Ok(Stage::Gone),
     }
@@ -89,11 +90,7 @@ fn unsettled(manifest: &Manifest, pods: &[Metadata]) -> Option<String> {
         .filter(|pod| set.ordinal_of(&pod.name).is_some())
         .collect();
     let revision = manifest.text("/status/updateRevision");
-    let is_outdated = |pod: &&&Metadata| {
-        pod.labels
-            .get("controller-revision-hash")
-            .is_none_or(|it| it != revision)
-    };
+
     if !manifest.is_observed() {
         Some(format!(
             "Its controller has not acted on its last change; {wait}."
@@ -104,10 +101,25 @@ fn unsettled(manifest: &Manifest, pods: &[Metadata]) -> Option<String> {
     {
         Some(format!("It is scaling, or replacing a pod; {wait}."))
     } else {
-        replicas.iter().find(is_outdated).map(|pod| {
+        outdated_pod(&set, pods, revision).map(|pod| {
             format!("The pod {} is not at the latest revision, so the new set could restart it; finish the rollout, or roll it back.", pod.name)
         })
     }
+}
+
+fn outdated_pod<'a>(
+    set: &StatefulSet,
+    pods: &'a [Metadata],
+    revision: &str,
+) -> Option<&'a Metadata> {
+    let mut replicas = pods
+        .iter()
+        .filter(|pod| set.ordinal_of(&pod.name).is_some());
+    replicas.find(|pod| {
+        pod.labels
+            .get("controller-revision-hash")
+            .is_none_or(|it| it != revision)
+    })
 }
 
 fn stray_pod<'a>(set: &StatefulSet, pods: &'a [Metadata]) -> Option<&'a Metadata> {
@@ -116,20 +128,25 @@ fn stray_pod<'a>(set: &StatefulSet, pods: &'a [Metadata]) -> Option<&'a Metadata
 }
 
 /// Why the new set must not be created now.
-pub(super) fn before_creation(
-    saved: &Saved,
-    pods: &[Metadata],
-    claims: &[Metadata],
-) -> Option<String> {
-    let is_known = |claim: &Metadata| saved.claim_uids.contains(&claim.uid);
-    if !saved.claim_uids.is_empty() && !claims.iter().any(is_known) {
-        return Some(
-            "None of the set's claims is here; check that this is the right cluster.".into(),
-        );
-    }
-    stray_pod(&saved.stateful_set.read(), pods).map(|pod| {
+pub(super) fn before_creation(saved: &Saved, pods: &[Metadata]) -> Option<String> {
+    let set = saved.stateful_set.read();
+    let stray = stray_pod(&set, pods).map(|pod| {
         format!("The pod {} is not one of the saved replicas, so the new set would delete it, and perhaps its claims; remove the pod first.", pod.name)
-    })
+    });
+    let outdated = outdated_pod(&set, pods, saved.deleted_at_revision.as_ref()?).map(|pod| {
+        format!("The pod {} is not at the saved revision, so the new set would restart it; resume from the file of the latest resize.", pod.name)
+    });
+    stray.or(outdated)
+}
+
+/// Another cluster can have a set of the same name, even one that was resized already.
+pub(super) fn is_same_cluster(saved: &Saved, claims: &[Metadata], server: &str) -> bool {
+    match saved.claim_uids.is_empty() {
+        true => saved.server == server,
+        false => claims
+            .iter()
+            .any(|claim| saved.claim_uids.contains(&claim.uid)),
+    }
 }
 
 /// `admitted` is the answer to a dry run of the new set.
@@ -222,7 +239,8 @@ mod tests {
             skip_failed: false,
             sync_suspended: false,
             claim_uids: vec!["claim-uid".into()],
-            is_deleting,
+            server: "https://here/".into(),
+            deleted_at_revision: is_deleting.then(|| "db-a".into()),
             stateful_set: set(|_| ()),
         }
     }
@@ -242,7 +260,8 @@ mod tests {
         let stage = |edit: fn(&mut Value)| stage(&saved(false), Some(set(edit))).unwrap();
         let retained = |it: &mut Value| {
             it["spec"][POLICY] = retaining_policy();
-            it["metadata"]["annotations"][annotation::RETENTION_POLICY] = "{}".into();
+            it["metadata"]["annotations"][annotation::RETENTION_POLICY] =
+                set(|_| ()).policy().to_string().into();
         };
         assert!(matches!(stage(retained), Stage::Standing(_)));
         assert!(matches!(
@@ -266,6 +285,12 @@ mod tests {
     #[test]
     fn a_set_that_someone_else_deleted_or_replaced_is_left_alone() {
         assert!(stage(&saved(false), None).is_err());
+        let of_later_run = set(|it| {
+            it["spec"][POLICY] = retaining_policy();
+            it["metadata"]["annotations"][annotation::RETENTION_POLICY] =
+                r#"{"whenScaled":"Delete"}"#.into();
+        });
+        assert!(stage(&saved(false), Some(of_later_run)).is_err());
         assert_eq!(stage(&saved(true), None), Ok(Stage::Gone));
         assert!(
             stage(
@@ -334,16 +359,38 @@ mod tests {
     }
 
     #[test]
-    fn creation_needs_the_same_cluster_and_no_stray_pod() {
-        let refusal =
-            |pods, claims| before_creation(&saved(true), &objects(pods), &objects(claims));
-        assert_eq!(refusal(&["db-1"], &["claim-uid"]), None);
-        assert!(refusal(&["db-2"], &["claim-uid"]).unwrap().contains("db-2"));
+    fn creation_needs_the_saved_replicas_at_the_saved_revision() {
+        let mut saved = saved(true);
+        assert_eq!(before_creation(&saved, &objects(&["db-1"])), None);
         assert!(
-            refusal(&["db-1"], &["other"])
+            before_creation(&saved, &objects(&["db-2"]))
                 .unwrap()
-                .contains("right cluster")
+                .contains("db-2")
         );
+        saved.deleted_at_revision = Some("db-older".into());
+        assert!(
+            before_creation(&saved, &objects(&["db-1"]))
+                .unwrap()
+                .contains("restart")
+        );
+    }
+
+    #[test]
+    fn a_cluster_is_known_by_its_claims_or_else_by_its_address() {
+        let mut saved = saved(true);
+        assert!(is_same_cluster(
+            &saved,
+            &objects(&["claim-uid"]),
+            "https://tunnel/"
+        ));
+        assert!(!is_same_cluster(
+            &saved,
+            &objects(&["other"]),
+            "https://here/"
+        ));
+        saved.claim_uids.clear();
+        assert!(is_same_cluster(&saved, &[], "https://here/"));
+        assert!(!is_same_cluster(&saved, &[], "https://there/"));
     }
 
     #[test]

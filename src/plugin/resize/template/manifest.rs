@@ -1,7 +1,7 @@
 //! A StatefulSet as JSON, so that fields which this plugin does not know survive its replacement.
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::claim::{StatefulSet, annotation};
 use crate::model::Bytes;
@@ -30,6 +30,10 @@ impl Manifest {
 
     pub(super) fn list(&self, pointer: &str) -> &[Value] {
         self.at(pointer).as_array().map_or(&[], Vec::as_slice)
+    }
+
+    fn map(&self, pointer: &str) -> Map<String, Value> {
+        self.at(pointer).as_object().cloned().unwrap_or_default()
     }
 
     pub(super) fn name(&self) -> &str {
@@ -79,9 +83,15 @@ impl Manifest {
         !self.policy().is_null() && *self.policy() != retaining_policy()
     }
 
+    /// The policy that it had before the plugin set `Retain`. Null if that cannot be read.
+    pub(super) fn own_policy(&self) -> Option<Value> {
+        let json = self.annotation(annotation::RETENTION_POLICY)?;
+        Some(serde_json::from_str(json).unwrap_or_default())
+    }
+
     /// Whether the plugin has set its policy to `Retain`, and nobody has changed that.
     pub(super) fn is_retained_by_plugin(&self) -> bool {
-        self.annotation(annotation::RETENTION_POLICY).is_some() && !self.deletes_claims()
+        self.own_policy().is_some() && !self.deletes_claims()
     }
 
     /// Whether the plugin, which never edits a selector, still counts as the author of all its fields.
@@ -105,12 +115,10 @@ impl Manifest {
         let Some(metadata) = self.0.get_mut("metadata").and_then(Value::as_object_mut) else {
             return;
         };
-        let mut annotations = later.at("/metadata/annotations").clone();
-        if let Some(annotations) = annotations.as_object_mut() {
-            annotations.remove(annotation::RETENTION_POLICY);
-        }
-        metadata.insert("annotations".into(), annotations);
-        metadata.insert("labels".into(), later.at("/metadata/labels").clone());
+        let mut annotations = later.map("/metadata/annotations");
+        annotations.remove(annotation::RETENTION_POLICY);
+        metadata.insert("annotations".into(), annotations.into());
+        metadata.insert("labels".into(), later.map("/metadata/labels").into());
     }
 
     /// What to create under this name: the same set, with another size in one template.
@@ -130,8 +138,8 @@ impl Manifest {
             "metadata": {
                 "namespace": self.namespace(),
                 "name": name,
-                "labels": self.at("/metadata/labels"),
-                "annotations": self.at("/metadata/annotations"),
+                "labels": self.map("/metadata/labels"),
+                "annotations": self.map("/metadata/annotations"),
             },
             "spec": spec,
         }))

@@ -27,20 +27,21 @@ use manifest::{Manifest, POLICY, retaining_policy};
 use saved::Saved;
 
 #[derive(clap::Args)]
-#[group(id = "replacing")]
+#[group(skip)]
+#[command(group = clap::ArgGroup::new("replacing").args(["update_template", "resume"]))]
 pub(super) struct Arguments {
     /// Also replace the StatefulSet by one whose claim template has the new size; no pod restarts
     #[arg(long, conflicts_with_all = ["by", "selector", "node", "class"])]
     update_template: bool,
     /// Confirm that Argo CD or Flux is not syncing the StatefulSet
-    #[arg(long, requires = "update_template")]
+    #[arg(long, requires = "replacing")]
     sync_suspended: bool,
     /// Where to keep the StatefulSet while it is replaced [default: in ~/.kube/volgrow]
     #[arg(long, value_name = "FILE", requires = "update_template")]
     save_to: Option<PathBuf>,
     /// Finish an interrupted --update-template from the file that it named
     #[arg(long, value_name = "FILE")]
-    #[arg(conflicts_with_all = ["targets", "selector", "node", "class", "all_namespaces", "template", "update_template"])]
+    #[arg(conflicts_with_all = ["targets", "selector", "node", "class", "all_namespaces", "template"])]
     pub resume: Option<PathBuf>,
 }
 
@@ -69,20 +70,38 @@ impl<'a> Replacement<'a> {
             }
             None => return Ok(None),
         };
+        replacement.saved.sync_suspended |= arguments.replacing.sync_suspended;
         let saved = &replacement.saved;
         *scope = Scope::of_stateful_set(&replacement.api.namespace, saved.stateful_set.read());
         scope.keep_template(&saved.template)?;
         arguments.to = Some(saved.size);
         arguments.force |= saved.force;
         arguments.skip_failed |= saved.skip_failed;
-        // Before any claim is raised: the edit may have added replicas that nobody has agreed to.
-        if replacement.is_under_way
-            && !arguments.dry_run.is_on
-            && replacement.stage().await? == Ok(Stage::Edited)
-        {
-            return Err(replacement.abandon().await);
+        if replacement.is_under_way {
+            replacement.check_resumable(arguments.dry_run.is_on).await?;
         }
         Ok(Some(replacement))
+    }
+
+    /// Comes before any claim is raised: an edit may have added replicas that nobody has agreed to.
+    async fn check_resumable(&mut self, dry_run: bool) -> Result<(), Error> {
+        let (live, claims) = tokio::try_join!(self.api.get(), self.api.claims())?;
+        let is_same_set = live
+            .as_ref()
+            .is_some_and(|it| it.uid() == self.saved.stateful_set.uid());
+        let refused = |why| Error::Resume(self.file.display().to_string(), why);
+        if !is_same_set
+            && !checks::is_same_cluster(&self.saved, &claims, &self.api.cluster.server())
+        {
+            return Err(refused(format!(
+                "it was saved from another cluster, at {}, or all of the set's claims are gone; choose the cluster with --context",
+                self.saved.server
+            )));
+        }
+        match checks::stage(&self.saved, live).map_err(refused)? {
+            Stage::Edited if !dry_run => Err(self.abandon().await),
+            _ => Ok(()),
+        }
     }
 
     fn new(
@@ -105,7 +124,7 @@ impl<'a> Replacement<'a> {
     }
 
     pub(super) fn has_passed_claims(&self) -> bool {
-        self.saved.is_deleting
+        self.saved.deleted_at_revision.is_some()
     }
 
     pub(super) fn resume_command(&self) -> Option<String> {
@@ -147,6 +166,10 @@ impl<'a> Replacement<'a> {
             _ => {
                 let stage = self.observed_stage().await?;
                 plan.steps = stage.as_ref().map(|it| self.steps(it)).unwrap_or_default();
+                let is_gone = stage == Ok(Stage::Gone);
+                plan.warnings.extend(is_gone.then(|| {
+                    "The set does not exist now, so nothing replaces a pod that fails.".into()
+                }));
                 plan.warnings.push(checks::follow_up(&self.saved));
                 (self.refusals(stage).await?.iter()).for_each(|why| plan.fail(why));
             }
@@ -160,14 +183,18 @@ impl<'a> Replacement<'a> {
             &self.saved.stateful_set,
         );
         let is_due = is_standing || matches!(stage, Stage::Deleting | Stage::Gone);
-        let policy = if old.deletes_claims() {
-            " and its own retention policy"
-        } else {
-            ""
-        };
+        let policy = old.deletes_claims().then(|| {
+            let when = |event| old.text(&format!("/spec/{POLICY}/{event}"));
+            format!(
+                " and its own retention policy (whenDeleted: {}, whenScaled: {})",
+                when("whenDeleted"),
+                when("whenScaled")
+            )
+        });
+        let policy = policy.unwrap_or_default();
         let steps = [
             (!self.is_under_way).then(|| format!("Save it to {}.", self.file.display())),
-            (!self.saved.is_deleting).then(|| "Raise the claims' requests.".into()),
+            (!self.has_passed_claims()).then(|| "Raise the claims' requests.".into()),
             (is_standing && old.deletes_claims()).then(|| {
                 "Set its claims' retention policy to Retain, and wait until it owns no claim."
                     .into()
@@ -204,8 +231,7 @@ impl<'a> Replacement<'a> {
     }
 
     async fn creation_refusal(&self) -> Result<Option<String>, Error> {
-        let (pods, claims) = tokio::try_join!(self.api.pods(), self.api.claims())?;
-        match checks::before_creation(&self.saved, &pods, &claims) {
+        match checks::before_creation(&self.saved, &self.api.pods().await?) {
             Some(why) => Ok(Some(why)),
             None => self.rehearse_creation(&self.api.name).await,
         }
@@ -218,10 +244,17 @@ impl<'a> Replacement<'a> {
             .patch(json!({"spec": {POLICY: retaining_policy()}}), true);
         let patched = refusable("changing it", retain.await)?;
         let deleted = refusable("deleting it", self.api.orphan(live, true).await)?;
+        let mut released = Ok(());
+        for claim in self.api.claims_owned_by(live.uid()).await? {
+            match self.api.remove_owner(&claim, live.uid(), true).await {
+                Err(error) if error.has_code(Error::CONFLICT) => {}
+                outcome => released = released.and(refusable("changing a claim's owner", outcome)?),
+            }
+        }
         // Its own name is taken.
         let stem: String = self.api.name.chars().take(40).collect();
         let created = self.rehearse_creation(&format!("{stem}dry-run")).await?;
-        Ok([patched.err(), deleted.err(), created]
+        Ok([patched.err(), released.err(), deleted.err(), created]
             .into_iter()
             .flatten()
             .collect())
@@ -270,7 +303,8 @@ async fn read_set(
         skip_failed: arguments.skip_failed,
         sync_suspended: arguments.replacing.sync_suspended,
         claim_uids: Vec::new(),
-        is_deleting: false,
+        server: cluster.server(),
+        deleted_at_revision: None,
         stateful_set: (api.get().await?).ok_or_else(|| Error::Deleted(set.name.clone()))?,
     })
 }

@@ -25,10 +25,12 @@ pub(super) struct Saved {
     pub force: bool,
     pub skip_failed: bool,
     pub sync_suspended: bool,
-    /// They tell this cluster from another once the set is gone.
+    /// These tell this cluster from another.
     pub claim_uids: Vec<String>,
-    /// Set just before the deletion. Without it, a set that is gone was deleted by someone else.
-    pub is_deleting: bool,
+    pub server: String,
+    /// The pods' revision, set just before the deletion. Without it, a set that is gone was deleted
+    /// by someone else.
+    pub deleted_at_revision: Option<String>,
     /// With its old size and its own retention policy.
     pub stateful_set: Manifest,
 }

@@ -42,7 +42,7 @@ impl Replacement<'_> {
         &mut self,
         print: &mut impl FnMut(&str) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        let (started, label) = (Instant::now(), format!("sts/{}", self.api.name));
+        let (mut last_step, label) = (Instant::now(), format!("sts/{}", self.api.name));
         loop {
             let stage = self.stage().await?.map_err(Error::Replacement)?;
             let awaited = match stage {
@@ -66,12 +66,13 @@ impl Replacement<'_> {
                 }
             };
             match step {
-                Ok(Some(done)) => print(&format!("{label}: {done}"))?,
+                Ok(Some(done)) => {
+                    print(&format!("{label}: {done}"))?;
+                    last_step = Instant::now();
+                }
                 Err(error) if !error.has_code(Error::CONFLICT) => return Err(error),
+                _ if last_step.elapsed() > PATIENCE => return Err(Error::TimedOut(awaited.into())),
                 Ok(None) | Err(_) => sleep(POLL).await,
-            }
-            if started.elapsed() > PATIENCE {
-                return Err(Error::TimedOut(awaited.into()));
             }
         }
     }
@@ -115,10 +116,9 @@ impl Replacement<'_> {
     async fn delete(&mut self, live: &Manifest) -> Result<Option<&'static str>, Error> {
         // The controller releases no claim of a replica that is scaled away, or that comes after one
         // which is not ready.
-        let mut owned = self.api.claims().await?;
-        owned.retain(|claim| claim.owner_references.iter().any(|it| it.uid == live.uid()));
+        let owned = self.api.claims_owned_by(live.uid()).await?;
         for claim in &owned {
-            self.api.remove_owner(claim, live.uid()).await?;
+            self.api.remove_owner(claim, live.uid(), false).await?;
         }
         if !owned.is_empty() {
             return Ok(None);
@@ -127,10 +127,15 @@ impl Replacement<'_> {
             return Err(Error::Replacement(why));
         }
         self.saved.stateful_set.update_metadata(live);
-        self.saved.is_deleting = true;
+        self.saved.deleted_at_revision = Some(live.text("/status/updateRevision").into());
         self.saved.update(&self.file)?;
-        self.api.orphan(live, false).await?;
-        Ok(Some("deleted, leaving its pods"))
+        let deletion = self.api.orphan(live, false).await;
+        // After any other error, the set may have been deleted all the same.
+        if let Err(Error::Refused { code: 400..500, .. }) = deletion {
+            self.saved.deleted_at_revision = None;
+            self.saved.update(&self.file)?;
+        }
+        deletion.map(|()| Some("deleted, leaving its pods"))
     }
 
     async fn create(&self) -> Result<Option<&'static str>, Error> {
