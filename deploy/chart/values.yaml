@@ -53,10 +53,15 @@ admissionPolicies:
   # Confine the agent's writes with ValidatingAdmissionPolicies: see docs/security.md.
   enabled: true
 
-# Serves /livez, /readyz and /metrics. On an IPv6 cluster, set the address to "::".
+# On OpenShift: lets the agent's pod, and no other, use the privileged SCC.
+openShift: false
+
+# Serves /livez, /readyz and /metrics.
 listen:
   address: 0.0.0.0
   port: 9808
+  # With the address 0.0.0.0, listen on IPv6 too.
+  ipv6: true
 
 # See docs/monitoring.md. The labels are for your Prometheus's or Grafana's selectors.
 monitoring:
@@ -89,8 +94,11 @@ resources:
     memory: 256Mi
 
 priorityClassName: system-node-critical
+# Give the namespace a ResourceQuota for a system-* priority class. GKE creates no such pod without one.
+priorityClassQuota: true
 nodeSelector:
   kubernetes.io/os: linux
+# Fargate and virtual nodes are always left out, since no DaemonSet can run there.
 affinity: {}
 # Volumes are mounted on tainted nodes too.
 tolerations:

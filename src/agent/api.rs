@@ -17,6 +17,7 @@ use super::clock::Clock;
 use super::metrics::Metrics;
 use super::reconciler::{Call, ReportWrite, Request, RequestError, Response, Severity, UsageWrite};
 use super::rest::{fetch, patch, timed};
+use super::retry_after::RetryAfter;
 use crate::claim::pod::Consumer;
 use crate::claim::{BoundVolume, Claim, DeclaredSize, LastRequest, Note, Published, annotation};
 use crate::model::Bytes;
@@ -26,6 +27,7 @@ type Outcome = Result<Response, RequestError>;
 pub(super) struct Writer {
     client: Client,
     throttle: Arc<RateLimiter>,
+    retry_after: RetryAfter,
     routine_usage: RateLimiter,
     urgent_usage: RateLimiter,
     node: String,
@@ -38,6 +40,7 @@ impl Writer {
         Self {
             client: clients.for_requests(),
             throttle: clients.throttle(),
+            retry_after: clients.retry_after().clone(),
             routine_usage: usage_cap(10, Duration::from_secs(60)),
             urgent_usage: usage_cap(30, Duration::from_secs(30)),
             node: node.into(),
@@ -64,6 +67,9 @@ impl Writer {
             _ => 1,
         };
         self.throttle.acquire(permits).await;
+        if permits > 0 {
+            self.retry_after.passed().await;
+        }
         if request
             .expires
             .is_some_and(|at| at <= self.clock.now().time)

@@ -34,6 +34,10 @@ pub struct Args {
     )]
     pub(super) listen: SocketAddr,
 
+    /// Also serve on that port at every IPv6 address, if the node has IPv6
+    #[arg(long, env = "VOLGROW_LISTEN_IPV6", value_parser = BoolishValueParser::new())]
+    pub(super) listen_ipv6: bool,
+
     /// The most that any claim gets: grow, observe or ignore
     #[arg(long, env = "VOLGROW_POLICY", default_value = "grow", value_parser = Policy::parse)]
     pub(super) policy: Policy,

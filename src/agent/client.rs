@@ -15,6 +15,7 @@ use leaky_bucket::RateLimiter;
 use tower::{BoxError, ServiceBuilder, service_fn};
 
 use super::load;
+use super::retry_after::RetryAfter;
 use crate::kubernetes::lossy_utf8;
 
 const WATCHES_PER_CONNECTION: usize = 96;
@@ -29,6 +30,7 @@ pub(super) struct Clients {
     config: Config,
     requests: Client,
     throttle: Arc<RateLimiter>,
+    retry_after: RetryAfter,
 }
 
 /// The connections that carry claims' watches. A claim holds its `Arc` for as long as it watches.
@@ -52,8 +54,10 @@ impl ConnectionPool {
 
 impl Clients {
     pub(super) fn new(config: Config) -> Result<Self, kube::Error> {
+        let retry_after = RetryAfter::default();
         Ok(Self {
-            requests: connect(&config, None)?,
+            requests: connect(&config, None, retry_after.clone())?,
+            retry_after,
             config,
             throttle: Arc::new(load::throttle()),
         })
@@ -74,6 +78,10 @@ impl Clients {
         Arc::clone(&self.throttle)
     }
 
+    pub(super) fn retry_after(&self) -> &RetryAfter {
+        &self.retry_after
+    }
+
     pub(super) fn for_claim(&self, pool: &mut ConnectionPool) -> Result<Arc<Client>, kube::Error> {
         pool.connections
             .retain(|connection| Arc::strong_count(connection) > 1);
@@ -84,13 +92,21 @@ impl Clients {
         {
             return Ok(Arc::clone(connection));
         }
-        let connection = Arc::new(connect(&self.config, Some(self.throttle()))?);
+        let connection = Arc::new(connect(
+            &self.config,
+            Some(self.throttle()),
+            self.retry_after.clone(),
+        )?);
         pool.connections.push(Arc::clone(&connection));
         Ok(connection)
     }
 }
 
-fn connect(config: &Config, throttle: Option<Arc<RateLimiter>>) -> Result<Client, kube::Error> {
+fn connect(
+    config: &Config,
+    throttle: Option<Arc<RateLimiter>>,
+    retry_after: RetryAfter,
+) -> Result<Client, kube::Error> {
     let transport = legacy::Client::builder(TokioExecutor::new())
         .timer(TokioTimer::new())
         .http2_only(true)
@@ -101,12 +117,16 @@ fn connect(config: &Config, throttle: Option<Arc<RateLimiter>>) -> Result<Client
         .build(connector(config)?);
     let transport = service_fn(move |request| {
         let (transport, throttle) = (transport.clone(), throttle.clone());
+        let retry_after = retry_after.clone();
         async move {
             if let Some(throttle) = throttle {
                 throttle.acquire_one().await;
+                retry_after.passed().await;
             }
             let answer = tokio::time::timeout(ANSWER_TIMEOUT, transport.request(request));
-            Ok::<_, BoxError>(lossy_utf8(answer.await??))
+            let response = answer.await??;
+            retry_after.record(&response);
+            Ok::<_, BoxError>(lossy_utf8(response))
         }
     });
     let service = ServiceBuilder::new()

@@ -9,6 +9,7 @@ use tokio_util::task::TaskTracker;
 use super::api::Writer;
 use super::client::Clients;
 use super::clock::Clock;
+use super::measuring::Turns;
 use super::metrics::Metrics;
 use super::reconciler::Config;
 use super::status::VolumeStatusCache;
@@ -20,6 +21,7 @@ pub(super) struct Context {
     pub api: Writer,
     /// See [`super::load::startup_jitter`].
     pub startup_jitter: Duration,
+    pub measuring: Turns,
     pub statuses: VolumeStatusCache,
     pub metrics: Arc<Metrics>,
     pub tasks: TaskTracker,

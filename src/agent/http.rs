@@ -1,28 +1,49 @@
 //! Health and metrics over HTTP. No route changes anything.
 
-use std::net::SocketAddr;
+use std::collections::VecDeque;
+use std::io;
+use std::net::{Ipv6Addr, SocketAddr};
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Router;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
-use tokio::net::TcpListener;
+use hyper::server::conn::http1;
+use hyper_util::rt::TokioIo;
+use hyper_util::service::TowerToHyperService;
+use nix::sys::socket::{setsockopt, sockopt};
+use tokio::net::{TcpListener, TcpSocket};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::args::Args;
 use super::metrics::Metrics;
 use super::preflight::Error;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+/// Anyone may connect, and each connection takes a descriptor that a volume may need.
+const MOST_CONNECTIONS: usize = 64;
+/// A connection serves one request, within this time.
+const CONNECTION_LIFETIME: Duration = Duration::from_secs(30);
+const AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
+const BACKLOG: u32 = 1024;
 
 pub(super) async fn start(
-    address: SocketAddr,
+    args: &Args,
     metrics: Arc<Metrics>,
-) -> Result<AbortOnDropHandle<std::io::Result<()>>, Error> {
-    let listener = TcpListener::bind(address)
-        .await
-        .map_err(|error| Error::Listen(address, error))?;
+) -> Result<Vec<AbortOnDropHandle<()>>, Error> {
+    let listener = TcpListener::bind(args.listen).await;
+    let mut listeners = vec![listener.map_err(|error| Error::Listen(args.listen, error))?];
+    if args.listen_ipv6 && args.listen.is_ipv4() {
+        let address = SocketAddr::from((Ipv6Addr::UNSPECIFIED, args.listen.port()));
+        match TcpSocket::new_v6() {
+            Ok(socket) => listeners
+                .push(listen_ipv6(socket, address).map_err(|error| Error::Listen(address, error))?),
+            Err(error) => tracing::info!(%error, "listening on IPv4 alone"),
+        }
+    }
     let routes = Router::new()
         // The agent has one async thread, so an answer proves that it runs. Neither a stuck disk
         // nor an absent API server fails this: a restart would fix neither.
@@ -30,9 +51,37 @@ pub(super) async fn start(
         .route("/readyz", get(ready))
         .route("/metrics", get(scrape))
         .with_state(metrics);
-    Ok(AbortOnDropHandle::new(tokio::spawn(
-        axum::serve(listener, routes).into_future(),
-    )))
+    let spawn = |listener| AbortOnDropHandle::new(tokio::spawn(serve(listener, routes.clone())));
+    Ok(listeners.into_iter().map(spawn).collect())
+}
+
+fn listen_ipv6(socket: TcpSocket, address: SocketAddr) -> io::Result<TcpListener> {
+    setsockopt(&socket, sockopt::Ipv6V6Only, &true)?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+/// The oldest connection makes way for a new one, so idle ones cannot keep kubelet's probe out.
+async fn serve(listener: TcpListener, routes: Router) {
+    let mut connections = VecDeque::<AbortOnDropHandle<_>>::new();
+    loop {
+        let Ok((stream, _)) = listener.accept().await else {
+            tokio::time::sleep(AFTER_FAILED_ACCEPT).await;
+            continue;
+        };
+        connections.retain(|connection| !connection.is_finished());
+        if connections.len() == MOST_CONNECTIONS {
+            connections.pop_front();
+        }
+        let service = TowerToHyperService::new(routes.clone());
+        let connection = (http1::Builder::new().keep_alive(false))
+            .serve_connection(TokioIo::new(stream), service);
+        let task = tokio::spawn(tokio::time::timeout(CONNECTION_LIFETIME, connection));
+        connections.push_back(AbortOnDropHandle::new(task));
+        // Lets the one that made way close its descriptor.
+        tokio::task::yield_now().await;
+    }
 }
 
 async fn ready(State(metrics): State<Arc<Metrics>>) -> impl IntoResponse {

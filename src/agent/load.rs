@@ -6,6 +6,7 @@ use k8s_openapi::api::core::v1::Node;
 use kube::api::{Api, ListParams};
 use leaky_bucket::RateLimiter;
 
+use super::client::Clients;
 use super::reconciler::{RequestError, Schedule};
 use super::rest;
 use crate::kubernetes::{MetadataOnly, Object};
@@ -37,10 +38,10 @@ pub(super) fn throttle() -> RateLimiter {
 
 /// How long this node lets others go first, at its start and when a watch breaks. An installation
 /// or an outage reaches all nodes at one instant.
-pub(super) async fn startup_jitter(client: kube::Client) -> Result<Duration, RequestError> {
-    let nodes = Api::<Object<MetadataOnly<Node>>>::all(client);
+pub(super) async fn startup_jitter(clients: &Clients) -> Result<Duration, RequestError> {
+    let nodes = Api::<Object<MetadataOnly<Node>>>::all(clients.for_requests());
     let one = ListParams::default().limit(1);
-    let others = match retry_while_busy(|| rest::timed(nodes.list(&one))).await {
+    let others = match retry_while_busy(clients, || rest::timed(nodes.list(&one))).await {
         Ok(page) => page.metadata.remaining_item_count.unwrap_or(0),
         // The check of RBAC comes next, and names all that is missing.
         Err(RequestError::Refused(_)) => 0,
@@ -50,7 +51,10 @@ pub(super) async fn startup_jitter(client: kube::Client) -> Result<Duration, Req
 }
 
 /// Waits out a busy server. Giving up at start would mean a crash loop, and more load.
-pub(super) async fn retry_while_busy<T, F>(request: impl Fn() -> F) -> Result<T, RequestError>
+pub(super) async fn retry_while_busy<T, F>(
+    clients: &Clients,
+    request: impl Fn() -> F,
+) -> Result<T, RequestError>
 where
     F: Future<Output = Result<T, RequestError>>,
 {
@@ -61,6 +65,7 @@ where
             result => return result,
         }
         tokio::time::sleep(jittered(pause)).await;
+        clients.retry_after().passed().await;
         pause = RECONNECT.pause_after(Some(pause));
     }
 }

@@ -12,11 +12,14 @@ mod context;
 mod http;
 mod kubelet;
 mod load;
+mod measuring;
 mod metrics;
 mod mounts;
 mod preflight;
 mod reconciler;
 mod rest;
+mod restart;
+mod retry_after;
 mod sampler;
 #[cfg(test)]
 mod simulation;
@@ -39,6 +42,9 @@ pub use preflight::Error;
 /// Under the 30 s that Kubernetes allows by default.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(20);
 
+/// More than a node has volumes, so that no call queues behind stuck disks.
+const MOST_THREADS: usize = 1 << 16;
+
 /// Runs the agent until SIGTERM or SIGINT.
 ///
 /// # Errors
@@ -48,6 +54,7 @@ pub fn run(args: Args) -> Result<(), Error> {
     crate::sys::host::use_one_heap();
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
+        .max_blocking_threads(MOST_THREADS)
         .build()
         .map_err(Error::Runtime)?;
     let result = runtime.block_on(until_signalled(args));
@@ -94,9 +101,9 @@ async fn serve(
     let statuses = status::VolumeStatusCache::default();
     let _sampler = sampler::start(&statuses, args.auto_grow);
     let metrics = Arc::new(metrics::Metrics::new(statuses.clone()));
-    let _server = http::start(args.listen, Arc::clone(&metrics)).await?;
+    let _server = http::start(&args, Arc::clone(&metrics)).await?;
     let clients = client::Clients::new(kube::Config::infer().await?)?;
-    let startup_jitter = (load::startup_jitter(clients.for_requests()).await)
+    let startup_jitter = (load::startup_jitter(&clients).await)
         .map_err(|error| Error::unreachable(&clients, &error))?;
 
     tracing::info!(
@@ -117,6 +124,7 @@ async fn serve(
         clock,
         clients,
         startup_jitter,
+        measuring: measuring::Turns::default(),
         statuses,
         metrics,
         tasks,

@@ -105,7 +105,8 @@ pub(super) async fn api_access(clients: &Clients, args: &Args) -> Result<(), Err
             ..Default::default()
         };
         let params = PostParams::default();
-        let answer = retry_while_busy(|| rest::timed(reviews.create(&params, &review))).await;
+        let answer =
+            retry_while_busy(clients, || rest::timed(reviews.create(&params, &review))).await;
         if !answer
             .map_err(unreachable)?
             .status
@@ -118,7 +119,7 @@ pub(super) async fn api_access(clients: &Clients, args: &Args) -> Result<(), Err
         return Err(Error::Forbidden(missing.join(", ")));
     }
     let nodes = Api::<Object<MetadataOnly<Node>>>::all(clients.for_requests());
-    let node = retry_while_busy(|| rest::fetch(&nodes, &args.node_name))
+    let node = retry_while_busy(clients, || rest::fetch(&nodes, &args.node_name))
         .await
         .map_err(unreachable)?;
     node.map(drop)

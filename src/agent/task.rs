@@ -9,6 +9,7 @@ use super::claim_watches::ClaimWatches;
 use super::context::Context;
 use super::load::jittered;
 use super::reconciler::{Effect, Input, Job, Measurement, Reconciler};
+use super::restart::Restarts;
 use super::sampler::Sampler;
 use super::status::StatusEntry;
 use crate::claim::pod::ClaimKey;
@@ -19,6 +20,19 @@ use crate::stack::{self, Options, Volume};
 const HEALTHY_RECHECK: Duration = Duration::from_mins(5);
 
 pub(super) async fn run(context: Arc<Context>, claim: ClaimKey, mut watches: ClaimWatches) {
+    let mut restarts = Restarts::new(&context.metrics, "claim");
+    while restarts
+        .panics(reconcile(&context, &claim, &mut watches))
+        .await
+    {
+        tokio::select! {
+            () = restarts.pause() => {}
+            () = context.stopping.cancelled() => return,
+        }
+    }
+}
+
+async fn reconcile(context: &Context, claim: &ClaimKey, watches: &mut ClaimWatches) {
     let mut reconciler = Reconciler::new(Arc::clone(&context.config), jittered(HEALTHY_RECHECK));
     let mut disk = Fuse::<BoxFuture<'_, Input>>::terminated();
     let mut api = Fuse::<BoxFuture<'_, Input>>::terminated();
@@ -32,13 +46,14 @@ pub(super) async fn run(context: Arc<Context>, claim: ClaimKey, mut watches: Cla
             match effect {
                 Effect::Measure(job) => {
                     let (sampler, headroom) = (Arc::clone(&sampler), job.headroom);
-                    let measuring = call_engine(job, move |volume, options| Measurement {
+                    let measure = move |volume: &Volume, options: &Options| Measurement {
                         found: stack::check(volume, options),
                         sample: match volume {
                             Volume::Filesystem(mount) => sampler.sample(mount, headroom),
                             Volume::Block(_) => None,
                         },
-                    });
+                    };
+                    let measuring = context.measuring.take(move || call_engine(job, measure));
                     disk = measuring.map(Box::new).map(Input::Measured).boxed().fuse();
                 }
                 Effect::Grow(job, layers) => {
@@ -60,7 +75,7 @@ pub(super) async fn run(context: Arc<Context>, claim: ClaimKey, mut watches: Cla
                         .fuse();
                 }
                 Effect::ShowStatus(status) => {
-                    let insert = |status| context.statuses.insert(&claim, status, &sampler);
+                    let insert = |status| context.statuses.insert(claim, status, &sampler);
                     _status = status.map(insert);
                 }
                 Effect::TimeExpansion(took) => context.metrics.time_expansion(took),

@@ -13,6 +13,7 @@ use tracing::Instrument;
 use super::context::Context;
 use super::load::{RECONNECT, jittered};
 use super::metrics::WatchHealth;
+use super::restart::Restarts;
 use crate::claim::annotation;
 use crate::kubernetes::{Annotations, MetadataOnly, Object, Partial, explain};
 
@@ -99,6 +100,8 @@ where
 {
     let (sender, view) = watch::channel(None);
     let startup_jitter = context.startup_jitter;
+    let restarts = Restarts::new(&context.metrics, "watch");
+    let retry_after = context.clients.retry_after().clone();
     let mut cache = Cache {
         sender,
         health: context.metrics.watch(resource),
@@ -108,17 +111,21 @@ where
         let mut last_pause = None;
         loop {
             let started = Instant::now();
-            let events = watcher(api.clone(), selection.clone());
-            let ended = events
-                .try_for_each(|event| {
+            let mut error = None;
+            let following = async {
+                let events = watcher(api.clone(), selection.clone());
+                let ended = events.try_for_each(|event| {
                     cache.apply(event, &digest);
                     std::future::ready(Ok(()))
-                })
-                .await;
-            cache.broke(ended.err());
+                });
+                error = ended.await.err();
+            };
+            restarts.panics(following).await;
+            cache.broke(error);
             let has_lasted = started.elapsed() > RECONNECT.longest;
             let pause = RECONNECT.pause_after(last_pause.filter(|_| !has_lasted));
             tokio::time::sleep(jittered(pause).saturating_add(startup_jitter)).await;
+            retry_after.passed().await;
             last_pause = Some(pause);
         }
     };

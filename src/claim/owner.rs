@@ -2,10 +2,11 @@
 
 use crate::kubernetes::Metadata;
 
-const OTHER_AUTOSCALERS: [&str; 3] = [
+const OTHER_AUTOSCALERS: [&str; 4] = [
     "resize.topolvm.io/",
     "pvc.autoscaling.gardener.cloud/",
     "volume.autoscaler.kubernetes.io/",
+    "trident.netapp.io/autogrowPolicy",
 ];
 
 /// The prefix of another autoscaler's annotations, if the claim has any.
@@ -72,6 +73,9 @@ mod tests {
             other_autoscaler(&annotated("resize.topolvm.io/storage_limit")),
             Some("resize.topolvm.io/")
         );
-        assert_eq!(other_autoscaler(&annotated("volgrow.io/auto-limit")), None);
+        assert!(other_autoscaler(&annotated("trident.netapp.io/autogrowPolicy")).is_some());
+        for key in ["volgrow.io/auto-limit", "trident.netapp.io/snapshotPolicy"] {
+            assert_eq!(other_autoscaler(&annotated(key)), None);
+        }
     }
 }

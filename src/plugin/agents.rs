@@ -17,6 +17,7 @@ pub(super) struct Agent {
     pub node: String,
     pub ready: bool,
     pub args: Vec<String>,
+    pub has_ipv6_address: bool,
     pub version: Option<String>,
     /// Why its container is not running, or last ended.
     pub last_error: Option<String>,
@@ -54,6 +55,7 @@ fn read(mut pod: AgentPod) -> Option<Agent> {
         node: spec.node_name?,
         ready: ready && pod.metadata.deletion_timestamp.is_none(),
         args: agent.args,
+        has_ipv6_address: status.pod_ip.contains(':'),
         version: pod.metadata.labels.remove("app.kubernetes.io/version"),
         last_error,
     })

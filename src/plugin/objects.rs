@@ -11,7 +11,7 @@ use serde::Deserialize;
 use crate::kubernetes::{Fields, Metadata, Partial, Time};
 
 pub(super) type AgentPod = Fields<core::v1::Pod, PodSpec, PodStatus>;
-pub(super) type DaemonSet = Fields<apps::v1::DaemonSet, DaemonSetSpec>;
+pub(super) type DaemonSet = Fields<apps::v1::DaemonSet, DaemonSetSpec, DaemonSetStatus>;
 pub(super) type PolicyBinding =
     Fields<ValidatingAdmissionPolicyBinding, ValidatingAdmissionPolicyBindingSpec>;
 pub(super) type ResourceQuota =
@@ -41,6 +41,8 @@ pub(super) struct SecurityContext {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct PodStatus {
+    #[serde(rename = "podIP")]
+    pub pod_ip: String,
     pub conditions: Vec<PodCondition>,
     pub container_statuses: Vec<ContainerStatus>,
 }
@@ -78,6 +80,13 @@ pub(super) struct StateDetail {
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct DaemonSetSpec {
     pub template: PodTemplate,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct DaemonSetStatus {
+    pub current_number_scheduled: u32,
+    pub desired_number_scheduled: u32,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

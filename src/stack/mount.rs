@@ -1,5 +1,7 @@
 //! Reads the mount table, and opens a mount that is proved to be the one meant.
 
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
 use std::path::Path;
 
 use super::Error;
@@ -7,10 +9,12 @@ use super::error::Measuring;
 use crate::model::{Bytes, FsStats, Reason, Usage, printable};
 use crate::sys::{Handle, Mount, MountTable};
 
+const TABLE: &str = "/proc/thread-self/mountinfo";
+
 impl MountTable {
     /// The mounts that the calling thread sees.
     pub fn read() -> Result<Self, Error> {
-        let table = std::fs::read("/proc/thread-self/mountinfo");
+        let table = std::fs::read(TABLE);
         Ok(Self::parse(
             &table.or_fail_to("read", "the mount table in /proc")?,
         ))
@@ -65,9 +69,22 @@ pub(super) fn open(mount: &Mount) -> Result<Handle, Error> {
 pub(super) fn current(mount: &Mount) -> Result<Mount, Error> {
     let is_same =
         |now: &&Mount| (now.id, now.device, &now.source) == (mount.id, mount.device, &mount.source);
-    let table = MountTable::read()?;
+    let line = line_of(mount.id).or_fail_to("read", "the mount table in /proc")?;
+    let table = MountTable::parse(&line.unwrap_or_default());
     let found = table.iter().find(is_same);
     found.cloned().ok_or_else(mount_changed)
+}
+
+/// The whole table can take megabytes, and every measurement of a Btrfs asks.
+fn line_of(id: u64) -> io::Result<Option<Vec<u8>>> {
+    let (mut lines, start) = (
+        BufReader::new(File::open(TABLE)?).split(b'\n'),
+        format!("{id} "),
+    );
+    let is_other = |line: &Vec<u8>| !line.starts_with(start.as_bytes());
+    lines
+        .find(|line| !line.as_ref().is_ok_and(is_other))
+        .transpose()
 }
 
 fn mount_changed() -> Error {

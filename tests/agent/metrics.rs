@@ -1,5 +1,8 @@
 //! What `/metrics` says of real volumes.
 
+use std::io::Read;
+use std::process::Stdio;
+
 use volgrow_lab::{BareNode, Failure, GIB, Image, MIB, Mode, driverless_csi, eventually};
 
 use crate::{A_WHILE, agent_writes, plane};
@@ -87,4 +90,41 @@ fn while_the_controller_keeps_failing_the_metrics_follow_and_nothing_is_written(
     std::thread::sleep(A_WHILE);
     assert_eq!(agent_writes(&ns, "persistentvolumeclaims"), 1);
     assert_eq!(node.device_size(&volume.device), 320 * MIB);
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test agent"]
+fn idle_connections_starve_neither_a_volume_nor_a_probe_over_ipv6() {
+    let (node, ns) = (BareNode::new(plane()), plane().namespace());
+    let volume = node.volume(&ns, 320 * MIB);
+    let agent = node.agent(&["--listen-ipv6"]);
+    node.sh(&format!(
+        "prlimit --pid {} --nofile=256",
+        agent.process.id()
+    ));
+    let port = node.port;
+    // The connections last until the volume has grown.
+    let mut crowd = plane().command("bash");
+    crowd.arg("-c").arg(format!(
+        "for _ in {{1..600}}; do exec {{fd}}<>/dev/tcp/127.0.0.1/{port}; done; echo; read -r _"
+    ));
+    let mut crowd = crowd
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    crowd.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
+
+    let descriptors = value(&agent.http("/metrics").1, &["process_open_fds"]);
+    assert!(descriptors.unwrap() < 100.0, "{descriptors:?}");
+    assert_eq!(
+        node.sh(&format!(
+            "curl --silent --fail 'http://[::1]:{port}/readyz'"
+        )),
+        "ok"
+    );
+    volume.image.resize(GIB);
+    volume.claim.expand(GIB, Mode::Recovery);
+    eventually("the growth", || volume.claim.report()["inUse"] == GIB);
+    crowd.wait().unwrap();
 }

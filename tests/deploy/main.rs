@@ -7,4 +7,5 @@
 )]
 
 mod admission;
+mod distributions;
 mod install;

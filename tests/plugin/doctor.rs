@@ -78,3 +78,50 @@ fn each_fault_is_found_and_has_its_remedy() {
     plane.kubectl(&["-n", "volgrow", "patch", "daemonset", "volgrow", "--type=json", "-p", r#"[{"op": "remove", "path": "/spec/template/spec/containers/0/securityContext/privileged"}]"#]);
     finds("capabilities", "failed", "not privileged");
 }
+
+#[test]
+#[ignore = "needs the lab: scripts/test plugin"]
+fn it_names_what_keeps_the_agents_from_coming_up() {
+    let plane = &ControlPlane::start();
+    let finds = |status, texts: &[&str]| {
+        let output = eventually(texts[0], || {
+            let output = plane.plugin("doctor -o json");
+            if output.stdout.contains(texts[0]) {
+                Ok(output)
+            } else {
+                Err(output.stdout)
+            }
+        });
+        expect(&output, status, texts);
+    };
+    plane.add_node(NODE);
+    plane.install_chart(&["--set=priorityClassQuota=false"]);
+    finds(1, &["insufficient quota", "priorityClassQuota=true"]);
+
+    plane.install_chart(&["--set=listen.ipv6=false"]);
+    let pod = eventually("the agent's pod", || {
+        plane.list("/api/v1/namespaces/volgrow/pods").pop()
+    });
+    let name = &pod["metadata"]["name"];
+    let path = format!("/api/v1/namespaces/volgrow/pods/{}", name.as_str().unwrap());
+    let binding = json!({"metadata": {"name": name}, "target": {"name": NODE}});
+    plane
+        .request("POST", &format!("{path}/binding"), &binding)
+        .unwrap();
+    plane.patch(
+        &format!("{path}/status"),
+        &json!({"status": {"podIP": "fd00::7"}}),
+    );
+    finds(1, &["listens on IPv4 alone", "listen.ipv6=true"]);
+
+    plane.patch(&format!("{path}/status"), &json!({"status": ready()}));
+    let labels = json!({"eks.amazonaws.com/compute-type": "fargate"});
+    plane.create(&json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "sandbox", "labels": labels}}));
+    let ns = plane.namespace();
+    let claim = unused_claim(&ns);
+    let _pod = claim
+        .pod()
+        .edit(|pod| pod["spec"]["nodeName"] = "sandbox".into())
+        .create();
+    finds(0, &["No privileged pod can run on sandbox"]);
+}

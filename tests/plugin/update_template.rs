@@ -418,6 +418,19 @@ fn every_check_comes_before_the_first_change() {
         ],
     );
 
+    let rule = json!({"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["statefulsets"]});
+    let patch =
+        json!([{"op": "add", "path": "/spec/template/metadata/labels/injected", "value": "yes"}]);
+    let webhook = plane().mutate(ns, rule, &patch);
+    eventually("the webhook", || {
+        scene.resize(2, "--dry-run").stdout.contains("Admission")
+    });
+    refused("", 4, &["would change spec.template", "restart its pods"]);
+    plane().delete(&webhook);
+    eventually("the webhook to go", || {
+        scene.resize(2, "--dry-run").success()
+    });
+
     scene.set.annotate("argocd.argoproj.io/tracking-id", "db");
     refused("", 4, &["Argo CD tracks it", "--sync-suspended"]);
     refused(

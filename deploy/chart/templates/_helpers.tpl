@@ -21,3 +21,21 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{ .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion }}{{ end }}
 {{- end }}
 {{- end }}
+
+{{/* The user's affinity, less the nodes on which a DaemonSet's pod would stay pending for ever. */}}
+{{- define "volgrow.affinity" -}}
+{{- $fargate := dict "key" "eks.amazonaws.com/compute-type" "operator" "NotIn" "values" (list "fargate") }}
+{{- $virtual := dict "key" "type" "operator" "NotIn" "values" (list "virtual-kubelet") }}
+{{- $affinity := deepCopy (.Values.affinity | default dict) }}
+{{- $nodes := $affinity.nodeAffinity | default dict }}
+{{- $required := $nodes.requiredDuringSchedulingIgnoredDuringExecution | default dict }}
+{{- $terms := $required.nodeSelectorTerms | default (list dict) }}
+{{- range $terms }}
+{{- /* An empty term of the user's matches no node, and must not come to match all. */}}
+{{- if or .matchExpressions .matchFields (not $required.nodeSelectorTerms) }}
+{{- $_ := set . "matchExpressions" (concat (.matchExpressions | default list) (list $fargate $virtual)) }}
+{{- end }}
+{{- end }}
+{{- $_ := set $nodes "requiredDuringSchedulingIgnoredDuringExecution" (dict "nodeSelectorTerms" $terms) }}
+{{- toYaml (set $affinity "nodeAffinity" $nodes) }}
+{{- end }}

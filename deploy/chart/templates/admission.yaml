@@ -1,9 +1,12 @@
-{{- if .Values.admissionPolicies.enabled }}
+{{- /* On OpenShift, only this policy keeps a nudge from changing a pod's SCC. */}}
+{{- if or .Values.admissionPolicies.enabled .Values.openShift }}
 {{ include "volgrow.admission" (dict "root" . "resource" "pods" "annotations" (list "volgrow.io/nudge")) }}
     - message: volgrow may write only to pods on its own node
       expression: oldObject.spec.?nodeName.orValue('') == variables.node
     - message: volgrow may not change a pod's spec
       expression: object.spec == oldObject.spec
+{{- end }}
+{{- if .Values.admissionPolicies.enabled }}
 ---
 {{- $report := list "volgrow.io/state" "volgrow.io/reason" "volgrow.io/message" "volgrow.io/report" }}
 {{- $asks := and (or .Values.autoGrow .Values.statefulSets) (eq .Values.policy "grow") }}

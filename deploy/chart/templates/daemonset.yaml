@@ -37,11 +37,13 @@ spec:
       # The node's lvm runs in the namespaces of its first process.
       hostPID: true
       {{- end }}
-      {{- range $key := list "hostNetwork" "priorityClassName" "imagePullSecrets" "nodeSelector" "affinity" "tolerations" }}
+      {{- range $key := list "hostNetwork" "priorityClassName" "imagePullSecrets" "nodeSelector" "tolerations" }}
       {{- if get $.Values $key }}
       {{- pick $.Values $key | toYaml | nindent 6 }}
       {{- end }}
       {{- end }}
+      affinity:
+        {{- include "volgrow.affinity" . | nindent 8 }}
       containers:
         - name: agent
           image: {{ include "volgrow.image" . | quote }}
@@ -50,6 +52,9 @@ spec:
             - agent
             - {{ printf "--kubelet-root=%s" $kubeletRoot | quote }}
             - {{ printf (ternary "--listen=[%s]:%v" "--listen=%s:%v" (contains ":" $address)) $address .Values.listen.port | quote }}
+            {{- if and .Values.listen.ipv6 (eq $address "0.0.0.0") }}
+            - --listen-ipv6
+            {{- end }}
             - --policy={{ .Values.policy }}
             - --default-policy={{ .Values.defaultPolicy }}
             - --log-format={{ .Values.log.format }}

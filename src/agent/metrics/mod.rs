@@ -31,6 +31,7 @@ pub(super) struct Metrics {
     pending_to_grown: Histogram,
     watches_down: Family<Label, Gauge>,
     watch_errors: Family<Label, Counter>,
+    panics: Family<Label, Counter>,
 }
 
 impl Metrics {
@@ -44,6 +45,7 @@ impl Metrics {
             pending_to_grown: Histogram::new(exponential_buckets(0.005, 3.0, 12)),
             watches_down: Family::default(),
             watch_errors: Family::default(),
+            panics: Family::default(),
         };
         let registry = &mut metrics.registry;
         let version = Info::new([("version", env!("CARGO_PKG_VERSION"))]);
@@ -72,6 +74,11 @@ impl Metrics {
             "volgrow_auto_requests",
             "Automatic requests, by result",
             metrics.requests.clone(),
+        );
+        registry.register(
+            "volgrow_task_panics",
+            "Times that a task panicked and was started again",
+            metrics.panics.clone(),
         );
         registry.register_collector(Box::new(volumes::Volumes(statuses)));
         registry.register_collector(Box::new(process::Process));
@@ -102,6 +109,10 @@ impl Metrics {
 
     pub(super) fn count_request(&self, result: &'static str) {
         self.requests.get_or_create(&[("result", result)]).inc();
+    }
+
+    pub(super) fn panics_of(&self, task: &'static str) -> Counter {
+        self.panics.get_or_create_owned(&[("task", task)])
     }
 
     pub(super) fn time_expansion(&self, took: Duration) {

@@ -3,11 +3,12 @@
 mod access;
 mod diagnosis;
 mod nodes;
+mod platform;
 
 use serde::Serialize;
 
 use super::agents;
-use super::cluster::{Cluster, list};
+use super::cluster::{Cluster, if_allowed, list};
 use super::error::Error;
 use super::exit::Exit;
 use super::objects::DaemonSet;
@@ -71,8 +72,13 @@ async fn run_checks(cluster: &Cluster) -> Result<Vec<(&'static str, Diagnosis)>,
     }
     let agents = agents::find(cluster).await?;
     let pvcs = Scope::default().snapshot(cluster).await?.pvcs;
+    let refused = if_allowed(platform::refused(cluster, &sets).await)?.flatten();
+    let coverage = match refused.or_else(|| platform::deaf_to_ipv6(&agents)) {
+        Some(cause) => cause,
+        None => nodes::coverage(&agents, &pvcs, &platform::virtual_nodes(cluster).await?),
+    };
     let mut checks = vec![
-        ("agents", nodes::coverage(&agents, &pvcs)),
+        ("agents", coverage),
         (
             "kubelet root",
             or_unknown(nodes::kubelet_root(cluster, &agents).await)?,

@@ -16,16 +16,20 @@ use crate::plugin::snapshot::PvcInfo;
 
 const OLDEST_KUBERNETES: u32 = 30;
 
-pub(super) fn coverage(agents: &[Agent], pvcs: &[PvcInfo]) -> Diagnosis {
+pub(super) fn coverage(
+    agents: &[Agent],
+    pvcs: &[PvcInfo],
+    virtual_nodes: &BTreeSet<String>,
+) -> Diagnosis {
     let served = pvcs.iter().filter(|pvc| {
         pvc.volume
             .as_ref()
             .is_none_or(|volume| !matches!(volume.source, Source::Other { .. }))
     });
     let consumers = served.flat_map(|pvc| pvc.consumers.iter().flatten());
-    let nodes: BTreeSet<_> = consumers
+    let (unservable, nodes): (BTreeSet<_>, BTreeSet<_>) = consumers
         .filter_map(|consumer| consumer.node.as_deref())
-        .collect();
+        .partition(|&node| virtual_nodes.contains(node));
     let present: BTreeSet<_> = agents.iter().map(|agent| &*agent.node).collect();
     if let Some(uncovered) = some_of(nodes.difference(&present).copied()) {
         let remedy =
@@ -51,6 +55,12 @@ pub(super) fn coverage(agents: &[Agent], pvcs: &[PvcInfo]) -> Diagnosis {
         return outcome
             .because(message.trim_end())
             .remedy("Read its pod's events and log.");
+    }
+    if let Some(names) = some_of(unservable) {
+        let message =
+            format!("No privileged pod can run on {names}, so the volumes there are not served.");
+        return (Outcome::Warning.because(message))
+            .remedy("Those are Fargate or virtual nodes; move the pods that need volgrow.");
     }
     Outcome::Ok.because(format!(
         "Ready on each node that has volumes ({}).",

@@ -5,6 +5,7 @@ mod audit;
 mod helm;
 mod prometheus;
 mod proxy;
+mod webhook;
 
 use std::ffi::OsStr;
 use std::fs;
@@ -26,7 +27,8 @@ pub use proxy::FaultyProxy;
 /// Each has a token of its own, so that the audit log tells them apart.
 const ADMINS: [&str; 3] = ["admin", "controller-manager", "scheduler"];
 
-/// A control plane with no nodes. It enforces baseline Pod Security by default, and RBAC.
+/// A control plane with no nodes. It enforces baseline Pod Security by default, RBAC, and GKE's
+/// rule that a system priority class needs a quota.
 ///
 /// Clones are handles to the same one.
 #[derive(Clone)]
@@ -122,6 +124,12 @@ impl ControlPlane {
                     "apiVersion": "pod-security.admission.config.k8s.io/v1",
                     "kind": "PodSecurityConfiguration",
                     "defaults": {"enforce": "baseline"},
+                }}, {"name": "ResourceQuota", "configuration": {
+                    "apiVersion": "apiserver.config.k8s.io/v1",
+                    "kind": "ResourceQuotaConfiguration",
+                    "limitedResources": [{"resource": "pods", "matchScopes": [
+                        {"scopeName": "PriorityClass", "operator": "In", "values": ["system-node-critical", "system-cluster-critical"]},
+                    ]}],
                 }}],
             })
             .to_string(),
