@@ -252,7 +252,7 @@ fn an_edit_in_between_is_kept_with_the_sets_own_policy() {
         expect(
             &scene.resize(2, "--dry-run"),
             4,
-            &["An earlier resize was interrupted"],
+            &["Another resize of it was interrupted"],
         );
 
         plane().patch(&scene.set.path(), &json!({"spec": edit}));

@@ -31,7 +31,7 @@ pub(super) fn stage(saved: &Saved, live: Option<Manifest>) -> Result<Stage, Stri
             }
         }
         Some(live) if live.own_policy().is_some_and(|own| own != *old.policy()) => {
-            Err("Another resize has been started since; finish that one.".into())
+            Err(interrupted(&live).unwrap_or_default())
         }
         Some(live) if !live.is_being_deleted() => {
             let has_policy = live.policy() == old.policy() || live.is_retained_by_plugin();
@@ -172,7 +172,7 @@ pub(super) fn changed_by_admission(saved: &Saved, admitted: &Manifest) -> Option
 pub(super) fn interrupted(set: &Manifest) -> Option<String> {
     let key = annotation::RETENTION_POLICY;
     set.annotation(key).map(|policy| {
-        format!("An earlier resize was interrupted; finish it with the --resume command that it printed. If its file is lost, set spec.{POLICY} back to {policy}, and remove the annotation {key}.")
+        format!("Another resize of it was interrupted; finish it with the --resume command that it printed. If its file is lost, set spec.{POLICY} back to {policy}, and remove the annotation {key}.")
     })
 }
 
