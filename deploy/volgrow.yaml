@@ -14,6 +14,27 @@ metadata:
     pod-security.kubernetes.io/warn: privileged
 
 ---
+# Source: volgrow/templates/quota.yaml
+# It is there to exist, not to limit.
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: volgrow-priority-class
+  namespace: volgrow
+  labels:
+    app.kubernetes.io/name: volgrow
+    app.kubernetes.io/instance: "volgrow"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  hard:
+    pods: 1M
+  scopeSelector:
+    matchExpressions:
+      - scopeName: PriorityClass
+        operator: In
+        values: [system-node-critical]
+
+---
 # Source: volgrow/templates/rbac.yaml
 apiVersion: v1
 kind: ServiceAccount
@@ -106,6 +127,19 @@ spec:
         kubernetes.io/os: linux
       tolerations:
       - operator: Exists
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+            - matchExpressions:
+              - key: eks.amazonaws.com/compute-type
+                operator: NotIn
+                values:
+                - fargate
+              - key: type
+                operator: NotIn
+                values:
+                - virtual-kubelet
       containers:
         - name: agent
           image: "localhost/volgrow:0.1.0"
@@ -114,6 +148,7 @@ spec:
             - agent
             - "--kubelet-root=/var/lib/kubelet"
             - "--listen=0.0.0.0:9808"
+            - --listen-ipv6
             - --policy=grow
             - --default-policy=grow
             - --log-format=text

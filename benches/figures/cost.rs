@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use nix::mount::{MntFlags, MsFlags, mount, umount, umount2};
 use serde_json::json;
+use volgrow_lab::{MIB, eventually};
 
 use crate::fleet::Fleet;
 use crate::process::Agent;
@@ -17,6 +18,18 @@ fn count(value: usize) -> Runs {
 
 fn mebibytes(value: f64) -> Runs {
     Runs::of([value], " MiB")
+}
+
+fn mount_at(path: &str) {
+    std::fs::create_dir_all(path).unwrap();
+    mount(
+        Some("none"),
+        path,
+        Some("tmpfs"),
+        MsFlags::empty(),
+        None::<&str>,
+    )
+    .unwrap();
 }
 
 pub fn scale(fleet: &Fleet) -> Vec<Row> {
@@ -39,17 +52,6 @@ pub fn scale(fleet: &Fleet) -> Vec<Row> {
     let (agent, (cpu, memory, requests)) = restart(250);
 
     let unrelated = format!("{}/../unrelated", fleet.node.root);
-    let mount_at = |path: &str| {
-        std::fs::create_dir_all(path).unwrap();
-        mount(
-            Some("none"),
-            path,
-            Some("tmpfs"),
-            MsFlags::empty(),
-            None::<&str>,
-        )
-        .unwrap();
-    };
     mount_at(&unrelated);
     let change_among = |mounts: std::ops::Range<usize>| {
         mounts.for_each(|n| mount_at(&format!("{unrelated}/{n}")));
@@ -193,6 +195,46 @@ pub fn crowd(fleet: &Fleet) -> Vec<Row> {
             "kubectl volgrow status -A, 10,250 claims",
             Runs::timed(ours),
             Target::Less(1.0, "kubectl get pvc -A", Runs::timed(kubectl)),
+        ),
+    ]
+}
+
+/// The peaks of a start and of a pause of the node, each of which measures every volume at once.
+pub fn dense(fleet: &Fleet) -> Vec<Row> {
+    fleet.volumes(900);
+    for n in 0..100 {
+        fleet.extra_volume(format!("btrfs-{n}"), 320 * MIB, "btrfs");
+    }
+    let unrelated = format!("{}/../unrelated", fleet.node.root);
+    mount_at(&unrelated);
+    (0..10_000).for_each(|n| mount_at(&format!("{unrelated}/{n}")));
+
+    let agent = Agent::start(fleet, &[]);
+    let pause = json!({"metadata": {"annotations": {"volgrow.io/policy": "observe"}}});
+    let (node, claim) = (&fleet.node.name, format!("{}/btrfs-99", fleet.claims()));
+    fleet.plane.patch(&format!("/api/v1/nodes/{node}"), &pause);
+    // A thread stays for 10 s after its last work.
+    let mut threads = 0;
+    eventually("the pause", || {
+        threads = threads.max(agent.status().threads as usize);
+        fleet.plane.get(&claim)["metadata"]["annotations"]
+            .to_string()
+            .contains("observe")
+    });
+    agent.settle();
+    assert!(agent.measured() >= 1000);
+    let peak = mebibytes(agent.status().vmhwm.unwrap() as f64 / 1024.0);
+    umount2(&*unrelated, MntFlags::MNT_DETACH).unwrap();
+    vec![
+        Row(
+            "1,000 volumes among 10,000 mounts: peak memory",
+            peak,
+            Target::AtMost(100.0),
+        ),
+        Row(
+            "Threads when that node is paused",
+            count(threads),
+            Target::AtMost(64.0),
         ),
     ]
 }

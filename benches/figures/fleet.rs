@@ -102,26 +102,27 @@ impl Fleet {
         );
         for (name, pod) in names.into_iter().zip(pods) {
             self.node.sh(&format!("cp --sparse=always blank {name}"));
-            volumes.push(self.mount(name, &pod));
+            volumes.push(self.mount(name, &pod, "loop,nouuid"));
         }
         assert_eq!(volumes.len(), count, "a fleet only grows");
         volumes.clone()
     }
 
     /// One more, with a size of its own, that [`Self::volumes`] does not count.
-    pub fn extra_volume(&self, name: String, bytes: u64) -> Volume {
+    pub fn extra_volume(&self, name: String, bytes: u64, filesystem: &str) -> Volume {
         let pod = self
             .api
             .run(self.declare(&name, bytes, &self.node.name, None));
-        self.node
-            .sh(&format!("truncate -s {bytes} {name}; mkfs.xfs -q {name}"));
-        self.mount(name, &pod)
+        self.node.sh(&format!(
+            "truncate -s {bytes} {name}; mkfs.{filesystem} -q {name}"
+        ));
+        self.mount(name, &pod, "loop")
     }
 
-    fn mount(&self, name: String, pod: &str) -> Volume {
+    fn mount(&self, name: String, pod: &str, options: &str) -> Volume {
         let path = format!("pods/{pod}/volumes/kubernetes.io~csi/{name}/mount");
         let device = self.node.sh(&format!(
-            "mkdir -p {path}; mount -o loop,nouuid {name} {path}; findmnt -no SOURCE {path}"
+            "mkdir -p {path}; mount -o {options} {name} {path}; findmnt -no SOURCE {path}"
         ));
         let [mount_point, image] = [&path, &name].map(|path| format!("{}/{path}", self.node.root));
         Volume {

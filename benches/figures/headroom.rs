@@ -106,7 +106,7 @@ impl fmt::Display for Outcome {
 pub fn beside_fixed_rules(fleet: &Fleet) -> Vec<Row> {
     let mut names = (0..).map(|n| format!("written-{n}"));
     let mut volume = |rule: Rule| {
-        let volume = fleet.extra_volume(names.next().unwrap(), FIRST_SIZE);
+        let volume = fleet.extra_volume(names.next().unwrap(), FIRST_SIZE, "xfs");
         let settings = json!({"metadata": {"annotations": rule.annotations()}});
         fleet
             .api

@@ -48,6 +48,8 @@ enum Group {
     Crowd,
     /// Three rules of automatic growth under real writers; prints a table of its own
     Headroom,
+    /// 1,000 volumes among 10,000 mounts
+    Dense,
 }
 
 #[derive(Parser)]
@@ -82,6 +84,7 @@ fn main() {
             Group::Auto => speed::auto_grow(&fleet),
             Group::Idle => cost::idle(&fleet),
             Group::Crowd => cost::crowd(&fleet),
+            Group::Dense => cost::dense(&fleet),
             Group::Headroom => headroom::beside_fixed_rules(&fleet),
         };
         measured.iter().for_each(|row| println!("{row}"));

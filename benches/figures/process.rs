@@ -51,9 +51,13 @@ impl<'a> Agent<'a> {
         self.cpu() - before
     }
 
+    pub fn status(&self) -> procfs::process::Status {
+        let process = procfs::process::Process::new(self.pid().cast_signed());
+        process.unwrap().status().unwrap()
+    }
+
     pub fn resident_mib(&self) -> f64 {
-        let process = procfs::process::Process::new(self.pid().cast_signed()).unwrap();
-        process.status().unwrap().vmrss.unwrap() as f64 / 1024.0
+        self.status().vmrss.unwrap() as f64 / 1024.0
     }
 
     /// One line of `ss` for each connection to the API server.
@@ -104,10 +108,14 @@ impl<'a> Agent<'a> {
 
     /// A figure means nothing if the agent overlooked some volumes.
     pub fn assert_measures(&self, volumes: usize) {
+        assert_eq!(self.measured(), volumes);
+    }
+
+    pub fn measured(&self) -> usize {
         let metrics = self.process.http("/metrics").1;
         let measured = metrics
             .lines()
             .filter(|line| line.starts_with("volgrow_volume_free_bytes{"));
-        assert_eq!(measured.count(), volumes);
+        measured.count()
     }
 }

@@ -213,6 +213,18 @@ impl Situation {
                 ..ok
             };
         }
+        // A provisioner of directories declares whatever was asked for, and nothing is due.
+        if restriction == Restriction::Shared && self.expansion.phase == Phase::Settled {
+            let message = format!(
+                "The claim declares {}, but shares a filesystem of only {} with others; volgrow never \
+                 grows a shared one.",
+                self.expansion.target, coverage.in_use
+            );
+            return Conclusion {
+                warnings: vec![restriction.note()],
+                ..Conclusion::new(State::Short, Note::new(Cause::SharedFilesystem, message))
+            };
+        }
         // Kubelet skips read-only volumes too.
         let driver_acts = self.driver_is_due() && restriction != Restriction::ReadOnly;
         let state = if driver_acts {

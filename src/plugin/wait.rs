@@ -14,7 +14,7 @@ use super::snapshot::PvcInfo;
 use super::stateful_set::{mistakes, replicas_claims};
 use crate::claim::duration::duration;
 use crate::claim::pod::ClaimKey;
-use crate::claim::{Published, State};
+use crate::claim::{Cause, Published, State};
 use crate::model::printable;
 
 /// After an offline repair, the old report remains until the new pod has mounted the volume.
@@ -250,7 +250,9 @@ impl Progress<'_> {
             if status.note.is(PluginReason::ReportNewer) {
                 return Err(Error::ReportNewer(label));
             }
-            awaited.is_blocked = status.state == Some(State::Blocked);
+            let stays_short =
+                status.state == Some(State::Short) && status.note.is(Cause::SharedFilesystem);
+            awaited.is_blocked = status.state == Some(State::Blocked) || stays_short;
             blocked |= awaited.is_blocked && elapsed >= awaited.grace(pvc, &status);
             match unmeasurable(pvc, &status).filter(|_| !awaited.is_blocked) {
                 None => awaited.unmeasurable_since = None,

@@ -118,6 +118,22 @@ fn rescans_nvme(controllers: u16) {
 
 #[test]
 #[ignore = "needs the lab: scripts/test kernel"]
+fn nvme_is_not_rescanned_while_a_sibling_has_shrunk() {
+    let disk = guest().nvme(64 * MIB, 1);
+    let (sibling, file) = disk.add_sibling(64 * MIB);
+    let fs = Mounted::new(disk.path(), "ext4");
+    sh(format!("truncate -s 32M {file}"));
+    disk.resize(256 * MIB);
+
+    fs.grow("").says("a rescan could shrink");
+    assert_eq!([disk.path(), &sibling].map(kernel_size), [64 * MIB; 2]);
+    sh(format!("truncate -s 64M {file}"));
+    fs.grow("").at_max().grew(&["nvme", "ext4"]).size(256 * MIB);
+    fs.finish();
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test kernel"]
 fn a_loop_device_follows_its_file_from_an_offset_up_to_its_limit() {
     let device = guest().loop_device(67 * MIB, "--offset 3M --sizelimit 200M");
     let fs = Mounted::new(device.path(), "ext4");

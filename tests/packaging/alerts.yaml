@@ -237,6 +237,17 @@ tests:
               summary: db/data is full or will be within 4 hours, and nothing is going to grow it.
               runbook_url: https://wiki.example/volgrow/monitoring.md#volgrowvolumefillingup
 
+  # A directory that declares more than its node's disk has.
+  - interval: 1m
+    input_series:
+      - series: 'volgrow_volume_shortfall_bytes{namespace="db", persistentvolumeclaim="data"}'
+        values: 1000000000x30
+      - series: 'volgrow_volume_finding{namespace="db", persistentvolumeclaim="data", reason="SharedFilesystem"}'
+        values: 1x30
+    alert_rule_test:
+      - eval_time: 25m
+        alertname: VolgrowVolumeShort
+
   # An expansion that is under way gets half an hour.
   - interval: 1m
     input_series:

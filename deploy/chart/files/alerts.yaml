@@ -7,6 +7,7 @@ groups:
         expr: >-
           max by (namespace, persistentvolumeclaim) (volgrow_volume_shortfall_bytes) > 0
           unless on (namespace, persistentvolumeclaim) volgrow_volume_state{state="Blocked"} == 1
+          unless on (namespace, persistentvolumeclaim) volgrow_volume_finding{reason="SharedFilesystem"}
         for: 15m
         labels:
           severity: warning

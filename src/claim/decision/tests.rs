@@ -239,6 +239,12 @@ fn a_restricted_volume_is_left_alone() {
             "Waiting MultiNodeFilesystem",
         ),
         (
+            Shared,
+            claim(9, 9),
+            local_volume(9),
+            "Short SharedFilesystem",
+        ),
+        (
             MultiNode,
             claim(9, 9),
             csi_volume(9),

@@ -20,9 +20,30 @@ struct Nvme {
     rescans: Vec<PathBuf>,
 }
 
+impl Nvme {
+    /// A rescan makes every namespace of the controller take its present size, also a smaller one.
+    fn ensure_no_sibling_shrank(&self) -> io::Result<()> {
+        let namespaces = Device::all_in(&self.device.path("device"))?;
+        for sibling in namespaces
+            .iter()
+            .filter(|it| it.number != self.device.number)
+        {
+            let size = sibling.size()?;
+            let intact =
+                capacity::of_nvme(sibling).and_then(|it| guards::ensure_capacity(it, size));
+            intact.map_err(|error| {
+                let name = &sibling.name;
+                io::Error::other(format!("a rescan could shrink {name} too, since {error}"))
+            })?;
+        }
+        Ok(())
+    }
+}
+
 impl Driver for Nvme {
     fn grow(&self, to: Bytes) -> io::Result<()> {
         guards::ensure_capacity(capacity::of_nvme(&self.device)?, to)?;
+        self.ensure_no_sibling_shrank()?;
         // One controller that is down must not keep the others from being asked.
         let outcomes = self
             .rescans

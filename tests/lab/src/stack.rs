@@ -156,6 +156,19 @@ impl NvmeDisk {
     pub fn resize(&self, bytes: u64) {
         self.guest.sh(format!("truncate -s {bytes} {}", self.file));
     }
+
+    /// Adds a second namespace to its subsystem. Returns the device, and its file at the target.
+    pub fn add_sibling(&self, bytes: u64) -> (String, String) {
+        let (name, file) = (&self.name, format!("{}.sibling", self.file));
+        self.guest.sh(format!(
+            "truncate -s {bytes} {file}; cd /sys/kernel/config/nvmet/subsystems/{name}/namespaces; mkdir 2
+             echo -n {file} >2/device_path; echo 1 >2/buffered_io; echo 1 >2/enable"
+        ));
+        let path = format!("{}2", self.path.trim_end_matches('1'));
+        self.guest
+            .sh(format!("until [ -b {path} ]; do sleep 0.1; done"));
+        (path, file)
+    }
 }
 
 impl Drop for NvmeDisk {
@@ -164,7 +177,7 @@ impl Drop for NvmeDisk {
             name, file, path, ..
         } = self;
         self.guest.clean_up(format!(
-            "umount -l -A {path} || :; nvme disconnect -n {name}; rm {file}"
+            "umount -l -A {path} || :; nvme disconnect -n {name}; rm -f {file} {file}.sibling"
         ));
     }
 }

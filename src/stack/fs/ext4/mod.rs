@@ -43,6 +43,16 @@ struct Ext4 {
 }
 
 impl Ext4 {
+    fn resize(&self, to: Bytes) -> io::Result<()> {
+        match sys::fs::ext4_resize(&self.file, to.0 / self.superblock.block_size) {
+            // Someone else has grown it further.
+            Err(error) if error.kind() == io::ErrorKind::InvalidInput && self.exceeds(to) => Ok(()),
+            // The call flushes the journal. Without one, the new metadata is only in the cache.
+            Ok(()) if !self.superblock.has_journal() => self.device.open()?.sync_all(),
+            outcome => outcome,
+        }
+    }
+
     fn exceeds(&self, size: Bytes) -> bool {
         read_superblock(&self.device).is_ok_and(|present| present.size() > size)
     }
@@ -55,13 +65,8 @@ impl Driver for Ext4 {
     }
 
     fn grow(&self, to: Bytes) -> io::Result<()> {
-        match sys::fs::ext4_resize(&self.file, to.0 / self.superblock.block_size) {
-            // Someone else has grown it further.
-            Err(error) if error.kind() == io::ErrorKind::InvalidInput && self.exceeds(to) => Ok(()),
-            // The call flushes the journal. Without one, the new metadata is only in the cache.
-            Ok(()) if !self.superblock.has_journal() => self.device.open()?.sync_all(),
-            outcome => outcome,
-        }
+        let mut steps = self.superblock.first_step(to).into_iter().chain([to]);
+        steps.try_for_each(|size| self.resize(size))
     }
 }
 
@@ -183,7 +188,7 @@ const META_BG_BACKUPS: FixedIn = &[
     (6, 7, 12),
     (6, 8, 3),
 ];
-const SMALL_BLOCK_BIGALLOC: FixedIn = &[(6, 1, 4)];
+const SMALL_BLOCK_BIGALLOC: FixedIn = &[(6, 1, 64), (6, 5, 13), (6, 6, 3)];
 
 fn has_fix(kernel: KernelVersion, fixed_in: FixedIn) -> bool {
     let series = (kernel.major, kernel.minor);
@@ -239,6 +244,13 @@ fn check_unmounted(device: &Device, _: &Signature) -> Result<(), Error> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn bigalloc_with_small_blocks_needs_the_later_of_its_fixes() {
+        let kernels = ["6.1.4", "6.1.63", "6.1.64", "6.2.0", "6.6.2", "6.7.0"];
+        let fixed = kernels.map(|it| has_fix(it.parse().unwrap(), SMALL_BLOCK_BIGALLOC));
+        assert_eq!(fixed, [false, false, true, false, false, true]);
+    }
 
     #[test]
     fn a_fix_counts_from_its_release_in_each_series() {

@@ -24,6 +24,7 @@ const SPARSE_SUPER2: u64 = 0x200;
 const NEEDS_RECOVERY: u64 = 0x4;
 const META_BG: u64 = 0x10;
 const IS_64BIT: u64 = 0x80;
+const FLEX_BG: u64 = 0x200;
 // s_feature_ro_compat
 const SPARSE_SUPER: u64 = 0x1;
 const BIGALLOC: u64 = 0x200;
@@ -45,6 +46,8 @@ pub(super) struct Superblock {
     descriptors_per_block: NonZeroU64,
     reserved_descriptor_blocks: u64,
     first_meta_bg: u64,
+    /// Groups in a flex group.
+    flex_size: NonZeroU64,
     state: u64,
     /// Whether the first or last error on record is an I/O error of the present mount.
     pub(super) io_error_since_mount: bool,
@@ -93,6 +96,10 @@ impl Superblock {
             descriptors_per_block: NonZeroU64::new(block_size.get().checked_div(descriptor_size)?)?,
             reserved_descriptor_blocks: le16(bytes, 0xce)?,
             first_meta_bg: le32(bytes, 0x104)?,
+            flex_size: match (incompat & FLEX_BG, bytes.get(0x174)?) {
+                (FLEX_BG, &log @ 1..=31) => NonZeroU64::new(1 << log)?,
+                _ => NonZeroU64::MIN,
+            },
             state: le16(bytes, 0x3a)?,
             io_error_since_mount: is_recent_io_error(0x198, 0x27a)?
                 || is_recent_io_error(0x1cc, 0x27b)?,
@@ -151,6 +158,21 @@ impl Superblock {
 
     pub(super) fn is_small_block_bigalloc(&self) -> bool {
         self.ro_compat & BIGALLOC != 0 && self.block_size.get() == 1024
+    }
+
+    /// The size to grow to first, on the way to `to`. If the last group begins a flex group and the
+    /// new last one lies in the next, Linux 6.8 to 6.11.2 hits a BUG (CVE-2024-49880), and again after
+    /// the reboot. A version number cannot tell a vendor's fixed kernel, so none is trusted.
+    pub(super) fn first_step(&self, to: Bytes) -> Option<Bytes> {
+        let last_group = |blocks| self.groups(blocks).saturating_sub(1);
+        let last = last_group(self.blocks);
+        let added = last_group(to.0 / self.block_size).saturating_sub(last);
+        let flex = self.flex_size;
+        let is_exposed = flex > NonZeroU64::MIN && last % flex == 0 && added / flex == 1;
+        let one_more = last
+            .saturating_add(2)
+            .saturating_mul(self.group_blocks.get());
+        is_exposed.then(|| self.bytes(one_more.saturating_add(self.first_block)))
     }
 
     /// The size that the filesystem takes in `room`: whole clusters, less a useless last group.

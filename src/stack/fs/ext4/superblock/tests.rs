@@ -21,6 +21,34 @@ fn a_last_group_must_hold_its_metadata_and_fifty_blocks() {
 }
 
 #[test]
+fn no_call_goes_from_the_start_of_one_flex_group_into_the_next() {
+    let with_groups = |groups: u64| {
+        superblock(&[
+            (0x4, groups * 32768),
+            (0x60, IS_64BIT | FLEX_BG),
+            (0x174, 4),
+        ])
+    };
+    let size = |groups: u64| Bytes::mib(128).0 * groups;
+    let first_step = |from, to| {
+        with_groups(from)
+            .first_step(Bytes(size(to)))
+            .map(|it| it.0 / size(1))
+    };
+    // 13G to 16G.
+    assert_eq!(first_step(97, 120), Some(98));
+    assert_eq!(
+        [112, 113, 128, 129].map(|to| first_step(97, to)),
+        [None, Some(98), Some(98), None]
+    );
+    assert!((99..200).all(|to| first_step(98, to).is_none()));
+    assert_eq!(
+        superblock(&[(0x4, 97 * 32768)]).first_step(Bytes(size(120))),
+        None
+    );
+}
+
+#[test]
 fn the_lowest_limit_is_the_ceiling() {
     let ceiling = |changes: &[(usize, u64)]| {
         let ceiling = superblock(changes).ceiling().unwrap();
