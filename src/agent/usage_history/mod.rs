@@ -90,19 +90,16 @@ struct Forecast {
     /// The peak in the period that began at `period_start`, and in the one before.
     peaks: [Bytes; 2],
     period_start: Time,
-    long: Window,
-    short: Window,
+    window: Window,
 }
 
 impl Forecast {
     fn new(headroom: Duration, now: Time) -> Self {
-        let window = |parts| Window::new(headroom.checked_div(parts).unwrap_or_default());
         Self {
             headroom,
             peaks: [Bytes::ZERO; 2],
             period_start: now,
-            long: window(2),
-            short: window(3),
+            window: Window::new(headroom.checked_div(2).unwrap_or_default()),
         }
     }
 
@@ -113,14 +110,13 @@ impl Forecast {
         }
         self.peaks = [current.max(used), previous];
         let peak = current.max(used).max(previous);
-        self.long.record(now, peak);
-        self.short.record(now, peak);
+        self.window.record(now, peak);
 
-        let sustained = self.long.lasting_rate();
+        let sustained = self.window.lasting_rate();
         let most = Rate(sustained.0.saturating_mul(MOST_SURGE));
         Trend {
             sustained,
-            present: self.short.rate().clamp(sustained, most),
+            present: self.window.mean_rate().clamp(sustained, most),
         }
     }
 }

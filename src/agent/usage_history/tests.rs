@@ -137,6 +137,26 @@ fn a_staircase_is_a_trend_while_its_steps_are_short() {
     }
 }
 
+/// The same writer on 2Gi, where XFS allocates less far ahead as it fills.
+#[test]
+fn the_first_sign_of_a_trend_already_has_the_writers_rate() {
+    let steps = [
+        (0, 46),
+        (1, 147),
+        (3, 279),
+        (5, 539),
+        (10, 1057),
+        (21, 1570),
+        (31, 1603),
+        (32, 1670),
+        (33, 1799),
+    ];
+    let used = |second| steps.iter().rfind(|step| step.0 <= second).unwrap().1 * MIB;
+    for sample in &sampled(60, 0..=33, used)[32..] {
+        assert_near(sample.trend.present, 50 * MIB + MIB / 2);
+    }
+}
+
 #[test]
 fn the_shown_rate_rests_on_a_window_that_suits_the_forecast() {
     let every_15_s = |end| (0..=end).step_by(15);

@@ -88,6 +88,10 @@ impl Window {
         (self.rate()).min(Rate::of(quietest, self.part(THIRD / 2)))
     }
 
+    pub(super) fn mean_rate(&self) -> Rate {
+        Rate::of(self.rise(0, POINTS), self.length)
+    }
+
     fn rise(&self, newer: u32, older: u32) -> Bytes {
         (self.size_before(newer)).saturating_sub(self.size_before(older))
     }
