@@ -148,7 +148,6 @@ spec:
             - agent
             - "--kubelet-root=/var/lib/kubelet"
             - "--listen=0.0.0.0:9808"
-            - --listen-ipv6
             - --policy=grow
             - --default-policy=grow
             - --log-format=text
@@ -158,6 +157,8 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: spec.nodeName
+            - name: VOLGROW_LISTEN_IPV6
+              value: "true"
           ports:
             - name: http
               containerPort: 9808

@@ -66,10 +66,12 @@ impl Writer {
             Call::Nudge(..) | Call::RaiseCapacity(..) => 0,
             _ => 1,
         };
-        self.throttle.acquire(permits).await;
-        if permits > 0 {
-            self.retry_after.passed().await;
+        // The pause comes first, so that the throttle spreads what has queued behind it.
+        if permits > 0 && self.retry_after.passed().await && call.raises_request() {
+            // The policy may have changed meanwhile.
+            return Err(RequestError::Expired);
         }
+        self.throttle.acquire(permits).await;
         if request
             .expires
             .is_some_and(|at| at <= self.clock.now().time)

@@ -120,8 +120,8 @@ fn connect(
         let retry_after = retry_after.clone();
         async move {
             if let Some(throttle) = throttle {
-                throttle.acquire_one().await;
                 retry_after.passed().await;
+                throttle.acquire_one().await;
             }
             let answer = tokio::time::timeout(ANSWER_TIMEOUT, transport.request(request));
             let response = answer.await??;

@@ -28,10 +28,14 @@ impl RetryAfter {
         }
     }
 
-    pub(super) async fn passed(&self) {
+    /// Returns whether it had to wait.
+    pub(super) async fn passed(&self) -> bool {
+        let mut has_waited = false;
         while let Some(end) = self.end().filter(|&end| Instant::now() < end) {
             sleep_until(end).await;
+            has_waited = true;
         }
+        has_waited
     }
 
     fn end(&self) -> Option<Instant> {

@@ -2,16 +2,20 @@
 
 use crate::kubernetes::Metadata;
 
+const TRIDENT: &str = "trident.netapp.io/autogrowPolicy";
 const OTHER_AUTOSCALERS: [&str; 4] = [
     "resize.topolvm.io/",
     "pvc.autoscaling.gardener.cloud/",
     "volume.autoscaler.kubernetes.io/",
-    "trident.netapp.io/autogrowPolicy",
+    TRIDENT,
 ];
 
 /// The prefix of another autoscaler's annotations, if the claim has any.
 pub(super) fn other_autoscaler(claim: &Metadata) -> Option<&'static str> {
-    let keys = claim.annotations.keys();
+    // That is how a claim opts out of Trident's.
+    let set = (claim.annotations.iter())
+        .filter(|(key, value)| *key != TRIDENT || !value.eq_ignore_ascii_case("none"));
+    let keys = set.map(|(key, _)| key);
     OTHER_AUTOSCALERS
         .into_iter()
         .find(|prefix| keys.clone().any(|key| key.starts_with(prefix)))
@@ -74,6 +78,8 @@ mod tests {
             Some("resize.topolvm.io/")
         );
         assert!(other_autoscaler(&annotated("trident.netapp.io/autogrowPolicy")).is_some());
+        let opted_out = serde_json::from_value(json!({"annotations": {TRIDENT: "None"}}));
+        assert_eq!(other_autoscaler(&opted_out.unwrap()), None);
         for key in ["volgrow.io/auto-limit", "trident.netapp.io/snapshotPolicy"] {
             assert_eq!(other_autoscaler(&annotated(key)), None);
         }

@@ -35,7 +35,7 @@ pub(crate) struct Sample {
 pub(crate) struct Trend {
     /// The rate that holds in every window. It decides when to ask.
     pub sustained: Rate,
-    /// The mean rate, which the first understates for a new or uneven writer. It decides how much.
+    /// The median rate, which the first understates for a new or uneven writer. It decides how much.
     pub present: Rate,
 }
 

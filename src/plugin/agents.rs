@@ -17,7 +17,8 @@ pub(super) struct Agent {
     pub node: String,
     pub ready: bool,
     pub args: Vec<String>,
-    pub has_ipv6_address: bool,
+    /// Whether it has an IPv6 address, and listens on IPv4 alone.
+    pub is_deaf_to_ipv6: bool,
     pub version: Option<String>,
     /// Why its container is not running, or last ended.
     pub last_error: Option<String>,
@@ -49,13 +50,18 @@ fn read(mut pod: AgentPod) -> Option<Agent> {
                 .and_then(|waiting| waiting.message.or(waiting.reason))
         })
     });
+    let has_flag = |flag: &str| agent.args.iter().any(|it| it.starts_with(flag));
+    let is_deaf_to_ipv6 = status.pod_ip.contains(':')
+        && has_flag("--listen=0.0.0.0:")
+        && !has_flag("--listen-ipv6")
+        && !agent.env.iter().any(|it| it.name == "VOLGROW_LISTEN_IPV6");
     Some(Agent {
         namespace: pod.metadata.namespace,
         name: pod.metadata.name,
         node: spec.node_name?,
         ready: ready && pod.metadata.deletion_timestamp.is_none(),
         args: agent.args,
-        has_ipv6_address: status.pod_ip.contains(':'),
+        is_deaf_to_ipv6,
         version: pod.metadata.labels.remove("app.kubernetes.io/version"),
         last_error,
     })

@@ -29,7 +29,14 @@ pub(super) struct PodSpec {
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Container {
     pub args: Vec<String>,
+    pub env: Vec<Variable>,
     pub security_context: SecurityContext,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Variable {
+    pub name: String,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -52,9 +52,6 @@ spec:
             - agent
             - {{ printf "--kubelet-root=%s" $kubeletRoot | quote }}
             - {{ printf (ternary "--listen=[%s]:%v" "--listen=%s:%v" (contains ":" $address)) $address .Values.listen.port | quote }}
-            {{- if and .Values.listen.ipv6 (eq $address "0.0.0.0") }}
-            - --listen-ipv6
-            {{- end }}
             - --policy={{ .Values.policy }}
             - --default-policy={{ .Values.defaultPolicy }}
             - --log-format={{ .Values.log.format }}
@@ -92,6 +89,11 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: spec.nodeName
+            {{- /* Not a flag, which an older image would refuse. */}}
+            {{- if and .Values.listen.ipv6 (eq $address "0.0.0.0") }}
+            - name: VOLGROW_LISTEN_IPV6
+              value: "true"
+            {{- end }}
           ports:
             - name: http
               containerPort: {{ .Values.listen.port }}

@@ -116,7 +116,7 @@ impl Forecast {
         let most = Rate(sustained.0.saturating_mul(MOST_SURGE));
         Trend {
             sustained,
-            present: self.window.mean_rate().clamp(sustained, most),
+            present: self.window.median_rate().clamp(sustained, most),
         }
     }
 }

@@ -71,6 +71,14 @@ fn two_spikes_are_no_trend_however_far_apart() {
 }
 
 #[test]
+fn a_spike_does_not_enlarge_a_steady_writers_request() {
+    let used = |second: u64| second * MIB + u64::from(second > 1000) * (50 << 30);
+    let samples = sampled(6000, 0..6000, used);
+    let larger = samples.iter().filter(|it| it.trend.present.0 > 2 * MIB);
+    assert_eq!(larger.count(), 0);
+}
+
+#[test]
 fn a_burst_on_a_trickle_leaves_the_trickles_rate() {
     let used = |second: u64| second * 1024 + second.saturating_sub(1000).min(60) * 500 * MIB;
     let samples = sampled(600, 0..2000, used);
@@ -153,7 +161,7 @@ fn the_first_sign_of_a_trend_already_has_the_writers_rate() {
     ];
     let used = |second| steps.iter().rfind(|step| step.0 <= second).unwrap().1 * MIB;
     for sample in &sampled(60, 0..=33, used)[32..] {
-        assert_near(sample.trend.present, 50 * MIB + MIB / 2);
+        assert_near(sample.trend.present, 51 * MIB);
     }
 }
 

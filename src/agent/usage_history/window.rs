@@ -76,20 +76,34 @@ impl Window {
     /// The same, but at most twice the rate in the window's quietest third, so that two bursts do not
     /// count either.
     pub(super) fn lasting_rate(&self) -> Rate {
-        // Not on the line between two points, which would spread one burst over two thirds.
-        let sampled_before = |points| {
-            let (older, newer) = self.neighbours(self.part(points));
-            older.or(newer).map_or(Bytes::ZERO, |point| point.1)
-        };
-        let [now, first, second, start] = [0, THIRD, BUSIEST, POINTS].map(sampled_before);
-        let rises = [(now, first), (first, second), (second, start)];
-        let rises = rises.map(|(newer, older)| newer.saturating_sub(older));
-        let quietest = rises.into_iter().min().unwrap_or_default();
-        (self.rate()).min(Rate::of(quietest, self.part(THIRD / 2)))
+        let [quietest, ..] = self.thirds();
+        (self.rate()).min(Rate(quietest.0.saturating_mul(2)))
     }
 
-    pub(super) fn mean_rate(&self) -> Rate {
-        Rate::of(self.rise(0, POINTS), self.length)
+    pub(super) fn median_rate(&self) -> Rate {
+        let [_, median, _] = self.thirds();
+        median
+    }
+
+    /// The rate in each third, slowest first. Their ends are samples, since the line between two
+    /// would spread one burst over two thirds.
+    fn thirds(&self) -> [Rate; 3] {
+        let latest = self.points.back().map(|point| point.0).unwrap_or_default();
+        let age_and_size = |points| match self.neighbours(self.part(points)) {
+            (Some((at, size)), Some(next)) if next.1 != size => (latest.since(at), size),
+            // The samples of a size that stood still have been merged.
+            (older, newer) => (self.part(points), older.or(newer).unwrap_or_default().1),
+        };
+        let [now, first, second, start] = [0, THIRD, BUSIEST, POINTS].map(age_and_size);
+        let rate = |(newer, older): ((Duration, Bytes), (Duration, Bytes))| {
+            Rate::of(
+                newer.1.saturating_sub(older.1),
+                older.0.saturating_sub(newer.0),
+            )
+        };
+        let mut rates = [(now, first), (first, second), (second, start)].map(rate);
+        rates.sort();
+        rates
     }
 
     fn rise(&self, newer: u32, older: u32) -> Bytes {

@@ -172,6 +172,16 @@ impl<'a> Release<'a> {
             Ok(()) => {
                 Ok(Outcome::Ok.because(format!("A dry run on {namespace}/{pod} was accepted.")))
             }
+            // The chart's own policy, which is there to refuse this.
+            Err(Error::Refused { message, .. })
+                if message.contains("volgrow may change no annotation") =>
+            {
+                let message = format!(
+                    "Admission would change more of {namespace}/{pod} than the nudge does, such as its SCC, so volgrow's policy refuses the nudge."
+                );
+                let remedy = "None is needed: kubelet finishes at its next sync. Keep the policy.";
+                Ok(Outcome::Warning.because(message).remedy(remedy))
+            }
             Err(Error::Refused { message, .. }) if !message.contains("cannot impersonate") => {
                 let remedy = "Exempt the agent's service account from that rule, or install with nudge=false.";
                 Ok(Outcome::Failed

@@ -19,7 +19,7 @@ const VIRTUAL_NODES: [&str; 2] = [
 ];
 
 /// Words of a refusal in lower case, and its remedy. The first that matches decides.
-const REMEDIES: [(&str, &str); 5] = [
+const REMEDIES: [(&str, &str); 6] = [
     (
         "insufficient quota to match these scopes",
         "The priority class needs a ResourceQuota, as on GKE: upgrade with priorityClassQuota=true, or with priorityClassName=.",
@@ -36,7 +36,11 @@ const REMEDIES: [(&str, &str); 5] = [
         "privileged",
         "volgrow cannot run without a privileged pod. GKE Autopilot and AKS Automatic refuse those; elsewhere, exempt its namespace from that rule.",
     ),
-    ("", "Exempt the agent's pods from that rule."),
+    ("denied", "Exempt the agent's pods from that rule."),
+    (
+        "",
+        "Remove that cause; the DaemonSet tries again by itself.",
+    ),
 ];
 
 /// `None` if no DaemonSet lacks a pod for that reason.
@@ -77,10 +81,7 @@ fn diagnose(refusal: &str) -> Diagnosis {
 
 /// Kubelet probes a pod at its first address.
 pub(super) fn deaf_to_ipv6(agents: &[Agent]) -> Option<Diagnosis> {
-    let is_deaf = |agent: &&Agent| {
-        let has = |flag: &str| agent.args.iter().any(|it| it.starts_with(flag));
-        !agent.ready && agent.has_ipv6_address && has("--listen=0.0.0.0:") && !has("--listen-ipv6")
-    };
+    let is_deaf = |agent: &&Agent| !agent.ready && agent.is_deaf_to_ipv6;
     let nodes = some_of(agents.iter().filter(is_deaf).map(|agent| &*agent.node))?;
     let deaf = Outcome::Failed.because(format!(
         "The agent listens on IPv4 alone, and has an IPv6 address on {nodes}."
@@ -118,7 +119,14 @@ mod tests {
                 "GKE Warden rejected the request: container agent is Privileged; not allowed in Autopilot",
                 "cannot run",
             ),
-            ("images must be signed", "Exempt"),
+            (
+                "a webhook denied the request: images must be signed",
+                "Exempt",
+            ),
+            (
+                "no PriorityClass with name high was found",
+                "Remove that cause",
+            ),
         ] {
             assert!(
                 diagnose(refusal).remedy.unwrap().contains(remedy),

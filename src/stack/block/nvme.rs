@@ -1,6 +1,7 @@
 //! NVMe namespaces, with or without native multipath.
 
 use std::io;
+use std::io::ErrorKind::{InvalidData, NotFound};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -28,13 +29,17 @@ impl Nvme {
             .iter()
             .filter(|it| it.number != self.device.number)
         {
-            let size = sibling.size()?;
-            let intact =
-                capacity::of_nvme(sibling).and_then(|it| guards::ensure_capacity(it, size));
-            intact.map_err(|error| {
-                let name = &sibling.name;
-                io::Error::other(format!("a rescan could shrink {name} too, since {error}"))
-            })?;
+            let why = match capacity::of_nvme(sibling) {
+                Ok(actual) if actual >= sibling.size()? => continue,
+                Ok(actual) => format!("whose storage now has only {actual}"),
+                // It has been detached, and has no data left to lose.
+                Err(error) if [InvalidData, NotFound].contains(&error.kind()) => continue,
+                Err(error) => format!("which does not give its size ({error})"),
+            };
+            let name = &sibling.name;
+            return Err(io::Error::other(format!(
+                "a rescan could shrink {name}, {why}; restore that first"
+            )));
         }
         Ok(())
     }

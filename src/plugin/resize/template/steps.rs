@@ -130,8 +130,11 @@ impl Replacement<'_> {
         self.saved.deleted_at_revision = Some(live.text("/status/updateRevision").into());
         self.saved.update(&self.file)?;
         let deletion = self.api.orphan(live, false).await;
-        // After any other error, the set may have been deleted all the same.
-        if let Err(Error::Refused { code: 400..500, .. }) = deletion {
+        // Not the error alone: the client repeats a request, whose first attempt may have succeeded.
+        let still_stands = |it: Manifest| it.uid() == live.uid() && !it.is_being_deleted();
+        if matches!(deletion, Err(Error::Refused { code: 400..500, .. }))
+            && self.api.get().await?.is_some_and(still_stands)
+        {
             self.saved.deleted_at_revision = None;
             self.saved.update(&self.file)?;
         }
