@@ -84,7 +84,7 @@ impl Volume {
     }
 
     fn on_device(device: DeviceNumber, table: &MountTable) -> Self {
-        let mounts = table.iter().filter(|mount| fs::is_on_device(mount, device));
+        let mounts = fs::mounts_on(table, device).into_iter();
         let reachable = mounts.filter(|mount| table.is_reachable(mount));
         let best = reachable.min_by_key(|mount| mount.read_only);
         best.map_or(Self::Block(device), |mount| Self::Filesystem(mount.clone()))

@@ -92,3 +92,16 @@ fn a_running_balance_blocks_growth_until_it_ends() {
     fs.grow("").at_max().size(600 * MIB);
     fs.finish();
 }
+
+/// An open descriptor would make an unmount of the bystander fail with EBUSY.
+#[test]
+#[ignore = "needs the lab: scripts/test kernel"]
+fn looking_up_a_device_opens_no_other_btrfs() {
+    let devices = [(); 3].map(|()| guest().loop_device(320 * MIB, ""));
+    let [bystander, meant] = [0, 1].map(|n| Mounted::new(devices[n].path(), "btrfs"));
+    for (device, top) in [(&meant.device[..], "btrfs"), (devices[2].path(), "loop")] {
+        let (answer, trace) = traced(format!("check {device}"));
+        assert_eq!(answer.json["layers"][0]["kind"], top);
+        assert!(!trace.contains(&format!("{}>", bystander.dir)), "{trace}");
+    }
+}

@@ -44,7 +44,7 @@ fn bigalloc(cluster: u64) {
 fn a_growth_that_would_crash_linux_6_8_takes_two_calls() {
     const RESIZE_FS: &str = ", 0x40086610,";
     let device = guest().loop_device(13_000_000_000 / MIB * MIB, "");
-    let fs = Mounted::new(device.path(), "ext4 -J size=16 -i 1048576");
+    let fs = Mounted::new(device.path(), "ext4 -i 1048576");
     device.resize(16_000_000_000 / MIB * MIB);
     let (answer, trace) = traced(format!("grow {}", fs.dir));
     answer.at_max().size(16_000_000_000 / MIB * MIB);

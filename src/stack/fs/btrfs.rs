@@ -10,7 +10,7 @@ use linux_raw_sys::btrfs::btrfs_ioctl_fs_info_args;
 use nix::fcntl::OFlag;
 
 use super::filesystem::{Filesystem, Member};
-use crate::model::{Bytes, Finding, LayerKind, Reason, printable};
+use crate::model::{Bytes, DeviceNumber, Finding, LayerKind, Reason, printable};
 use crate::stack::error::Measuring;
 use crate::stack::node::{Driver, Node, display_path, round_down};
 use crate::stack::{Error, Mount, Options, mount};
@@ -128,6 +128,14 @@ fn members(file: &File, info: &btrfs_ioctl_fs_info_args, mount: &Mount) -> io::R
 
 pub(super) fn devices(file: &File) -> io::Result<Vec<Device>> {
     Device::all_in(&directory(sys::fs::btrfs_info(file)?.fsid).join("devices"))
+}
+
+/// All members of the mounted Btrfs that `device` belongs to, if there is one.
+pub(super) fn fellow_members(device: DeviceNumber) -> Option<Vec<DeviceNumber>> {
+    let filesystems = std::fs::read_dir(SYSFS).ok()?.flatten();
+    let members = filesystems.filter_map(|it| Device::all_in(&it.path().join("devices")).ok());
+    let mut numbers = members.map(|all| Vec::from_iter(all.iter().map(|member| member.number)));
+    numbers.find(|all| all.contains(&device))
 }
 
 fn directory(fsid: [u8; 16]) -> PathBuf {

@@ -6,14 +6,15 @@ mod filesystem;
 mod xfs;
 
 use std::fs::File;
+use std::os::unix::fs::MetadataExt;
 
 pub(super) use self::filesystem::Filesystem;
 use super::error::Measuring;
 use super::node::{Node, Stack, display_path, shell_word};
 use super::{Error, Mount, MountTable, Options, block, mount};
 use crate::model::{DeviceNumber, LayerKind, Reason, printable};
-use crate::sys::Device;
 use crate::sys::queries::Queries;
+use crate::sys::{Device, device_number};
 
 const FILESYSTEMS: &[Filesystem] = &[ext4::EXT3, ext4::EXT4, xfs::XFS, btrfs::BTRFS];
 
@@ -84,13 +85,31 @@ pub(super) fn discover(
     })
 }
 
-/// Whether the mount's filesystem is on `device`, wholly or in part.
-pub(super) fn is_on_device(mount: &Mount, device: DeviceNumber) -> bool {
-    if mount.fs_type == btrfs::BTRFS.name {
+/// The mounts of the filesystem that is on `device`, wholly or in part.
+pub(super) fn mounts_on(table: &MountTable, device: DeviceNumber) -> Vec<&Mount> {
+    let Some(members) = btrfs::fellow_members(device) else {
+        return table
+            .iter()
+            .filter(|mount| mount.device == device)
+            .collect();
+    };
+    // Only a descriptor proves which Btrfs a mount is, and an open one fails that mount's unmount. So
+    // the others are opened only if none names a member as its source.
+    let names_member = |mount: &&Mount| {
+        let source = mount.source.metadata();
+        source.is_ok_and(|it| members.contains(&device_number(it.rdev())))
+    };
+    let is_proved = |mount: &&Mount| {
         let devices = open(mount).ok().and_then(|file| btrfs::devices(&file).ok());
-        return devices.is_some_and(|all| all.iter().any(|member| member.number == device));
-    }
-    mount.device == device
+        devices.is_some_and(|all| all.iter().any(|member| member.number == device))
+    };
+    let mounts = table
+        .iter()
+        .filter(|mount| mount.fs_type == btrfs::BTRFS.name);
+    let (likely, others): (Vec<_>, Vec<_>) = mounts.partition(names_member);
+    let proved = likely.into_iter().chain(others).find(is_proved);
+    let is_same = |mount: &&Mount| proved.is_some_and(|it| it.device == mount.device);
+    table.iter().filter(is_same).collect()
 }
 
 fn open(mount: &Mount) -> Result<File, Error> {

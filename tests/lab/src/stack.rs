@@ -165,8 +165,11 @@ impl NvmeDisk {
              echo -n {file} >2/device_path; echo 1 >2/buffered_io; echo 1 >2/enable"
         ));
         let path = format!("{}2", self.path.trim_end_matches('1'));
-        self.guest
-            .sh(format!("until [ -b {path} ]; do sleep 0.1; done"));
+        self.guest.sh(format!(
+            "echo 1 | tee /sys/block/$(basename {})/device/nvme*/rescan_controller
+             until [ -b {path} ]; do sleep 0.1; done",
+            self.path
+        ));
         (path, file)
     }
 }
