@@ -75,6 +75,7 @@ async fn until_signalled(args: Args) -> Result<(), Error> {
     let (tasks, stopping) = (TaskTracker::new(), CancellationToken::new());
     tokio::select! {
         result = serve(args, tasks.clone(), stopping.clone()) => return result,
+        () = keep_memory_low() => {}
         () = signalled() => {}
     }
 
@@ -87,6 +88,13 @@ async fn until_signalled(args: Args) -> Result<(), Error> {
         () = tokio::time::sleep(SHUTDOWN_GRACE) => tracing::warn!("stopped with a call still running"),
     }
     Ok(())
+}
+
+async fn keep_memory_low() {
+    loop {
+        tokio::time::sleep(Duration::from_mins(1)).await;
+        crate::sys::host::release_free_memory();
+    }
 }
 
 async fn serve(

@@ -25,14 +25,15 @@ impl Restarts {
         }
     }
 
-    /// Runs the work, and returns whether it panicked.
-    pub(super) async fn panics(&self, work: impl Future<Output = ()>) -> bool {
-        let has_panicked = AssertUnwindSafe(work).catch_unwind().await.is_err();
-        if has_panicked {
-            tracing::error!("a task panicked, and will start again; please report this");
-            self.panics.inc();
-        }
-        has_panicked
+    /// Runs the work, and returns whether it panicked. An `async fn` would hold the work twice.
+    pub(super) fn panics(&self, work: impl Future<Output = ()>) -> impl Future<Output = bool> {
+        AssertUnwindSafe(work).catch_unwind().map(|outcome| {
+            if outcome.is_err() {
+                tracing::error!("a task panicked, and will start again; please report this");
+                self.panics.inc();
+            }
+            outcome.is_err()
+        })
     }
 
     pub(super) async fn pause(&mut self) {

@@ -34,6 +34,15 @@ pub(crate) fn use_one_heap() {
     }
 }
 
+/// glibc keeps free pages that lie between used ones, such as those of a start's many requests.
+pub(crate) fn release_free_memory() {
+    // SAFETY: the call takes an integer, and touches only memory that is free.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        nix::libc::malloc_trim(0);
+    }
+}
+
 /// The upstream release that the running kernel is built from.
 pub(crate) fn kernel_version() -> Option<KernelVersion> {
     let read = |path| read_to_string(path).unwrap_or_default();
