@@ -2,6 +2,9 @@
 
 use crate::model::{Bytes, Layer};
 
+/// Less than this between two sizes is a disk's or a provider's rounding.
+pub(crate) const ROUNDING: Bytes = Bytes::mib(64);
+
 /// What is in use over several devices, as in Btrfs, says nothing about the claim's own.
 pub(crate) fn real_size(declared: Bytes, in_use: Bytes, layers: &[Layer]) -> Bytes {
     match layers.iter().filter(|layer| layer.base).count() {
@@ -14,7 +17,7 @@ pub(crate) fn real_size(declared: Bytes, in_use: Bytes, layers: &[Layer]) -> Byt
 pub(crate) fn step_origin(declared: Bytes, real: Bytes) -> Bytes {
     const GIB: u64 = Bytes::gib(1).0;
     let whole = Bytes((real.0 / GIB).saturating_mul(GIB));
-    match whole > declared || real.saturating_sub(declared) < Bytes::mib(64) {
+    match whole > declared || real.saturating_sub(declared) < ROUNDING {
         true => whole.max(declared),
         false => real,
     }

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 use volgrow_lab::{
-    BareNode, BareVolume, Claim, GIB, Image, MIB, Mode, Namespace, Source, bytes_of,
-    driverless_csi, eventually,
+    BareNode, BareVolume, Claim, GIB, Image, MIB, Namespace, Source, bytes_of, driverless_csi,
+    eventually,
 };
 
 use crate::{A_WHILE, agent_writes, plane};
@@ -18,17 +18,6 @@ fn limited(node: &BareNode, ns: &Namespace, limit: &str) -> BareVolume {
 
 fn request(claim: &Claim) -> u64 {
     bytes_of(&claim.get()["spec"]["resources"]["requests"]["storage"]).unwrap()
-}
-
-/// Plays the controller and kubelet.
-fn grant(volume: &BareVolume, size: u64) {
-    volume.image.resize(size);
-    volume.claim.controller(Mode::Recovery).start();
-    volume
-        .claim
-        .controller(Mode::Recovery)
-        .finish_without_node();
-    eventually("the growth", || volume.claim.report()["inUse"] == size);
 }
 
 #[track_caller]
@@ -77,14 +66,14 @@ fn one_shortage_is_one_request_and_the_cooldown_survives_a_restart() {
     std::thread::sleep(A_WHILE);
     assert_eq!(request(claim), 2 * GIB);
 
-    grant(&volume, 2 * GIB);
+    volume.grant(2 * GIB);
     node.fill(&volume);
     warning(claim, "AutoCoolingDown");
     assert_eq!(request(claim), 2 * GIB);
 
     claim.annotate("volgrow.io/auto-cooldown", "1s");
     eventually("a request up to the limit", || request(claim) == 2560 * MIB);
-    grant(&volume, 2560 * MIB);
+    volume.grant(2560 * MIB);
     node.fill(&volume);
     one_event(claim, "AutoLimitReached");
     assert!(

@@ -3,9 +3,7 @@
 use std::process::Stdio;
 
 use serde_json::{Value, json};
-use volgrow_lab::{
-    BareNode, BareVolume, Claim, GIB, Mode, Namespace, Output, StatefulSet, eventually,
-};
+use volgrow_lab::{BareNode, BareVolume, Claim, GIB, Namespace, Output, StatefulSet, eventually};
 
 use crate::{expect, plane, request_of, run, served_node};
 
@@ -23,13 +21,7 @@ fn set_on(node: &BareNode, ns: &Namespace, replicas: u32) -> StatefulSet {
 #[track_caller]
 fn grant(volume: &BareVolume, size: u64) {
     eventually("the request", || request_of(&volume.claim) == size);
-    volume.image.resize(size);
-    volume.claim.controller(Mode::Recovery).start();
-    volume
-        .claim
-        .controller(Mode::Recovery)
-        .finish_without_node();
-    eventually("the growth", || volume.claim.report()["inUse"] == size);
+    volume.grant(size);
 }
 
 fn events(claim: &Claim, text: &str) -> usize {

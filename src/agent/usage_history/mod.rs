@@ -112,11 +112,13 @@ impl Forecast {
         let peak = current.max(used).max(previous);
         self.window.record(now, peak);
 
-        let sustained = self.window.lasting_rate();
+        let [quietest, median, _] = self.window.thirds();
+        // Two bursts would pass the window's own rate, but leave one third quiet.
+        let sustained = (self.window.rate()).min(Rate(quietest.0.saturating_mul(2)));
         let most = Rate(sustained.0.saturating_mul(MOST_SURGE));
         Trend {
             sustained,
-            present: self.window.median_rate().clamp(sustained, most),
+            present: median.clamp(sustained, most),
         }
     }
 }

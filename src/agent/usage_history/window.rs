@@ -73,21 +73,9 @@ impl Window {
         )
     }
 
-    /// The same, but at most twice the rate in the window's quietest third, so that two bursts do not
-    /// count either.
-    pub(super) fn lasting_rate(&self) -> Rate {
-        let [quietest, ..] = self.thirds();
-        (self.rate()).min(Rate(quietest.0.saturating_mul(2)))
-    }
-
-    pub(super) fn median_rate(&self) -> Rate {
-        let [_, median, _] = self.thirds();
-        median
-    }
-
     /// The rate in each third, slowest first. Their ends are samples, since the line between two
     /// would spread one burst over two thirds.
-    fn thirds(&self) -> [Rate; 3] {
+    pub(super) fn thirds(&self) -> [Rate; 3] {
         let latest = self.points.back().map(|point| point.0).unwrap_or_default();
         let age_and_size = |points| match self.neighbours(self.part(points)) {
             (Some((at, size)), Some(next)) if next.1 != size => (latest.since(at), size),

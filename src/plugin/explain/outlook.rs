@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::claim::real_size::step_origin;
+use crate::claim::real_size::{ROUNDING, step_origin};
 use crate::claim::{Cause, LastRequest, Note, annotation};
 use crate::model::{Amount, Bytes, Percent};
 use crate::plugin::pvc_status::{PluginReason, PvcStatus};
@@ -10,8 +10,6 @@ use crate::plugin::snapshot::PvcInfo;
 
 /// What the suggested command adds. A volume at 90% ends at 60%.
 const SUGGESTED_STEP: Amount = Amount::Share(Percent(50));
-/// Less than this between two sizes is a disk's or a provider's rounding.
-const ROUNDING: Bytes = Bytes::mib(64);
 
 #[derive(Debug)]
 pub(super) struct Advice {

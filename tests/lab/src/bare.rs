@@ -5,7 +5,8 @@ use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU16, Ordering};
 
 use crate::{
-    Claim, ControlPlane, Namespace, Pod, Source, StatefulSet, eventually, unique, volgrow_binary,
+    Claim, ControlPlane, Mode, Namespace, Pod, Source, StatefulSet, eventually, unique,
+    volgrow_binary,
 };
 use serde_json::{Value, json};
 
@@ -285,6 +286,17 @@ pub struct BareVolume {
     /// Under kubelet's root.
     pub path: String,
     pub device: String,
+}
+
+impl BareVolume {
+    /// Plays the controller and kubelet, and waits until the agent has grown the volume.
+    #[track_caller]
+    pub fn grant(&self, size: u64) {
+        self.image.resize(size);
+        self.claim.controller(Mode::Recovery).start();
+        self.claim.controller(Mode::Recovery).finish_without_node();
+        eventually("the growth", || self.claim.report()["inUse"] == size);
+    }
 }
 
 pub struct SteadyWriter(Child);

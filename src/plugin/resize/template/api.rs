@@ -1,6 +1,8 @@
 //! The requests that replacing a StatefulSet takes.
 
+use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
+use kube::Resource;
 use kube::api::{DeleteParams, GetParams, ListParams, PostParams, Preconditions};
 use kube::core::Request;
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -8,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::manifest::Manifest;
 use crate::claim::StatefulSetObject;
-use crate::kubernetes::{Metadata, MetadataOnly};
+use crate::kubernetes::{Metadata, MetadataOnly, Partial};
 use crate::plugin::cluster::{Cluster, FIELD_MANAGER, list_objects, patch, timed};
 use crate::plugin::error::Error;
 
@@ -63,30 +65,28 @@ impl SetApi<'_> {
         patch(&sets, &self.name, change, dry_run).await
     }
 
-    /// A pod or claim that cannot be read is an error here, since it may be the one that matters.
     pub(super) async fn pods(&self) -> Result<Vec<Metadata>, Error> {
-        let pods = self.cluster.api::<MetadataOnly<Pod>>(Some(&self.namespace));
         let prefix = format!("{}-", self.name);
-        let read = list_objects(pods, ListParams::default(), |pod| {
-            pod.key().1.starts_with(&prefix).then(|| pod.read())
-        });
-        read.await?
-            .into_iter()
-            .map(|pod| Ok(pod?.metadata))
-            .collect()
+        self.list::<Pod>(|name| name.starts_with(&prefix)).await
     }
 
     pub(super) async fn claims(&self) -> Result<Vec<Metadata>, Error> {
-        let claims =
-            (self.cluster).api::<MetadataOnly<PersistentVolumeClaim>>(Some(&self.namespace));
         let infix = format!("-{}-", self.name);
-        let read = list_objects(claims, ListParams::default(), |claim| {
-            claim.key().1.contains(&infix).then(|| claim.read())
+        self.list::<PersistentVolumeClaim>(|name| name.contains(&infix))
+            .await
+    }
+
+    /// An object that cannot be read is an error here, since it may be the one that matters.
+    async fn list<K>(&self, has_name: impl Fn(&str) -> bool) -> Result<Vec<Metadata>, Error>
+    where
+        K: Resource<Scope = NamespaceResourceScope>,
+        MetadataOnly<K>: Partial<Kind = K>,
+    {
+        let api = self.cluster.api::<MetadataOnly<K>>(Some(&self.namespace));
+        let read = list_objects(api, ListParams::default(), |object| {
+            has_name(&object.key().1).then(|| object.read())
         });
-        read.await?
-            .into_iter()
-            .map(|claim| Ok(claim?.metadata))
-            .collect()
+        read.await?.into_iter().map(|it| Ok(it?.metadata)).collect()
     }
 
     pub(super) async fn claims_owned_by(&self, uid: &str) -> Result<Vec<Metadata>, Error> {
