@@ -21,4 +21,6 @@ mod rbac;
 #[cfg(all(feature = "node", target_os = "linux"))]
 pub mod stack;
 #[cfg(all(feature = "node", target_os = "linux"))]
+mod sync;
+#[cfg(all(feature = "node", target_os = "linux"))]
 mod sys;

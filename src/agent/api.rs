@@ -1,4 +1,4 @@
-//! Sends the requests that the reconcilers' gates have let through, and logs what came of them.
+//! Sends the agent's writes, and logs what came of them.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -222,29 +222,64 @@ impl Writer {
     }
 
     async fn event(&self, claim: &Claim, severity: Severity, note: &Note) -> Outcome {
+        let regarding = ObjectReference {
+            kind: Some("PersistentVolumeClaim".into()),
+            namespace: Some(claim.namespace.clone()),
+            name: Some(claim.name.clone()),
+            uid: Some(claim.uid.clone()),
+            ..Default::default()
+        };
+        self.create_event(None, regarding, "Grow", severity, note)
+            .await
+    }
+
+    /// Fails as outdated if another node has taken the name.
+    pub(super) async fn reconnect_event(&self, name: String) -> Result<(), RequestError> {
+        let regarding = ObjectReference {
+            kind: Some("Node".into()),
+            name: Some(self.node.clone()),
+            ..Default::default()
+        };
+        let note = Note::new(
+            "Reconnecting",
+            "A watch of volgrow's broke, and is opened again at once.",
+        );
+        self.retry_after.passed().await;
+        let created = self.create_event(Some(name), regarding, "Watch", Severity::Normal, &note);
+        let outcome = created.await.map(drop);
+        tracing::debug!(?outcome, "asked to reconnect first");
+        outcome
+    }
+
+    async fn create_event(
+        &self,
+        name: Option<String>,
+        regarding: ObjectReference,
+        action: &str,
+        severity: Severity,
+        note: &Note,
+    ) -> Outcome {
+        let namespace = regarding.namespace.as_deref().unwrap_or("default");
+        let events = Api::<Event>::namespaced(self.client.clone(), namespace);
         let event = Event {
             metadata: ObjectMeta {
-                generate_name: Some("volgrow-".into()),
+                generate_name: name.is_none().then(|| "volgrow-".into()),
+                name,
                 ..Default::default()
             },
             event_time: Some(MicroTime(Timestamp::now())),
             type_: Some(severity.to_string()),
-            action: Some("Grow".into()),
+            action: Some(action.into()),
             reason: Some(note.reason.clone()),
             note: Some(note.message.clone()),
             reporting_controller: Some("volgrow.io/agent".into()),
             reporting_instance: Some(self.node.chars().take(128).collect()),
             regarding: Some(ObjectReference {
                 api_version: Some("v1".into()),
-                kind: Some("PersistentVolumeClaim".into()),
-                namespace: Some(claim.namespace.clone()),
-                name: Some(claim.name.clone()),
-                uid: Some(claim.uid.clone()),
-                ..Default::default()
+                ..regarding
             }),
             ..Default::default()
         };
-        let events = Api::<Event>::namespaced(self.client.clone(), &claim.namespace);
         let created = timed(events.create(&PostParams::default(), &event)).await?;
         let version = created.metadata.resource_version.unwrap_or_default();
         Ok(Response::Written(version))

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use kube::runtime::watcher::Config;
 use kube::{Api, Client};
 use tokio::sync::watch::Receiver;
 use tokio::sync::watch::error::RecvError;
 
 use super::context::Context;
 use super::kubelet::KubeletMounts;
+use super::list_and_watch::Selection;
 use super::reconciler::{KnownClasses, Observed, Watched};
 use super::watch::{self, Watch};
 use crate::claim::pod::{ClaimKey, Consumer};
@@ -38,9 +38,10 @@ struct Related<T>(Option<(String, Watch<T>)>);
 
 impl<T: Clone> Related<T> {
     /// As [`watch::only`]. It starts the watch, or replaces that of another name.
-    fn only(&mut self, name: &str, start: impl FnOnce(Config) -> Watch<T>) -> Option<Option<T>> {
+    fn only(&mut self, name: &str, start: impl FnOnce(Selection) -> Watch<T>) -> Option<Option<T>> {
         self.0.take_if(|(watched, _)| watched != name);
-        let (_, watch) = (self.0).get_or_insert_with(|| (name.into(), start(watch::lasting(name))));
+        let (_, watch) = (self.0)
+            .get_or_insert_with(|| (name.into(), start(Selection::by_name(name).lasting())));
         watch::only(&mut watch.view)
     }
 
@@ -63,7 +64,7 @@ impl ClaimWatches {
         let claims = Api::namespaced(Client::clone(&client), namespace);
         let claim = watch::follow(
             claims,
-            watch::lasting(name),
+            Selection::by_name(name).lasting(),
             &context,
             "persistentvolumeclaims",
             |pvc| readable(Claim::read(pvc))?,

@@ -72,7 +72,7 @@ impl Clients {
         self.requests.clone()
     }
 
-    /// Watch requests are rate-limited inside the client. A write takes its permit before it
+    /// Claims' watches are rate-limited inside their client. A write takes its permit before it
     /// starts, so that it is not timed out, or parted from the read that confirms it.
     pub(super) fn throttle(&self) -> Arc<RateLimiter> {
         Arc::clone(&self.throttle)

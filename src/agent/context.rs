@@ -1,7 +1,6 @@
 //! What all claims' tasks share.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -9,9 +8,10 @@ use tokio_util::task::TaskTracker;
 use super::api::Writer;
 use super::client::Clients;
 use super::clock::Clock;
-use super::measuring::Turns;
+use super::measuring::MeasurementLimiter;
 use super::metrics::Metrics;
 use super::reconciler::Config;
+use super::reconnect::Reconnects;
 use super::status::VolumeStatusCache;
 
 pub(super) struct Context {
@@ -19,9 +19,8 @@ pub(super) struct Context {
     pub clock: Clock,
     pub clients: Clients,
     pub api: Writer,
-    /// See [`super::load::startup_jitter`].
-    pub startup_jitter: Duration,
-    pub measuring: Turns,
+    pub reconnects: Reconnects,
+    pub measuring: MeasurementLimiter,
     pub statuses: VolumeStatusCache,
     pub metrics: Arc<Metrics>,
     pub tasks: TaskTracker,

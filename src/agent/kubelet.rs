@@ -2,7 +2,6 @@
 //! path, so a hung mount cannot hang it and a symlink cannot mislead it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
@@ -25,6 +24,8 @@ pub(super) struct Location {
     /// The filesystem, or for a raw block volume the bind mount of its device node.
     pub mount: Mount,
     pub restriction: Option<Restriction>,
+    /// Whether it counts as shared only because its driver gave the pod a part of the filesystem.
+    pub is_subtree: bool,
 }
 
 /// The mounts under kubelet's root.
@@ -56,11 +57,11 @@ impl KubeletMounts {
         let mut shared: BTreeSet<_> = nodes_own
             .filter_map(|path| Some(table.containing(path)?.device))
             .collect();
-        let mut volume_on = BTreeMap::<DeviceNumber, OsString>::new();
+        // A volume has one name where a pod mounts it, and another where it is staged.
+        let mut volume_on = BTreeMap::new();
         for (path, mount) in &by_path {
-            if let [pods, _uid, volumes, _plugin, name, ..] = *path.iter().collect::<Vec<_>>()
-                && (pods, volumes) == ("pods".as_ref(), "volumes".as_ref())
-                && volume_on.entry(mount.device).or_insert_with(|| name.into()) != name
+            if let Some((place, name)) = volume_at(path)
+                && *volume_on.entry((place, mount.device)).or_insert(name) != name
             {
                 shared.insert(mount.device);
             }
@@ -83,6 +84,7 @@ impl KubeletMounts {
             return Some(Location {
                 mount: maps.next()?.clone(),
                 restriction: only_readers.then_some(Restriction::ReadOnly),
+                is_subtree: false,
             });
         }
         let mut mounts = pods
@@ -105,9 +107,15 @@ impl KubeletMounts {
         } else {
             (only_readers || mount.read_only).then_some(Restriction::ReadOnly)
         };
+        let is_whole = given.root == Path::new("/");
         Some(Location {
             mount: mount.clone(),
-            restriction,
+            restriction: if is_whole {
+                restriction
+            } else {
+                Some(Restriction::Shared)
+            },
+            is_subtree: !is_whole && restriction.is_none() && volume.source.has_driver(),
         })
     }
 
@@ -117,8 +125,7 @@ impl KubeletMounts {
                 .iter()
                 .any(|dir| Path::new(dir) == Path::new(path))
         };
-        mount.root != Path::new("/")
-            || self.shared.contains(&mount.device)
+        self.shared.contains(&mount.device)
             || matches!(&volume.source, Source::Local { path } if is_system(path))
     }
 
@@ -189,6 +196,23 @@ impl KubeletMounts {
         let directory = PathBuf::from(directory);
         let rest = self.by_path.range(directory.clone()..);
         rest.map_while(move |(path, mount)| path.starts_with(&directory).then_some(mount))
+    }
+}
+
+/// For a path at which kubelet mounts a volume: the top directory, and the volume's name there.
+fn volume_at(path: &Path) -> Option<(&str, &str)> {
+    match *path.to_str()?.split('/').collect::<Vec<_>>() {
+        [place @ "pods", _, "volumes", _, name, ..]
+        | [
+            place @ "plugins",
+            "kubernetes.io",
+            "csi",
+            _,
+            name,
+            "globalmount",
+            ..,
+        ] => Some((place, name)),
+        _ => None,
     }
 }
 
@@ -322,6 +346,32 @@ mod tests {
                 table.locate(&volume, &[writer()]).unwrap().restriction,
                 Some(Restriction::Shared)
             );
+        }
+    }
+
+    #[test]
+    fn a_subtree_may_be_the_volumes_own_only_if_no_other_volume_is_on_its_device() {
+        let is_subtree = |volume, lines: &[_]| {
+            let found = mounts(lines).locate(&volume, &[writer()]).unwrap();
+            assert_eq!(found.restriction, Some(Restriction::Shared));
+            found.is_subtree
+        };
+        let on_disk = |path| ("8:16", "/sub", path, "btrfs");
+        assert!(is_subtree(
+            csi_volume(1),
+            &[on_disk(CSI_MOUNT), on_disk(STAGING)]
+        ));
+        assert!(!is_subtree(local_volume(1), &[on_disk(LOCAL_MOUNT)]));
+        assert!(!is_subtree(
+            csi_volume(1),
+            &[("8:1", "/sub", CSI_MOUNT, "ext4")]
+        ));
+        for other in [
+            "pods/v/volumes/kubernetes.io~csi/other/mount",
+            "plugins/kubernetes.io/csi/driver/0ther/globalmount",
+        ] {
+            let lines = [CSI_MOUNT, STAGING, other].map(on_disk);
+            assert!(!is_subtree(csi_volume(1), &lines), "{other}");
         }
     }
 

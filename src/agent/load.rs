@@ -22,9 +22,26 @@ const BATCH: usize = 20;
 const BETWEEN_BATCHES: Duration = Duration::from_millis(400);
 const BURST: usize = 100;
 
-/// Between attempts to reach the API server.
-pub(super) const RECONNECT: Schedule =
-    Schedule::new(Duration::from_secs(1), Duration::from_secs(30));
+const RECONNECT: Schedule = Schedule::new(Duration::from_secs(1), Duration::from_secs(30));
+
+/// The growing pauses between attempts to reach the API server.
+#[derive(Default)]
+pub(super) struct Pauses {
+    last: Option<Duration>,
+}
+
+impl Pauses {
+    pub(super) async fn wait(&mut self) {
+        let pause = RECONNECT.pause_after(self.last);
+        self.last = Some(pause);
+        tokio::time::sleep(jittered(pause)).await;
+    }
+
+    /// Starts again from the shortest, if an attempt held for longer than any pause.
+    pub(super) fn reset_if_held(&mut self, held: Duration) {
+        self.last.take_if(|_| held > RECONNECT.longest);
+    }
+}
 
 /// One for all of a node's requests about its claims.
 pub(super) fn throttle() -> RateLimiter {
@@ -58,15 +75,14 @@ pub(super) async fn retry_while_busy<T, F>(
 where
     F: Future<Output = Result<T, RequestError>>,
 {
-    let mut pause = RECONNECT.first;
+    let mut pauses = Pauses::default();
     loop {
         match request().await {
             Err(RequestError::Busy(error)) => tracing::warn!(error, "the API server is busy"),
             result => return result,
         }
-        tokio::time::sleep(jittered(pause)).await;
+        pauses.wait().await;
         clients.retry_after().passed().await;
-        pause = RECONNECT.pause_after(Some(pause));
     }
 }
 

@@ -6,24 +6,24 @@ use tokio::sync::Semaphore;
 
 const AT_ONCE: usize = 8;
 /// Many times what measuring a healthy volume takes.
-const TURN: Duration = Duration::from_millis(250);
+const LONGEST_HOLD: Duration = Duration::from_millis(250);
 
-pub(super) struct Turns(Semaphore);
+pub(super) struct MeasurementLimiter(Semaphore);
 
-impl Default for Turns {
+impl Default for MeasurementLimiter {
     fn default() -> Self {
         Self(Semaphore::new(AT_ONCE))
     }
 }
 
-impl Turns {
-    /// Starts the work in its turn. If it outlasts that, it goes on and the next one starts, so that
-    /// stuck disks cannot use the turns up.
-    pub(super) async fn take<F: Future>(&self, start: impl FnOnce() -> F) -> F::Output {
-        let turn = self.0.acquire().await;
+impl MeasurementLimiter {
+    /// Starts the work once it has a permit. Slow work goes on without one, so that stuck disks
+    /// cannot use the permits up.
+    pub(super) async fn run<F: Future>(&self, start: impl FnOnce() -> F) -> F::Output {
+        let permit = self.0.acquire().await;
         let mut work = std::pin::pin!(start());
-        let early = tokio::time::timeout(TURN, &mut work).await;
-        drop(turn);
+        let early = tokio::time::timeout(LONGEST_HOLD, &mut work).await;
+        drop(permit);
         match early {
             Ok(outcome) => outcome,
             Err(_) => work.await,
@@ -42,18 +42,22 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn few_run_at_once_and_stuck_ones_hold_up_no_other() {
-        let (turns, running, most) = (Turns::default(), Cell::new(0_usize), Cell::new(0));
+        let (limiter, running, most) = (
+            MeasurementLimiter::default(),
+            Cell::new(0_usize),
+            Cell::new(0),
+        );
         let healthy = async || {
             running.update(|count| count.saturating_add(1));
             most.update(|most| running.get().max(most));
             tokio::time::sleep(Duration::from_millis(1)).await;
             running.update(|count| count.saturating_sub(1));
         };
-        let stuck = join_all((0..2 * AT_ONCE).map(|_| turns.take(pending::<()>)));
+        let stuck = join_all((0..2 * AT_ONCE).map(|_| limiter.run(pending::<()>)));
         tokio::select! {
             biased;
             _ = stuck => unreachable!(),
-            _ = join_all((0..1000).map(|_| turns.take(healthy))) => {}
+            _ = join_all((0..1000).map(|_| limiter.run(healthy))) => {}
         }
         assert_eq!(most.get(), AT_ONCE);
     }

@@ -11,12 +11,14 @@ mod clock;
 mod context;
 mod http;
 mod kubelet;
+mod list_and_watch;
 mod load;
 mod measuring;
 mod metrics;
 mod mounts;
 mod preflight;
 mod reconciler;
+mod reconnect;
 mod rest;
 mod restart;
 mod retry_after;
@@ -26,6 +28,7 @@ mod simulation;
 mod status;
 mod supervisor;
 mod task;
+mod uevents;
 mod usage_history;
 mod watch;
 
@@ -109,6 +112,7 @@ async fn serve(
     let statuses = status::VolumeStatusCache::default();
     let _sampler = sampler::start(&statuses, args.auto_grow);
     let metrics = Arc::new(metrics::Metrics::new(statuses.clone()));
+    let _uevents = uevents::start(statuses.clone(), Arc::clone(&metrics));
     let _server = http::start(&args, Arc::clone(&metrics)).await?;
     let clients = client::Clients::new(kube::Config::infer().await?)?;
     let startup_jitter = (load::startup_jitter(&clients).await)
@@ -131,8 +135,8 @@ async fn serve(
         api: api::Writer::new(&clients, &args.node_name, clock, Arc::clone(&metrics)),
         clock,
         clients,
-        startup_jitter,
-        measuring: measuring::Turns::default(),
+        reconnects: reconnect::Reconnects::new(startup_jitter),
+        measuring: measuring::MeasurementLimiter::default(),
         statuses,
         metrics,
         tasks,

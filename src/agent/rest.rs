@@ -7,7 +7,7 @@ use kube::api::{Api, ListParams, Patch, PatchParams};
 use serde_json::Value;
 
 use super::reconciler::RequestError;
-use crate::kubernetes::{MetadataOnly, Object, Partial, explain};
+use crate::kubernetes::{MetadataOnly, Object, Partial, explain, name_selector};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 const MANAGER: &str = "volgrow";
@@ -44,7 +44,7 @@ pub(super) async fn fetch<K: Partial>(
     api: &Api<Object<K>>,
     name: &str,
 ) -> Result<Option<Object<K>>, RequestError> {
-    let by_name = ListParams::default().fields(&format!("metadata.name={name}"));
+    let by_name = ListParams::default().fields(&name_selector(name));
     Ok(timed(api.list(&by_name)).await?.items.pop())
 }
 

@@ -8,7 +8,7 @@ use http::header::RETRY_AFTER;
 use http::{Response, StatusCode};
 use tokio::time::{Instant, sleep_until};
 
-use super::status::lock;
+use crate::sync::lock;
 
 /// A proxy's mistake must not silence the agent for hours.
 const LONGEST: Duration = Duration::from_mins(1);

@@ -8,10 +8,11 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::clock::Clock;
 use super::reconciler::{Time, WakeOn};
-use super::status::{VolumeStatusCache, lock};
+use super::status::VolumeStatusCache;
 use super::usage_history::UsageHistory;
 use crate::claim::Sample;
 use crate::stack::{self, Mount};
+use crate::sync::lock;
 
 /// For a volume that grows automatically.
 const FAST_SAMPLING: Duration = Duration::from_secs(1);
@@ -51,44 +52,37 @@ impl Sampler {
 pub(super) struct SampledFilesystem {
     mount: Mount,
     wake_on: WakeOn,
-    sampler: Arc<Sampler>,
     latest: Mutex<(Time, Sample)>,
     /// Held during a `statfs`.
     sampling: Mutex<()>,
 }
 
 impl SampledFilesystem {
-    pub(super) fn new(
-        mount: Mount,
-        sample: Sample,
-        wake_on: WakeOn,
-        sampler: &Arc<Sampler>,
-    ) -> Self {
+    pub(super) fn new(mount: Mount, sample: Sample, wake_on: WakeOn, sampler: &Sampler) -> Self {
         Self {
             mount,
             wake_on,
-            sampler: Arc::clone(sampler),
             latest: Mutex::new((sampler.clock.now().time, sample)),
             sampling: Mutex::default(),
         }
     }
 
-    pub(super) fn latest(&self) -> Option<Sample> {
+    pub(super) fn latest(&self, sampler: &Sampler) -> Option<Sample> {
         let (taken, sample) = *lock(&self.latest);
-        (self.sampler.clock.now().time.since(taken) < SAMPLE_LIFETIME).then_some(sample)
+        (sampler.clock.now().time.since(taken) < SAMPLE_LIFETIME).then_some(sample)
     }
 
-    fn take_sample(&self) {
+    fn take_sample(&self, sampler: &Sampler) {
         let Ok(_sampling) = self.sampling.try_lock() else {
             return;
         };
-        let Some(sample) = self.sampler.sample(&self.mount, self.wake_on.headroom()) else {
+        let Some(sample) = sampler.sample(&self.mount, self.wake_on.headroom()) else {
             return;
         };
-        let now = self.sampler.clock.now();
+        let now = sampler.clock.now();
         let (_, before) = std::mem::replace(&mut *lock(&self.latest), (now.time, sample));
         if self.wake_on.wakes(before, sample, now.utc) {
-            self.sampler.wake.notify_one();
+            sampler.wake.notify_one();
         }
     }
 }
@@ -109,7 +103,7 @@ fn start_passes(
         for entry in statuses.live_entries() {
             let filesystem = entry.filesystem.iter();
             let due = filesystem.filter(|it| it.wake_on.threshold.is_some() == auto_grow);
-            due.for_each(SampledFilesystem::take_sample);
+            due.for_each(|it| it.take_sample(&entry.sampler));
         }
     };
     AbortOnDropHandle::new(tokio::spawn(async move {

@@ -1,13 +1,14 @@
 //! What is known of each volume right now.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use super::reconciler::VolumeStatus;
 use super::sampler::{SampledFilesystem, Sampler};
 use crate::claim::pod::ClaimKey;
 use crate::claim::{Published, Sample};
 use crate::model::Bytes;
+use crate::sync::lock;
 
 /// One volume.
 #[derive(Debug)]
@@ -15,11 +16,12 @@ pub(super) struct StatusEntry {
     pub findings: Arc<Published>,
     pub auto_room: Bytes,
     pub filesystem: Option<SampledFilesystem>,
+    pub sampler: Arc<Sampler>,
 }
 
 impl StatusEntry {
     pub(super) fn sample(&self) -> Option<Sample> {
-        self.filesystem.as_ref()?.latest()
+        self.filesystem.as_ref()?.latest(&self.sampler)
     }
 }
 
@@ -40,6 +42,7 @@ impl VolumeStatusCache {
             filesystem: status.sample.map(sampled),
             findings: status.findings,
             auto_room: status.auto_room,
+            sampler: Arc::clone(sampler),
         });
         lock(&self.0).insert(claim.clone(), Arc::downgrade(&entry));
         entry
@@ -60,8 +63,4 @@ impl VolumeStatusCache {
         let live: Vec<_> = entries.values().cloned().collect();
         live.into_iter().filter_map(|entry| entry.upgrade())
     }
-}
-
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::api::storage::v1::StorageClass;
 use kube::api::Api;
-use kube::runtime::watcher;
 use tokio::sync::watch::{Sender, channel};
 use tracing::Instrument;
 
@@ -14,6 +13,7 @@ use super::args::Args;
 use super::claim_watches::{ClaimWatches, NodeViews};
 use super::client::ConnectionPool;
 use super::context::Context;
+use super::list_and_watch::Selection;
 use super::preflight::{self, Error};
 use super::reconciler::KnownClasses;
 use super::watch::{self, Objects, View};
@@ -23,15 +23,15 @@ use crate::claim::pod::{self, ClaimKey, Consumer, PodClaims};
 
 pub(super) async fn run(args: &Args, context: Arc<Context>) -> Result<(), Error> {
     let client = context.clients.for_requests();
-    // From the watch cache, as kubelet lists: a consistent list scans every pod in etcd.
-    let on_this_node = watcher::Config::default()
-        .fields(&format!("spec.nodeName={}", args.node_name))
-        .any_semantic();
+    let on_this_node = Selection::pods_on(&args.node_name);
     let pod_api = Api::all(client.clone());
     let pods = watch::follow(pod_api, on_this_node, &context, "pods", pod::digest);
-    let node =
-        watch::annotations::<Node>(client.clone(), watch::by_name(&args.node_name), &context);
-    let classes = watch::annotations::<StorageClass>(client, watcher::Config::default(), &context);
+    let node = watch::annotations::<Node>(
+        client.clone(),
+        Selection::by_name(&args.node_name),
+        &context,
+    );
+    let classes = watch::annotations::<StorageClass>(client, Selection::default(), &context);
 
     let (node_sender, class_sender) = (Sender::new(None), Sender::new(None));
     let mount_sender = Sender::new(None);
@@ -113,7 +113,7 @@ impl Supervisor {
     }
 
     fn assign(&mut self, pods: &Objects<PodClaims>) -> Result<(), Error> {
-        let mut in_use = pod::consumers_by_claim(pods.values());
+        let mut in_use = pod::consumers_by_claim(pods.values().map(Box::as_ref));
         self.tasks.retain(|_, task| !task.is_closed());
         for (claim, task) in &self.tasks {
             let consumers = Some(in_use.remove(claim).unwrap_or_default());

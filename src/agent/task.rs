@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::{BoxFuture, Fuse, FutureExt};
+use futures::future::{BoxFuture, Fuse, FusedFuture, FutureExt};
 
 use super::claim_watches::ClaimWatches;
 use super::context::Context;
@@ -53,7 +53,7 @@ async fn reconcile(context: &Context, claim: &ClaimKey, watches: &mut ClaimWatch
                             Volume::Block(_) => None,
                         },
                     };
-                    let measuring = context.measuring.take(move || call_engine(job, measure));
+                    let measuring = context.measuring.run(move || call_engine(job, measure));
                     disk = measuring.map(Box::new).map(Input::Measured).boxed().fuse();
                 }
                 Effect::Grow(job, layers) => {
@@ -90,7 +90,8 @@ async fn reconcile(context: &Context, claim: &ClaimKey, watches: &mut ClaimWatch
             outcome = &mut api => outcome,
             outcome = &mut disk => outcome,
             () = context.clock.sleep_until(reconciler.next_wake()) => Input::Woken,
-            () = sampler.wake.notified() => Input::Woken,
+            // A measurement that is running may have missed the news, so that waits for its end.
+            () = sampler.wake.notified(), if disk.is_terminated() => Input::Woken,
         };
     }
 }

@@ -1,24 +1,26 @@
 //! Keeps a digest of some Kubernetes objects up to date.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use futures::TryStreamExt;
 use kube::Api;
-use kube::runtime::watcher::{self, Event, watcher};
+use kube::runtime::watcher::Event;
 use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::context::Context;
-use super::load::{RECONNECT, jittered};
+use super::list_and_watch::{self, Selection};
+use super::load::Pauses;
 use super::metrics::WatchHealth;
+use super::reconnect;
 use super::restart::Restarts;
 use crate::claim::annotation;
 use crate::kubernetes::{Annotations, MetadataOnly, Object, Partial, explain};
 
-/// Digests by namespace and name.
-pub(super) type Objects<T> = BTreeMap<(String, String), T>;
+/// Digests by namespace and name. They are boxed, since a map of one keeps room for eleven.
+pub(super) type Objects<T> = BTreeMap<(String, String), Box<T>>;
 
 /// The objects as they are, or `None` while the watch is broken: what may be outdated, such as a
 /// pause that was just set, must not justify growth.
@@ -30,28 +32,18 @@ pub(super) struct Watch<T> {
     _task: AbortOnDropHandle<()>,
 }
 
-/// Selects one object. The API server indexes such watches, so their cost ignores the cluster's size.
-pub(super) fn by_name(name: &str) -> watcher::Config {
-    watcher::Config::default().fields(&format!("metadata.name={name}"))
-}
-
-/// Leaves a watch's lifetime to the server, which picks 30 to 60 minutes. The node's three watches
-/// are renewed every five, which finds a stalled one; for every claim, that would be real load.
-pub(super) fn lasting(name: &str) -> watcher::Config {
-    by_name(name).timeout(0)
-}
-
 /// The only object of a by-name watch, if there is one. The outer `None` is a broken watch.
 pub(super) fn only<T: Clone>(view: &mut View<T>) -> Option<Option<T>> {
-    Some(view.borrow_and_update().as_ref()?.values().next().cloned())
+    let objects = view.borrow_and_update();
+    Some(objects.as_ref()?.values().next().map(|it| T::clone(it)))
 }
 
 /// Follows the selected objects. Those for which `digest` gives nothing count as absent, and so do
 /// those that cannot be read.
 pub(super) fn follow<K, T>(
     api: Api<Object<K>>,
-    selection: watcher::Config,
-    context: &Context,
+    selection: Selection,
+    context: &Arc<Context>,
     resource: &'static str,
     digest: fn(K) -> Option<T>,
 ) -> Watch<T>
@@ -66,8 +58,8 @@ where
 /// Watches only volgrow's annotations on cluster-wide objects.
 pub(super) fn annotations<K>(
     client: kube::Client,
-    selection: watcher::Config,
-    context: &Context,
+    selection: Selection,
+    context: &Arc<Context>,
 ) -> Watch<Annotations>
 where
     K: k8s_openapi::Resource,
@@ -82,15 +74,13 @@ fn settings<K>(object: Object<MetadataOnly<K>>) -> Annotations {
     let Some(object) = object.or_log() else {
         return Annotations::from([(annotation::POLICY.into(), "ignore".into())]);
     };
-    let mut annotations = object.metadata.annotations;
-    annotations.retain(|key, _| key.starts_with(annotation::PREFIX));
-    annotations
+    annotation::only_ours(object.metadata.annotations)
 }
 
 fn spawn<K, T>(
     api: Api<Object<K>>,
-    selection: watcher::Config,
-    context: &Context,
+    selection: Selection,
+    context: &Arc<Context>,
     resource: &'static str,
     digest: impl Fn(Object<K>) -> Option<T> + Send + Sync + 'static,
 ) -> Watch<T>
@@ -99,34 +89,28 @@ where
     T: PartialEq + Send + Sync + 'static,
 {
     let (sender, view) = watch::channel(None);
-    let startup_jitter = context.startup_jitter;
     let restarts = Restarts::new(&context.metrics, "watch");
-    let retry_after = context.clients.retry_after().clone();
     let mut cache = Cache {
         sender,
         health: context.metrics.watch(resource),
         listing: Objects::new(),
     };
+    let context = Arc::clone(context);
     let task = async move {
-        let mut last_pause = None;
+        let mut pauses = Pauses::default();
         loop {
             let started = Instant::now();
             let mut error = None;
             let following = async {
-                let events = watcher(api.clone(), selection.clone());
-                let ended = events.try_for_each(|event| {
-                    cache.apply(event, &digest);
-                    std::future::ready(Ok(()))
-                });
-                error = ended.await.err();
+                let apply = |event| cache.apply(event, &digest);
+                error = list_and_watch::run(&api, &selection, apply).await.err();
             };
             restarts.panics(following).await;
             cache.broke(error);
-            let has_lasted = started.elapsed() > RECONNECT.longest;
-            let pause = RECONNECT.pause_after(last_pause.filter(|_| !has_lasted));
-            tokio::time::sleep(jittered(pause).saturating_add(startup_jitter)).await;
-            retry_after.passed().await;
-            last_pause = Some(pause);
+            pauses.reset_if_held(started.elapsed());
+            pauses.wait().await;
+            // Boxed, so that hundreds of healthy watches keep no room for it.
+            Box::pin(reconnect::wait(&context)).await;
         }
     };
     Watch {
@@ -148,7 +132,7 @@ impl<T: PartialEq> Cache<T> {
             Event::InitApply(object) => {
                 let key = object.key();
                 self.listing
-                    .extend(digest(object).map(|digest| (key, digest)));
+                    .extend(digest(object).map(|digest| (key, Box::new(digest))));
             }
             Event::InitDone => {
                 self.health.recovered();
@@ -164,19 +148,19 @@ impl<T: PartialEq> Cache<T> {
         self.sender.send_if_modified(|objects| {
             let Some(objects) = objects
                 .as_mut()
-                .filter(|known| known.get(&key) != digest.as_ref())
+                .filter(|known| known.get(&key).map(Box::as_ref) != digest.as_ref())
             else {
                 return false;
             };
             match digest {
-                Some(digest) => objects.insert(key, digest),
+                Some(digest) => objects.insert(key, Box::new(digest)),
                 None => objects.remove(&key),
             };
             true
         });
     }
 
-    fn broke(&mut self, error: Option<watcher::Error>) {
+    fn broke(&mut self, error: Option<kube::Error>) {
         self.sender.send_replace(None);
         let (resource, error) = (self.health.resource(), error.map(|error| explain(&error)));
         // One outage breaks hundreds of watches; only the first of each kind logs a warning.

@@ -1,5 +1,7 @@
 //! The annotation keys. docs/annotations.md describes them.
 
+use super::Annotations;
+
 /// What all of volgrow's keys start with.
 pub(crate) const PREFIX: &str = "volgrow.io/";
 
@@ -40,3 +42,9 @@ pub(crate) const NUDGE: &str = "volgrow.io/nudge";
 pub(crate) const STORAGE_RESIZER: &str = "volume.kubernetes.io/storage-resizer";
 /// Left on a PV by a resizer that needs a node step.
 pub(crate) const PRE_RESIZE_CAPACITY: &str = "volume.alpha.kubernetes.io/pre-resize-capacity";
+
+/// Drops the annotations of others, which can be large.
+pub(crate) fn only_ours(mut annotations: Annotations) -> Annotations {
+    annotations.retain(|key, _| key.starts_with(PREFIX));
+    annotations
+}

@@ -1,5 +1,9 @@
 //! The agent's table: given what Kubernetes declares and what the kernel measures, what to do.
 
+mod driver;
+
+pub(crate) use driver::PASSED_BY_DRIVERS;
+
 use super::lvm_policy::LvmPolicy;
 use super::{
     BoundVolume, Cause, Claim, Expansion, NodeStep, Note, Phase, Policy, Settings, Source, State,
@@ -92,7 +96,9 @@ impl Situation {
     /// Only a request takes space from a volume group. A PV that overstates its size does not.
     pub(crate) fn may_extend(&self) -> bool {
         let is_allowed = |policy: LvmPolicy| self.expansion.target <= policy.limit;
-        self.expansion.phase == Phase::LocalRequest && self.lvm_policy().is_some_and(is_allowed)
+        self.expansion.phase == Phase::LocalRequest
+            && self.lvm_policy().is_some_and(is_allowed)
+            && self.local_obstacle().is_none()
     }
 
     /// The largest request for which the agent would extend the logical volume now.
@@ -100,7 +106,9 @@ impl Situation {
         let most = found
             .pool_free
             .and(found.extends_to.or(found.present_base()))?;
-        Some(most.min(self.lvm_policy()?.limit))
+        // No request completes on a PV that several nodes may serve.
+        let policy = self.lvm_policy().filter(|_| self.volume.pinned)?;
+        Some(most.min(policy.limit))
     }
 
     pub(crate) fn is_local(&self) -> bool {
@@ -316,14 +324,11 @@ impl Situation {
             );
             return Conclusion::new(State::Blocked, Note::new(Cause::LvmLimitReached, message));
         }
+        if let Some(layer) = self.drivers_layer(found) {
+            return self.left_to_driver(layer, found);
+        }
         match found.obstacle.as_ref().map(|obstacle| obstacle.reason) {
-            Some(Reason::PassphraseNeeded) if arrived && self.driver_is_due() => {
-                self.left_to_driver(LayerKind::Crypt)
-            }
-            None
-            | Some(
-                Reason::DeviceTooSmall | Reason::LogicalVolumeTooSmall | Reason::PassphraseNeeded,
-            ) if !arrived => self.base_is_short(found, coverage),
+            _ if !arrived && self.only_lacks_space(found) => self.base_is_short(found, coverage),
             Some(Reason::PartitionGrowthDisabled) => {
                 let hint = "Or set volgrow.io/grow-partition=true on the StorageClass.";
                 Conclusion::new(State::Blocked, with_hint(engine_note(found), hint))
@@ -332,13 +337,24 @@ impl Situation {
         }
     }
 
+    /// Whether nothing calls for a person before the base has grown.
+    fn only_lacks_space(&self, found: &Assessment) -> bool {
+        use Reason::{DeviceTooSmall, LogicalVolumeTooSmall, PassphraseNeeded};
+        found
+            .obstacle
+            .as_ref()
+            .is_none_or(|&Finding { reason, .. }| {
+                matches!(
+                    reason,
+                    DeviceTooSmall | LogicalVolumeTooSmall | PassphraseNeeded
+                ) || self.driver_passes(reason).is_some()
+            })
+    }
+
     fn base_is_short(&self, found: &Assessment, coverage: Coverage) -> Conclusion {
         let Coverage {
             base, base_kind, ..
         } = coverage;
-        if self.driver_grows(base_kind) {
-            return self.left_to_driver(base_kind);
-        }
         if base_kind == LayerKind::Lvm {
             return Conclusion::new(State::Blocked, engine_note(found));
         }
@@ -356,19 +372,6 @@ impl Situation {
              storage system, volgrow does the rest."
         );
         Conclusion::new(State::Waiting, Note::new(Reason::DeviceTooSmall, message))
-    }
-
-    fn left_to_driver(&self, layer: LayerKind) -> Conclusion {
-        let message = format!(
-            "The {layer} layer is short of {}, and the CSI driver grows it when kubelet calls; if \
-             this lasts, read the pod's events.",
-            self.expansion.target
-        );
-        let waiting = Conclusion::new(State::Waiting, Note::new(Cause::WaitingForDriver, message));
-        Conclusion {
-            action: self.nudge(),
-            ..waiting
-        }
     }
 
     fn covered_note(&self, coverage: Coverage) -> Note {
@@ -415,11 +418,6 @@ impl Situation {
 
     fn driver_is_due(&self) -> bool {
         self.expansion.is_pending() && self.volume.source.has_driver()
-    }
-
-    /// Whether this is a base that drivers grow in their node call, not in the storage system.
-    fn driver_grows(&self, base: LayerKind) -> bool {
-        self.driver_is_due() && matches!(base, LayerKind::Lvm | LayerKind::Loop | LayerKind::File)
     }
 
     /// A nudge helps only where kubelet can finish and has not begun.

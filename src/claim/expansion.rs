@@ -85,20 +85,18 @@ impl Expansion {
     }
 }
 
-fn tolerance(declared: Bytes) -> Bytes {
+pub(super) fn tolerance(declared: Bytes) -> Bytes {
     Bytes(declared.0 / 100).min(MAX_TOLERANCE)
 }
 
 fn phase(claim: &Claim, volume: &BoundVolume, expand_local: bool) -> Phase {
     match claim.resize_status {
-        Some(ResizeStatus::ControllerResizeInProgress | ResizeStatus::Unrecognised) => {
-            return Phase::Controller;
-        }
+        _ if claim.is_controller_resizing() => return Phase::Controller,
         Some(ResizeStatus::NodeResizePending) => return Phase::Pending(NodeStep::Due),
         Some(ResizeStatus::NodeResizeInProgress) => return Phase::Pending(NodeStep::InProgress),
         Some(ResizeStatus::NodeResizeInfeasible) => return Phase::Pending(NodeStep::Infeasible),
         Some(ResizeStatus::ControllerResizeInfeasible) => return Phase::Settled,
-        None => {}
+        Some(ResizeStatus::ControllerResizeInProgress | ResizeStatus::Unrecognised) | None => {}
     }
     let status_lags = claim.capacity < claim.request.min(volume.capacity);
     // These annotations outlive an expansion, so alone they prove nothing. In recovery mode the
@@ -108,11 +106,7 @@ fn phase(claim: &Claim, volume: &BoundVolume, expand_local: bool) -> Phase {
     let ours = expand_local && matches!(volume.source, Source::Local { .. });
     let requested = claim.request > volume.capacity;
 
-    if claim.file_system_resize_pending {
-        Phase::Pending(NodeStep::Due)
-    } else if claim.resizing {
-        Phase::Controller
-    } else if status_lags && (annotated || ours) {
+    if claim.file_system_resize_pending || (status_lags && (annotated || ours)) {
         Phase::Pending(NodeStep::Due)
     } else if volume.source.is_unexpandable() && (requested || claim.capacity < volume.capacity) {
         Phase::Unexpandable

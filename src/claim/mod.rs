@@ -25,12 +25,13 @@ mod request_checks;
 mod setting_reader;
 mod settings;
 mod stateful_set;
+mod subtree;
 pub(crate) mod usage;
 
 pub(crate) use auto::LastRequest;
 pub(crate) use auto_policy::Threshold;
 pub(crate) use cause::Cause;
-pub(crate) use decision::{Action, Conclusion, Restriction, Situation};
+pub(crate) use decision::{Action, Conclusion, PASSED_BY_DRIVERS, Restriction, Situation};
 pub(crate) use declared_size::DeclaredSize;
 pub(crate) use expansion::{Expansion, NodeStep, Phase};
 pub(crate) use lvm_policy::GROUP_TAG;

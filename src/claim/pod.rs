@@ -136,10 +136,10 @@ pub(crate) fn digest(pod: Pod) -> Option<PodClaims> {
     })
 }
 
-/// The API server accepts any text as a `claimName`, and it goes into a field selector.
+/// The API server accepts any text as a `claimName`, and a name goes into selectors and URLs.
 pub(crate) fn is_object_name(name: &str) -> bool {
     let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || matches!(c, '-' | '.');
-    (1..=253).contains(&name.len()) && name.chars().all(allowed)
+    (1..=253).contains(&name.len()) && name.chars().all(allowed) && !name.starts_with('.')
 }
 
 pub(crate) fn consumers_by_claim<'a>(

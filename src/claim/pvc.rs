@@ -85,6 +85,15 @@ pub(crate) struct Claim {
 }
 
 impl Claim {
+    /// Whether the driver's resizer is at work, as far as the status says.
+    pub(crate) fn is_controller_resizing(&self) -> bool {
+        match self.resize_status {
+            Some(ResizeStatus::ControllerResizeInProgress | ResizeStatus::Unrecognised) => true,
+            Some(_) => false,
+            None => self.resizing && !self.file_system_resize_pending,
+        }
+    }
+
     /// Reads a claim; `None` while it is not bound.
     pub(crate) fn read(pvc: Pvc) -> Result<Option<Self>, Malformed> {
         let (spec, status) = (pvc.spec.unwrap_or_default(), pvc.status.unwrap_or_default());
@@ -99,9 +108,8 @@ impl Claim {
         };
         let operator = owner::operator(&pvc.metadata);
         let other_autoscaler = owner::other_autoscaler(&pvc.metadata);
-        let mut annotations = pvc.metadata.annotations;
+        let annotations = pvc.metadata.annotations;
         let has_storage_resizer = annotations.contains_key(annotation::STORAGE_RESIZER);
-        annotations.retain(|key, _| key.starts_with(annotation::PREFIX));
         let mut owners = pvc.metadata.owner_references.into_iter();
         let requests = spec.resources.and_then(|resources| resources.requests);
 
@@ -110,7 +118,7 @@ impl Claim {
             name: pvc.metadata.name,
             uid: pvc.metadata.uid,
             resource_version: pvc.metadata.resource_version,
-            annotations,
+            annotations: annotation::only_ours(annotations),
             controller_uid: owners.find(|o| o.controller == Some(true)).map(|o| o.uid),
             volume_name,
             request: required_storage("spec.resources.requests", requests)?,

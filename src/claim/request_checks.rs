@@ -1,7 +1,7 @@
 //! What must hold before the agent raises a claim's request, whatever it is raised for.
 
-use super::{Phase, Situation, Source};
-use crate::model::{Assessment, Bytes, Coverage, LayerKind, Reason, Verdict};
+use super::{Phase, Situation};
+use crate::model::{Assessment, Bytes, Coverage, Finding, LayerKind, Verdict};
 
 impl Situation {
     /// A request must exceed this. One between the claim's status and a PV that was rounded up would
@@ -23,11 +23,8 @@ impl Situation {
     }
 
     pub(super) fn can_grow(&self, found: &Assessment) -> bool {
-        // A driver has the passphrase that the agent lacks.
-        let has_driver = self.volume.source.has_driver();
-        let is_drivers = |reason| reason == Reason::PassphraseNeeded && has_driver;
-        found.verdict != Verdict::Unknown
-            && (found.blockers.iter()).all(|blocker| is_drivers(blocker.reason))
+        let is_drivers = |blocker: &Finding| self.driver_passes(blocker.reason).is_some();
+        found.verdict != Verdict::Unknown && found.blockers.iter().all(is_drivers)
     }
 
     /// The most that a request could bring.
@@ -57,7 +54,7 @@ impl Situation {
             Some(format!("its size is set by {operator}"))
         } else if volume.source.is_unexpandable() {
             Some("Kubernetes cannot expand in-tree iscsi and fc volumes".into())
-        } else if matches!(volume.source, Source::Local { .. })
+        } else if self.is_local()
             && !(self.expand_local && volume.pinned && claim.allocated.is_none())
         {
             Some("a local volume needs --expand-local, affinity to one node, and no status.allocatedResources".into())

@@ -25,6 +25,9 @@ pub(crate) enum Policy {
 }
 
 impl Policy {
+    /// A mistyped policy changes nothing, and is still reported.
+    pub(crate) const IF_MISTYPED: Self = Self::Observe;
+
     pub(crate) fn parse(text: &str) -> Result<Self, String> {
         Self::from_str(text.trim(), true).map_err(|_| "write grow, observe or ignore".into())
     }
@@ -67,7 +70,7 @@ impl Settings {
         // A mistyped policy was probably meant to hold the agent back.
         let mut policy = |place, annotations, absent| {
             let read = reader.read(place, annotations, annotation::POLICY, Policy::parse);
-            read.map_or(Policy::Observe, |policy| policy.unwrap_or(absent))
+            read.map_or(Policy::IF_MISTYPED, |policy| policy.unwrap_or(absent))
         };
         let policy = policy("StorageClass", class, defaults.class)
             .min(policy("Node", node, Policy::Grow))

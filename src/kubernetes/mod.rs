@@ -9,3 +9,8 @@ pub(crate) use object::{
     Annotations, Fields, Metadata, MetadataOnly, Object, ParseError, Partial, Time,
 };
 pub(crate) use utf8::lossy_utf8;
+
+/// The field selector for one object.
+pub(crate) fn name_selector(name: &str) -> String {
+    format!("metadata.name={name}")
+}

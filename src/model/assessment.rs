@@ -119,13 +119,16 @@ impl Assessment {
     /// to take from its group, since another could take that first.
     #[cfg_attr(not(all(feature = "node", target_os = "linux")), allow(dead_code))]
     pub(crate) fn present_base(&self) -> Option<Bytes> {
-        let bases = self.layers.iter().filter(|layer| layer.base);
         let coverage = self.coverage?;
         Some(match coverage.base_kind {
-            LayerKind::Lvm => bases
-                .filter_map(|it| it.bytes)
-                .fold(Bytes::ZERO, Bytes::saturating_add),
+            LayerKind::Lvm => self.base_layers_size(),
             _ => coverage.base,
         })
+    }
+
+    /// The sum of what the kernel has for each base.
+    pub(crate) fn base_layers_size(&self) -> Bytes {
+        let bases = self.layers.iter().filter(|layer| layer.base);
+        (bases.filter_map(|it| it.bytes)).fold(Bytes::ZERO, Bytes::saturating_add)
     }
 }

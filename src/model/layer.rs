@@ -44,6 +44,8 @@ pub enum LayerKind {
     VolumeGroup,
     /// An LVM physical volume. Its size is that of its extents.
     PhysicalVolume,
+    /// A ZFS volume.
+    Zvol,
     /// A kind that only a later version knows.
     // It has to come last, and it keeps the number that it was released with.
     #[serde(other)]

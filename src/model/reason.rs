@@ -121,6 +121,12 @@ pub enum Reason {
     UnsupportedLayer,
     /// A warning: some of XFS's secondary superblocks lack its last growth.
     GrowthInterrupted,
+    /// Btrfs cannot be resized to under 256Mi.
+    BelowMinimumSize,
+    /// XFS is zoned, and its realtime section follows the data section on one device.
+    InternalRealtimeSection,
+    /// The other paths of a multipath map have grown, and one on standby does not give its size.
+    PathOnStandby,
 }
 
 /// A reason, with the sentence that explains it.

@@ -240,18 +240,21 @@ pub(super) async fn list_objects<K: Partial, T>(
     }
 }
 
+pub(super) fn patch_params(dry_run: bool) -> PatchParams {
+    PatchParams {
+        dry_run,
+        field_manager: Some(FIELD_MANAGER.into()),
+        ..Default::default()
+    }
+}
+
 pub(super) async fn patch<K: Partial>(
     api: &Api<Object<K>>,
     name: &str,
     change: Value,
     dry_run: bool,
 ) -> Result<(), Error> {
-    let params = PatchParams {
-        dry_run,
-        field_manager: Some(FIELD_MANAGER.into()),
-        ..Default::default()
-    };
-    timed(api.patch(name, &params, &Patch::Merge(change)))
+    timed(api.patch(name, &patch_params(dry_run), &Patch::Merge(change)))
         .await
         .map(drop)
 }

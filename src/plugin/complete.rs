@@ -4,7 +4,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use clap::{Arg, Command};
+use clap::{Arg, Command, ValueHint};
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::{Namespace, PersistentVolumeClaim};
 use kube::api::ListParams;
@@ -32,18 +32,28 @@ pub(super) fn request() -> Option<Vec<String>> {
 }
 
 pub(super) async fn run(
-    cli: Command,
+    mut cli: Command,
     words: &[String],
     printer: &mut Printer,
 ) -> Result<Exit, Error> {
     let (typed, before) = words
         .split_last()
         .map_or(("", &[][..]), |(last, before)| (last, before));
-    if before.last().is_some_and(|flag| flag == "--kubeconfig") {
+    cli.build();
+    let command = before.iter().find_map(|word| cli.find_subcommand(word));
+    let awaited = before.last().and_then(|last| {
+        command.unwrap_or(&cli).get_arguments().find(|flag| {
+            flag.get_action().takes_values()
+                && !flag.is_require_equals_set()
+                && spellings(flag).contains(last)
+        })
+    });
+    if awaited.is_some_and(|flag| flag.get_value_hint() == ValueHint::AnyPath) {
         return printer.print(FILES).map(|()| Exit::Done);
     }
     // A shell has no use for an error.
-    let found = tokio::time::timeout(TIMEOUT, candidates(cli, before, typed)).await;
+    let found = candidates(&cli, command, awaited, connection(before), typed);
+    let found = tokio::time::timeout(TIMEOUT, found).await;
     let found = found.ok().flatten().unwrap_or_default();
     for candidate in found
         .iter()
@@ -54,18 +64,15 @@ pub(super) async fn run(
     printer.print(NO_FILES).map(|()| Exit::Done)
 }
 
-async fn candidates(mut cli: Command, before: &[String], typed: &str) -> Option<Vec<String>> {
-    cli.build();
-    let command = before.iter().find_map(|word| cli.find_subcommand(word));
-    let flags = || command.unwrap_or(&cli).get_arguments();
-    let awaited = before.last().and_then(|last| {
-        flags().find(|flag| {
-            flag.get_action().takes_values()
-                && !flag.is_require_equals_set()
-                && spellings(flag).contains(last)
-        })
-    });
-    let connect = async || Cluster::connect(&connection(before)).await.ok();
+/// `awaited` is the flag whose value is being typed.
+async fn candidates(
+    cli: &Command,
+    command: Option<&Command>,
+    awaited: Option<&Arg>,
+    connection: Connection,
+    typed: &str,
+) -> Option<Vec<String>> {
+    let connect = async || Cluster::connect(&connection).await.ok();
     let everything = ListParams::default;
 
     Some(match (awaited, command) {
@@ -75,7 +82,8 @@ async fn candidates(mut cli: Command, before: &[String], typed: &str) -> Option<
                 .await
                 .ok()?
         }
-        (Some(flag), _) if flag.get_id() == "context" => Kubeconfig::read()
+        (Some(flag), _) if flag.get_id() == "context" => (connection.kubeconfig.as_ref())
+            .map_or_else(Kubeconfig::read, Kubeconfig::read_from)
             .ok()?
             .contexts
             .into_iter()
@@ -86,7 +94,7 @@ async fn candidates(mut cli: Command, before: &[String], typed: &str) -> Option<
             .iter()
             .map(|value| value.get_name().into())
             .collect(),
-        _ if typed.starts_with('-') => flags()
+        _ if typed.starts_with('-') => (command.unwrap_or(cli).get_arguments())
             .filter_map(|flag| Some(format!("--{}", flag.get_long()?)))
             .collect(),
         (None, None) => cli

@@ -62,6 +62,12 @@ enum Command {
     Cleanup(cleanup::Arguments),
 }
 
+/// The plugin's command line, for its man pages.
+#[doc(hidden)]
+pub fn command() -> clap::Command {
+    Cli::command()
+}
+
 /// Runs the plugin with this process's arguments.
 pub fn main() -> ExitCode {
     let runtime = tokio::runtime::Builder::new_current_thread()

@@ -17,6 +17,10 @@ pub(super) type PolicyBinding =
 pub(super) type ResourceQuota =
     Fields<core::v1::ResourceQuota, ResourceQuotaSpec, ResourceQuotaStatus>;
 
+pub(super) fn pod_spec(set: &DaemonSet) -> Option<&PodSpec> {
+    set.spec.as_ref()?.template.spec.as_ref()
+}
+
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct PodSpec {

@@ -158,6 +158,22 @@ pub(super) fn paragraph(lead: &str, text: &str) -> String {
     textwrap::fill(&printable(text), options)
 }
 
+/// The lines beneath one item of a plan.
+pub(super) fn remarks(failures: &[String], warnings: &[String]) -> Vec<String> {
+    let failures = failures.iter().map(|it| paragraph("  failed: ", it));
+    let warnings = warnings.iter().map(|it| paragraph("  warning: ", it));
+    failures.chain(warnings).collect()
+}
+
+/// Lists up to `most` names, and counts the rest.
+pub(super) fn first_of(names: &[&str], most: usize) -> Option<String> {
+    match names.split_at_checked(most).unwrap_or((names, &[])) {
+        ([], _) => None,
+        (shown, []) => Some(shown.join(", ")),
+        (shown, rest) => Some(format!("{} and {} more", shown.join(", "), rest.len())),
+    }
+}
+
 /// Unknown is a dash, never a zero.
 pub(super) fn size(size: Option<Bytes>) -> String {
     size.map_or_else(|| "-".into(), |size| size.to_string())

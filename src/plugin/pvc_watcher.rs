@@ -16,7 +16,7 @@ use super::selection::Scope;
 use super::snapshot::{PvcInfo, PvcSummary, Snapshot};
 use crate::claim::Pvc;
 use crate::claim::pod::ClaimKey;
-use crate::kubernetes::Object;
+use crate::kubernetes::{Object, name_selector};
 
 /// Changes that come together are handled together.
 const DEBOUNCE: Duration = Duration::from_millis(100);
@@ -45,7 +45,7 @@ impl<'a> PvcWatcher<'a> {
             .filter(|_| scope.names.len() == 1 && scope.stateful_sets.is_empty());
         let config = watcher::Config {
             label_selector: scope.labels.clone(),
-            field_selector: only.map(|name| format!("metadata.name={name}")),
+            field_selector: only.map(|name| name_selector(name)),
             ..Default::default()
         };
         let claims: BTreeMap<_, _> = pvcs

@@ -1,14 +1,15 @@
 //! Takes one step, measures everything again, and plans again.
 
 use std::collections::BTreeSet;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use super::assess::{assess, step, unknown};
 use super::error::SEE_KERNEL_LOG;
 use super::node::{Node, Stack};
 use super::plan::{Plan, Planned};
 use super::{Error, Options, Volume, check};
-use crate::model::{DeviceNumber, Finding, Growth, LayerKind, Reason, Step};
+use crate::model::{Assessment, DeviceNumber, Finding, Growth, LayerKind, Reason, Step};
+use crate::sync::lock;
 use crate::sys::queries::Live;
 
 /// Bounds the loop if a disk keeps growing. No real stack has this many layers.
@@ -30,7 +31,10 @@ pub(crate) fn grow_only(
 ) -> Growth {
     let Some(_lock) = GrowLock::try_acquire(volume.device()) else {
         let busy = "This volume is being grown already; try again later.";
-        return unchanged(volume, options, Error::new(Reason::ResizeBusy, busy));
+        return unchanged(
+            check(volume, options),
+            Some(&Error::new(Reason::ResizeBusy, busy)),
+        );
     };
     let mut system = Live::default();
     let mut stack = volume.discover(options, &system);
@@ -49,7 +53,7 @@ pub(crate) fn grow_only(
         let Some(layer) = plan.steps().next().filter(|it| is_allowed(it.node.kind)) else {
             break;
         };
-        let planned = step(layer, layer.reach);
+        let planned = step(layer);
         let Step {
             kind,
             name,
@@ -84,17 +88,20 @@ pub(crate) fn grow_only(
     }
 }
 
-fn unchanged(volume: &Volume, options: &Options, error: Error) -> Growth {
-    let before = check(volume, options);
+pub(super) fn unchanged(before: Assessment, failure: Option<&Error>) -> Growth {
     Growth {
         after: before.clone(),
         before,
         steps: Vec::new(),
-        failure: Some(error.finding().clone()),
+        failure: failure.map(|error| error.finding().clone()),
     }
 }
 
 fn call(layer: &Planned) -> Result<(), Error> {
+    for lower in layer.below.iter().flat_map(Planned::layers) {
+        let Node { name, driver, .. } = lower.node;
+        (driver.flush()).map_err(|cause| Error::changing(format_args!("flush {name}"), &cause))?;
+    }
     let (kind, to) = (layer.node.kind, layer.reach);
     (layer.node.driver.grow(to))
         .map_err(|cause| Error::changing(format_args!("grow the {kind} layer to {to}"), &cause))
@@ -114,6 +121,10 @@ fn confirm(volume: &Volume, step: &Step, measured: Option<&Node>) -> Result<(), 
         None => "it can no longer be measured".to_owned(),
         Some(node) if kind.is_filesystem() && volume.is_read_only()? => {
             format!("it turned read-only, and measures {}", node.size)
+        }
+        // A rescan takes no size, and the kernel may count a sector less than the disk does.
+        Some(node) if *kind == LayerKind::Scsi && node.size > *from && node.size == node.actual => {
+            return Ok(());
         }
         Some(node) if node.size < *to => format!("it measures {}", node.size),
         Some(node) if node.blockers.iter().any(is_error) => "it recorded errors".to_owned(),
@@ -136,15 +147,14 @@ static GROWING: Mutex<BTreeSet<DeviceNumber>> = Mutex::new(BTreeSet::new());
 
 impl GrowLock {
     fn try_acquire(device: DeviceNumber) -> Option<Self> {
-        let mut growing = GROWING.lock().unwrap_or_else(PoisonError::into_inner);
-        growing.insert(device).then(|| Self(device))
+        let is_free = lock(&GROWING).insert(device);
+        is_free.then(|| Self(device))
     }
 }
 
 impl Drop for GrowLock {
     fn drop(&mut self) {
-        let mut growing = GROWING.lock().unwrap_or_else(PoisonError::into_inner);
-        growing.remove(&self.0);
+        lock(&GROWING).remove(&self.0);
     }
 }
 

@@ -6,7 +6,7 @@ use super::{Error, Volume, advice, fs};
 use crate::model::{Assessment, Bytes, Coverage, Finding, Layer, LayerKind, Reason, Step, Verdict};
 
 pub(super) fn assess(plan: &Plan) -> Assessment {
-    let steps: Vec<_> = plan.steps().map(|layer| step(layer, layer.reach)).collect();
+    let steps: Vec<_> = plan.steps().map(step).collect();
     let obstacle = obstacle(plan);
     let held_back = advice::unused_room(plan).or_else(|| advice::limit_among(plan.layers()));
     let (verdict, reason, message) = match (&obstacle, steps.is_empty()) {
@@ -25,6 +25,7 @@ pub(super) fn assess(plan: &Plan) -> Assessment {
     let blockers = plan
         .fault
         .iter()
+        .cloned()
         .chain(plan.own_layers().flat_map(blockers));
     let warnings = plan.own_layers().flat_map(|Planned { node, asked, .. }| {
         (node.unfinished_growth.clone().into_iter()).chain(node.driver.warning(*asked))
@@ -53,7 +54,7 @@ pub(super) fn assess(plan: &Plan) -> Assessment {
         extends_to: (bases().any(can_extend)).then(|| plan.sum(|top| top.base().available)),
         could_reach: Some(plan.sum(|top| top.possible.max(top.reach))),
         held_back,
-        blockers: one_per_reason(blockers.cloned()),
+        blockers: one_per_reason(blockers),
         warnings: one_per_reason(warnings),
     }
 }
@@ -85,18 +86,17 @@ pub(super) fn unknown(volume: &Volume, error: &Error) -> Assessment {
     }
 }
 
-pub(super) fn step(layer: &Planned, to: Bytes) -> Step {
+pub(super) fn step(layer: &Planned) -> Step {
     Step {
         kind: layer.node.kind,
         name: layer.node.name.clone(),
         from: layer.node.size,
-        to,
+        to: layer.reach,
     }
 }
 
-fn blockers<'a>(layer: &Planned<'a>) -> impl Iterator<Item = &'a Finding> + use<'a> {
-    let ceiling = layer.passed_ceiling().map(|ceiling| &ceiling.finding);
-    layer.node.blockers.iter().chain(ceiling)
+fn blockers<'a>(layer: &Planned<'a>) -> impl Iterator<Item = Finding> + use<'a> {
+    layer.node.blockers.iter().cloned().chain(layer.refusal())
 }
 
 /// What keeps the volume short once every step is taken.
@@ -111,7 +111,7 @@ fn obstacle(plan: &Plan) -> Option<Finding> {
         let logical = plan
             .own_layers()
             .filter(|it| it.node.kind == LayerKind::Lvm);
-        return logical.flat_map(blockers).find(|_| plan.wants_all).cloned();
+        return logical.flat_map(blockers).find(|_| plan.wants_all);
     }
     // A passphrase or a busy device matters only once the space has arrived.
     let (later, now): (Vec<_>, Vec<_>) = (plan.own_layers())
@@ -124,7 +124,6 @@ fn obstacle(plan: &Plan) -> Option<Finding> {
                 }
         })
         .flat_map(blockers)
-        .cloned()
         .partition(|found| matches!(found.reason, Reason::PassphraseNeeded | Reason::ResizeBusy));
     let too_small = unmet.and_then(|wanted| too_small(plan, wanted));
     now.into_iter().chain(too_small).chain(later).next()

@@ -29,6 +29,7 @@ mod volume;
 
 pub use apply::grow;
 pub(crate) use apply::grow_only;
+pub(crate) use block::lvm::lvm_name;
 pub use check::check;
 pub use error::Error;
 pub(crate) use mount::fs_stats;

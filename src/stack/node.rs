@@ -8,7 +8,7 @@ use super::error::RUN_PRIVILEGED;
 use crate::model::{Bytes, Finding, LayerKind, Reason, printable};
 use crate::sys::host::Capability;
 
-/// How one kind of layer grows. Only the last two methods do I/O.
+/// How one kind of layer grows. Only the last three methods do I/O.
 pub(super) trait Driver {
     /// The room that several layers beneath it give. Paths lead to one disk, so theirs is the least.
     fn combine(&self, lower: &[Bytes]) -> Option<Bytes> {
@@ -61,6 +61,11 @@ pub(super) trait Driver {
         None
     }
 
+    /// Why the kernel would refuse a growth to `size`, though it allows one to a larger size.
+    fn refusal(&self, _size: Bytes) -> Option<Finding> {
+        None
+    }
+
     /// For a base: what to say when it is smaller than `wanted`, if "enlarge the disk" is wrong.
     fn too_small(&self, _size: Bytes, _wanted: Bytes) -> Option<Finding> {
         None
@@ -74,6 +79,11 @@ pub(super) trait Driver {
     /// For a filesystem: reads its device for a growth that was committed and not completed.
     fn unfinished_growth(&self) -> Option<Finding> {
         None
+    }
+
+    /// Makes the layer's size outlast a power cut, before a layer above it counts on that size.
+    fn flush(&self) -> io::Result<()> {
+        Ok(())
     }
 
     /// Makes the growing call. `to` exceeds the size just measured, unless a growth is unfinished.
@@ -112,6 +122,8 @@ pub(super) struct Node {
     pub(super) size: Bytes,
     /// If not, `size` is an estimate, and is not shown.
     pub(super) is_size_known: bool,
+    /// For a path of a multipath map: whether it is healthy, but cannot be asked for its size.
+    pub(super) is_on_standby: bool,
     /// For a pool: what it has not given to any volume.
     pub(super) free: Option<Bytes>,
     /// With nothing below: the size that the device itself reports.
@@ -145,6 +157,7 @@ impl Node {
             path: None,
             size,
             is_size_known: true,
+            is_on_standby: false,
             free: None,
             actual: size,
             below: Vec::new(),

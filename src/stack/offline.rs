@@ -8,11 +8,12 @@ use nix::mount::MsFlags;
 use nix::sched::{CloneFlags, unshare};
 use sys_mount::{MountFlags, Unmount, UnmountFlags};
 
+use super::apply::unchanged;
 use super::error::{Measuring, RUN_PRIVILEGED};
 use super::mount::is_node;
 use super::node::display_path;
 use super::{Error, Mount, MountTable, Options, Volume, check, fs, grow};
-use crate::model::{Assessment, DeviceNumber, Growth, Reason, Verdict};
+use crate::model::{Assessment, DeviceNumber, Growth, Reason, Step, Verdict};
 use crate::sys::host::Capability;
 use crate::sys::{self, Device, device_number};
 
@@ -34,12 +35,7 @@ pub fn grow_offline(device: DeviceNumber, options: &Options) -> Result<Growth, E
     let options = &offline(options);
     let before = unmounted.assess(options)?;
     if before.verdict != Verdict::Grow {
-        return Ok(Growth {
-            after: before.clone(),
-            before,
-            steps: Vec::new(),
-            failure: None,
-        });
+        return Ok(unchanged(before, None));
     }
     let data = unmounted.filesystem.mount_options;
     let mut growth = unmounted.mounted(MountFlags::empty(), data, |mount| {
@@ -47,13 +43,7 @@ pub fn grow_offline(device: DeviceNumber, options: &Options) -> Result<Growth, E
     })?;
     unmounted.rename(&mut growth.before);
     unmounted.rename(&mut growth.after);
-    for step in growth
-        .steps
-        .iter_mut()
-        .filter(|step| step.kind.is_filesystem())
-    {
-        step.name = display_path(&unmounted.device.node());
-    }
+    unmounted.rename_steps(&mut growth.steps);
     Ok(growth)
 }
 
@@ -109,16 +99,16 @@ impl Unmounted {
 
     /// Puts the device's name in the place of the temporary mount point.
     fn rename(&self, assessment: &mut Assessment) {
-        let layers = assessment
-            .layers
-            .iter_mut()
-            .map(|layer| (layer.kind, &mut layer.name));
-        let steps = assessment
-            .steps
-            .iter_mut()
-            .map(|step| (step.kind, &mut step.name));
-        for (_, name) in layers.chain(steps).filter(|(kind, _)| kind.is_filesystem()) {
-            *name = display_path(&self.device.node());
+        let layers = assessment.layers.iter_mut();
+        for layer in layers.filter(|layer| layer.kind.is_filesystem()) {
+            layer.name = display_path(&self.device.node());
+        }
+        self.rename_steps(&mut assessment.steps);
+    }
+
+    fn rename_steps(&self, steps: &mut [Step]) {
+        for step in steps.iter_mut().filter(|step| step.kind.is_filesystem()) {
+            step.name = display_path(&self.device.node());
         }
     }
 

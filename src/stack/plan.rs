@@ -4,7 +4,7 @@
 mod tests;
 
 use super::Options;
-use super::node::{Ceiling, Node, Remedy, Stack, total};
+use super::node::{Node, Remedy, Stack, total};
 use crate::model::{Bytes, Finding, LayerKind, Reason};
 
 /// Where a layer lies relative to the volume's base.
@@ -72,7 +72,7 @@ impl<'a> Planned<'a> {
         let planned = Self::new(node, demand);
         let is_stuck = |layer: &Self| {
             layer.position == Position::Above
-                && (layer.is_blocked_for_good() || layer.passed_ceiling().is_some())
+                && (layer.is_blocked_for_good() || layer.refusal().is_some())
         };
         let is_refused =
             planned.base().node.has_members && planned.layers().into_iter().any(is_stuck);
@@ -148,18 +148,20 @@ impl<'a> Planned<'a> {
             is_in_pool: demand.is_in_pool,
             below,
         };
-        if planned.is_blocked_for_good() {
+        if planned.is_blocked_for_good() || node.driver.refusal(planned.possible).is_some() {
             planned.possible = node.size;
         }
-        if !node.blockers.is_empty() {
+        if !node.blockers.is_empty() || node.driver.refusal(planned.reach).is_some() {
             planned.reach = node.size;
         }
         if demand.is_refused && position == Position::Base {
             planned.cancel_steps();
         }
-        // A shared disk is left alone unless this volume gains by refreshing it.
+        // A shared disk is left alone unless this volume gains by refreshing it. So are the paths of
+        // a map, since multipathd will not take back one whose size differs from the map's.
         let grows = planned.reach > node.size;
-        if node.shares_below && !node.driver.needs_room(grows, present, wanted) {
+        let is_map = node.kind == LayerKind::Multipath;
+        if (node.shares_below || is_map) && !node.driver.needs_room(grows, present, wanted) {
             planned.below.iter_mut().for_each(Self::cancel_steps);
         }
         planned
@@ -255,10 +257,12 @@ impl<'a> Planned<'a> {
             .min()
     }
 
-    /// The ceiling, if the base or the size wanted passes it.
-    pub(super) fn passed_ceiling(&self) -> Option<&'a Ceiling> {
-        let ceiling = self.node.ceiling.as_ref();
-        ceiling.filter(|ceiling| self.asked > ceiling.size.max(self.node.size))
+    /// Why it cannot have the size that the base or the size wanted calls for.
+    pub(super) fn refusal(&self) -> Option<Finding> {
+        let passed = (self.node.ceiling.as_ref()).filter(|ceiling| self.asked > ceiling.size);
+        let refusal = passed.map(|ceiling| ceiling.finding.clone());
+        (refusal.or_else(|| self.node.driver.refusal(self.asked)))
+            .filter(|_| self.asked > self.node.size)
     }
 
     /// Whether the layer is larger than what holds it. A refresh would follow that down.
@@ -292,12 +296,22 @@ impl<'a> Planned<'a> {
         let large = self.below.iter().max_by_key(|path| path.potential)?;
         let matters = !self.node.has_members && (!self.is_in_pool || !self.steps().is_empty());
         (matters && small.potential != large.potential).then(|| {
+            let (reason, remedy) = match small.node.is_on_standby {
+                true => (
+                    Reason::PathOnStandby,
+                    "The first is on standby, where it does not give its size, and a rescan would \
+                     take it to zero. The map can grow once that path is active, or is removed.",
+                ),
+                false => (
+                    Reason::PathsDisagree,
+                    "Wait for the storage to show the new size on every path.",
+                ),
+            };
             let message = format!(
-                "The paths of {} disagree: {} has {} and {} has {}. Wait for the storage to show \
-                 the new size on every path.",
+                "The paths of {} disagree: {} has {} and {} has {}. {remedy}",
                 self.node.name, small.node.name, small.potential, large.node.name, large.potential
             );
-            Finding::new(Reason::PathsDisagree, message)
+            Finding::new(reason, message)
         })
     }
 }
@@ -385,9 +399,16 @@ impl<'a> Plan<'a> {
         self.layers().filter(|layer| !layer.is_in_pool)
     }
 
-    /// The layers that grow, bottom first.
+    /// The layers that grow, bottom first. One that lies beneath several members comes once.
     pub(super) fn steps(&self) -> impl Iterator<Item = &Planned<'a>> {
-        self.members.iter().flat_map(Planned::steps)
+        let mut shared = Vec::new();
+        let is_new = move |layer: &&Planned<'a>| {
+            let key = (layer.node.kind, &layer.node.name);
+            let is_new = !shared.contains(&key);
+            shared.extend((layer.position == Position::Beneath).then_some(key));
+            is_new
+        };
+        self.members.iter().flat_map(Planned::steps).filter(is_new)
     }
 
     /// The sum of a size over the members.

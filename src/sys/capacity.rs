@@ -67,7 +67,12 @@ mod raw {
     nix::ioctl_readwrite!(nvme_admin, b'N', 0x41, NvmeRequest);
 }
 
-/// The answer to READ CAPACITY.
+/// A healthy path that the array keeps in reserve, and that answers little but whether it is there.
+#[derive(Debug, thiserror::Error)]
+#[error("the path is on standby")]
+pub(crate) struct Standby;
+
+/// The answer to READ CAPACITY. The error can be [`Standby`].
 pub(crate) fn of_scsi(device: &Device) -> io::Result<Bytes> {
     const READ_CAPACITY_10: [u8; 10] = [0x25, 0, 0, 0, 0, 0, 0, 0, 0, 0];
     const READ_CAPACITY_16: [u8; 16] = [0x9e, 0x10, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 32, 0, 0];
@@ -103,19 +108,20 @@ fn scsi_read<const N: usize>(disk: &File, command: &[u8], timeout_ms: u32) -> io
     // A disk that was just resized first reports a unit attention, and may have more queued.
     const ATTEMPTS: usize = 5;
     const CHECK_CONDITION: u8 = 2;
+    const SENSE_LENGTH: u8 = 32;
 
     for _ in 0..ATTEMPTS {
-        let mut reply = [0; N];
+        let (mut reply, mut sense) = ([0; N], [0; SENSE_LENGTH as usize]);
         let mut request = ScsiRequest {
             interface: b'S'.into(),
             direction: FROM_DEVICE,
             command_length: command.len().try_into().map_err(io::Error::other)?,
-            sense_capacity: 0,
+            sense_capacity: SENSE_LENGTH,
             vector_count: 0,
             data_length: N.try_into().map_err(io::Error::other)?,
             data: reply.as_mut_ptr(),
             command: command.as_ptr(),
-            sense: null_mut(),
+            sense: sense.as_mut_ptr(),
             timeout_ms,
             flags: 0,
             pack_id: 0,
@@ -125,16 +131,28 @@ fn scsi_read<const N: usize>(disk: &File, command: &[u8], timeout_ms: u32) -> io
             duration_ms: 0,
             info: 0,
         };
-        // SAFETY: both buffers outlive the call and have the lengths that the request states.
+        // SAFETY: the buffers outlive the call and have the lengths that the request states.
         unsafe { raw::scsi(disk.as_raw_fd(), &mut request) }?;
         if request.info & FAILED == 0 {
             return Ok(reply);
         }
         if request.statuses[0] != CHECK_CONDITION {
             break;
+        } else if says_standby(&sense) {
+            return Err(io::Error::other(Standby));
         }
     }
     Err(io::Error::other("READ CAPACITY failed"))
+}
+
+/// Whether sense data, in either format, is NOT READY with "target port in standby state".
+fn says_standby(sense: &[u8]) -> bool {
+    let (key, code) = match *sense {
+        [0x70 | 0xf0, _, key, ..] => (key, array(sense, 12)),
+        [0x72, key, ..] => (key, array(sense, 2)),
+        _ => return false,
+    };
+    (key & 0x0f, code) == (2, Some([0x04, 0x0b]))
 }
 
 /// The answer to Identify Namespace.
@@ -170,6 +188,16 @@ fn namespace_size(identity: &[u8]) -> Option<Bytes> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn standby_is_told_from_other_failures_in_both_formats_of_sense_data() {
+        let fixed = |key, qualifier| [0x70, 0, key, 0, 0, 0, 0, 10, 0, 0, 0, 0, 4, qualifier];
+        assert!(says_standby(&fixed(2, 0x0b)) && says_standby(&[0x72, 2, 4, 0x0b]));
+        let (unavailable, unit_attention) = (fixed(2, 0x0c), fixed(6, 0x0b));
+        for other in [&unavailable[..], &unit_attention, &[0x70, 0, 2], &[0; 32]] {
+            assert!(!says_standby(other), "{other:?}");
+        }
+    }
 
     #[test]
     fn a_scsi_timeout_is_never_below_the_disks_or_the_default() {

@@ -78,7 +78,7 @@ impl Device {
         Self::under(&self.root, number)
     }
 
-    fn at(root: &Path, link: &Path) -> io::Result<Self> {
+    pub(super) fn at(root: &Path, link: &Path) -> io::Result<Self> {
         let directory = link.canonicalize()?;
         let number = DeviceNumber::parse(&fs::read_to_string(directory.join("dev"))?)
             .ok_or_else(|| malformed("device number"))?;

@@ -23,7 +23,29 @@ pub(crate) struct XfsGeometry {
     inode_size: u32,
     max_inode_percent: u32,
     pub(crate) data_blocks: u64,
-    rest: [u64; 9],
+    pub(crate) realtime_blocks: u64,
+    unused: [u32; 11],
+    flags: u32,
+    rest: [u32; 4],
+}
+
+/// `struct xfs_fsop_geom`, which goes on where the older one ends.
+#[repr(C)]
+#[derive(Default)]
+struct XfsFullGeometry {
+    older: XfsGeometry,
+    health: [u32; 2],
+    realtime_group_extents: u32,
+    realtime_group_count: u32,
+    realtime_start: u64,
+    rest: [u64; 15],
+}
+
+/// A realtime section on the data section's device. Both figures are in blocks.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct XfsZones {
+    pub(crate) start: u64,
+    pub(crate) zone_blocks: u32,
 }
 
 /// `struct xfs_growfs_data`.
@@ -41,6 +63,7 @@ struct BtrfsVolumeArguments {
 }
 
 const _: () = assert!(size_of::<XfsGeometry>() == 112);
+const _: () = assert!(size_of::<XfsFullGeometry>() == 256);
 const _: () = assert!(size_of::<BtrfsVolumeArguments>() == 4096);
 
 mod raw {
@@ -48,6 +71,7 @@ mod raw {
 
     nix::ioctl_write_ptr!(ext4_resize, b'f', 16, u64);
     nix::ioctl_read!(xfs_geometry, b'X', 124, XfsGeometry);
+    nix::ioctl_read!(xfs_full_geometry, b'X', 126, XfsFullGeometry);
     nix::ioctl_write_ptr!(xfs_grow, b'X', 110, XfsGrowData);
     nix::ioctl_write_ptr!(btrfs_resize, 0x94, 3, BtrfsVolumeArguments);
     nix::ioctl_readwrite!(btrfs_member, 0x94, 30, btrfs_ioctl_dev_info_args);
@@ -72,6 +96,24 @@ pub(crate) fn xfs_geometry(file: &File) -> io::Result<XfsGeometry> {
     // SAFETY: the kernel fills a structure of the size in the request; any bytes are valid in it.
     unsafe { raw::xfs_geometry(file.as_raw_fd(), &mut geometry) }?;
     Ok(geometry)
+}
+
+pub(crate) fn xfs_internal_zones(
+    file: &File,
+    geometry: &XfsGeometry,
+) -> io::Result<Option<XfsZones>> {
+    const ZONED: u32 = 1 << 27;
+    // Only kernels that know the full structure have zones.
+    if geometry.flags & ZONED == 0 {
+        return Ok(None);
+    }
+    let mut full = XfsFullGeometry::default();
+    // SAFETY: the kernel fills a structure of the size in the request; any bytes are valid in it.
+    unsafe { raw::xfs_full_geometry(file.as_raw_fd(), &mut full) }?;
+    Ok((full.realtime_start != 0).then_some(XfsZones {
+        start: full.realtime_start,
+        zone_blocks: full.realtime_group_extents,
+    }))
 }
 
 /// Sets the size of the data section. The call always sets the inode share too, so the present

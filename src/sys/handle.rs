@@ -8,10 +8,10 @@ use std::path::Path;
 
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, open, openat, openat2};
-use nix::libc;
 use nix::sys::stat::Mode;
 use nix::sys::statfs::{BTRFS_SUPER_MAGIC, fstatfs};
 use nix::sys::statvfs::{Statvfs, fstatvfs};
+use rustix::fs::{AtFlags, StatxFlags, statx};
 
 use super::{Mount, device_number, malformed};
 
@@ -35,19 +35,17 @@ impl Handle {
     }
 
     fn mount_id(&self) -> io::Result<u64> {
-        // SAFETY: the structure holds only integers, so zeroes are valid.
-        let mut found: libc::statx = unsafe { std::mem::zeroed() };
-        let (file, flags) = (
-            self.0.as_raw_fd(),
-            libc::AT_EMPTY_PATH | libc::AT_STATX_DONT_SYNC,
-        );
-        // SAFETY: the path is a C string, and the kernel fills at most this structure.
-        let status =
-            unsafe { libc::statx(file, c"".as_ptr(), flags, libc::STATX_MNT_ID, &mut found) };
-        if status == 0 && found.stx_mask & libc::STATX_MNT_ID != 0 {
-            return Ok(found.stx_mnt_id);
+        // Not libc's: std refers to that weakly, and a static build with LTO then leaves it null.
+        let flags = AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC;
+        match statx(&self.0, "", flags, StatxFlags::MNT_ID) {
+            // User-mode QEMU passes the mask on, and not the id.
+            Ok(found)
+                if found.stx_mask & StatxFlags::MNT_ID.bits() != 0 && found.stx_mnt_id != 0 =>
+            {
+                Ok(found.stx_mnt_id)
+            }
+            _ => self.mount_id_from_proc(),
         }
-        self.mount_id_from_proc()
     }
 
     /// Before Linux 5.8.

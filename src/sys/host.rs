@@ -43,14 +43,41 @@ pub(crate) fn release_free_memory() {
     }
 }
 
-/// The upstream release that the running kernel is built from.
-pub(crate) fn kernel_version() -> Option<KernelVersion> {
-    let read = |path| read_to_string(path).unwrap_or_default();
-    upstream_version(
-        &read("/proc/sys/kernel/osrelease"),
-        &read("/proc/sys/kernel/version"),
-        &read("/proc/version_signature"),
-    )
+/// What tells which fixes a kernel has.
+#[derive(Clone, Debug)]
+pub(crate) struct Kernel {
+    /// The release that it is built from.
+    pub(crate) upstream: KernelVersion,
+    /// For Red Hat's kernel and its rebuilds: `4.18.0-553.16.1.el8_10` is `(8, [553, 16, 1])`.
+    pub(crate) enterprise: Option<(u8, Vec<u32>)>,
+}
+
+impl Kernel {
+    pub(crate) fn running() -> Option<Self> {
+        let read = |path| read_to_string(path).unwrap_or_default();
+        Self::parse(
+            &read("/proc/sys/kernel/osrelease"),
+            &read("/proc/sys/kernel/version"),
+            &read("/proc/version_signature"),
+        )
+    }
+
+    pub(crate) fn parse(release: &str, build: &str, signature: &str) -> Option<Self> {
+        Some(Self {
+            upstream: upstream_version(release, build, signature)?,
+            enterprise: enterprise_build(release),
+        })
+    }
+}
+
+fn enterprise_build(release: &str) -> Option<(u8, Vec<u32>)> {
+    let (build, tag) = release.trim().split_once('-')?.1.split_once(".el")?;
+    // A tag such as el8uek is another vendor's kernel, with numbers of its own.
+    let major = tag.split(['_', '.']).next()?.parse().ok()?;
+    Some((
+        major,
+        build.split('.').map_while(|it| it.parse().ok()).collect(),
+    ))
 }
 
 /// Debian and Ubuntu call every release x.y.0, and give the real one elsewhere.

@@ -19,6 +19,7 @@ pub(crate) mod multipathd;
 pub(crate) mod queries;
 mod sectors;
 pub(crate) mod signature;
+pub(crate) mod uevent;
 
 pub(crate) use device::{Device, SECTOR, device_number, lock, lock_within, unless_gone};
 pub(crate) use fields::malformed;

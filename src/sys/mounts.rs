@@ -22,7 +22,7 @@ pub struct Mount {
     pub mount_point: PathBuf,
     /// The filesystem's type.
     pub fs_type: String,
-    /// What was given as the source. It is for people, and identifies nothing.
+    /// What was given as the source. It need not name the device.
     pub source: PathBuf,
     /// Whether this mount is read-only.
     pub read_only: bool,

@@ -37,6 +37,12 @@ impl DirectDisk {
         })
     }
 
+    /// The sector that holds this byte.
+    pub(crate) fn read_sector_at(&self, offset: u64) -> io::Result<Vec<u8>> {
+        let sector = offset.checked_div(self.sector_size);
+        self.read(sector.ok_or_else(|| malformed("sector size"))?, 1)
+    }
+
     /// Writes whole sectors, and returns once they are on stable storage.
     pub(crate) fn write_durably(&self, first: u64, data: &[u8]) -> io::Result<()> {
         with_aligned_buffer(data.len(), |buffer| {

@@ -32,6 +32,7 @@ pub(super) struct Metrics {
     watches_down: Family<Label, Gauge>,
     watch_errors: Family<Label, Counter>,
     panics: Family<Label, Counter>,
+    uevents: Counter,
 }
 
 impl Metrics {
@@ -46,6 +47,7 @@ impl Metrics {
             watches_down: Family::default(),
             watch_errors: Family::default(),
             panics: Family::default(),
+            uevents: Counter::default(),
         };
         let registry = &mut metrics.registry;
         let version = Info::new([("version", env!("CARGO_PKG_VERSION"))]);
@@ -80,6 +82,11 @@ impl Metrics {
             "Times that a task panicked and was started again",
             metrics.panics.clone(),
         );
+        registry.register(
+            "volgrow_resize_uevents",
+            "Times that the kernel announced a new size for a device of a short volume",
+            metrics.uevents.clone(),
+        );
         registry.register_collector(Box::new(volumes::Volumes(statuses)));
         registry.register_collector(Box::new(process::Process));
         metrics
@@ -109,6 +116,10 @@ impl Metrics {
 
     pub(super) fn count_request(&self, result: &'static str) {
         self.requests.get_or_create(&[("result", result)]).inc();
+    }
+
+    pub(super) fn count_uevent(&self) {
+        self.uevents.inc();
     }
 
     pub(super) fn panics_of(&self, task: &'static str) -> Counter {

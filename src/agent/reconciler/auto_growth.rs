@@ -39,7 +39,7 @@ pub(super) fn reconcile(
     let (now, shortage) = (pass.now.time, &mut state.shortage_warning);
     let was_cleared = (shortage.last_cleared).is_some_and(|at| now.since(at) < BETWEEN_ALL_CLEARS);
     // Until the watch shows a request that was just made, it would look like one that gained nothing.
-    let is_unseen = state.request_record.lost().is_some()
+    let is_unseen = state.request_record.is_ahead_of_claim()
         && (state.gate).awaits_watch(&situation.claim, now, &mut pass.timer);
     let growth = AutoGrowth {
         situation,

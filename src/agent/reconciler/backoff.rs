@@ -7,7 +7,7 @@ use super::time::Time;
 /// A pause that doubles with every attempt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::agent) struct Schedule {
-    pub first: Duration,
+    first: Duration,
     pub longest: Duration,
 }
 

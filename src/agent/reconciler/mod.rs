@@ -52,7 +52,7 @@ pub(super) enum Input {
     Grown(Box<Result<Growth, Finding>>),
     /// The outcome of [`Effect::Send`].
     Answered(Result<Response, RequestError>),
-    /// [`Reconciler::next_wake`] has come, or a sample that [`WakeOn`] asks for.
+    /// [`Reconciler::next_wake`] has come, a sample that [`WakeOn`] asks for, or a disk's new size.
     Woken,
     /// Nothing new starts, and [`Effect::Exit`] follows when the running operations have ended.
     Stopping,

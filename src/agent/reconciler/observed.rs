@@ -1,16 +1,19 @@
 //! Turns what the watches show into the one value that a reconciler decides on.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::disk::{Measured, Measurement};
 use crate::agent::kubelet::KubeletMounts;
 use crate::claim::pod::Consumer;
 use crate::claim::{
     Annotations, BoundVolume, Claim, Defaults, Expansion, GROUP_TAG, Policy, Settings, Situation,
     StatefulSet,
 };
+use crate::model::Bytes;
 use crate::stack::{GroupRules, Host, Lvm, Mount, Options};
 
 /// The agent's flags, as far as they bear on a claim.
@@ -66,6 +69,8 @@ pub(in crate::agent) struct Binding {
 pub(in crate::agent) struct Mounted {
     pub situation: Situation,
     pub mount: Mount,
+    /// Whether it counts as shared only until its device is found to be of its own size.
+    pub is_subtree: bool,
     pub consumers: Vec<Consumer>,
 }
 
@@ -106,6 +111,20 @@ impl Mounted {
             },
             headroom: situation.settings.auto.and_then(|it| it.threshold.headroom),
         }
+    }
+
+    /// The volume, with what a measurement shows about whose filesystem it is.
+    pub(super) fn as_measured(
+        &self,
+        measured: &Measured,
+        earlier_capacity: Bytes,
+    ) -> Cow<'_, Self> {
+        let fits = |it: &Measurement| self.situation.fits_device(&it.found, earlier_capacity);
+        let mut mounted = Cow::Borrowed(self);
+        if self.is_subtree && measured.outcome.as_ref().is_ok_and(fits) {
+            mounted.to_mut().situation.restriction = None;
+        }
+        mounted
     }
 
     pub(super) fn has_running_pod(&self) -> bool {
@@ -186,6 +205,7 @@ impl Observed {
                 expand_local: config.expand_local,
             },
             mount: location.mount,
+            is_subtree: location.is_subtree,
             consumers,
         })))
     }

@@ -12,6 +12,8 @@ use crate::model::Bytes;
 
 /// As long as kubelet waits for a driver, and about its longest pause between two attempts.
 const KUBELET_CALL: Duration = Duration::from_secs(120);
+/// Unprompted, kubelet may take as long to begin a call as to wait for it.
+const UNSEEN_KUBELET_CALL: Duration = KUBELET_CALL.saturating_mul(2);
 /// A call that was only predicted, and has not shown in the status by then, is not coming.
 const KUBELET_START: Duration = Duration::from_secs(10);
 /// Half of kubelet's pause after its first failure. No later pause can be seen.
@@ -27,6 +29,8 @@ pub(super) struct QuietPeriods {
     /// The PV's capacity before the one in `last`.
     earlier_capacity: Bytes,
     kubelet: Option<KubeletCall>,
+    /// The time that the driver has for a layer that the agent cannot grow.
+    drivers_turn: Option<Range<Time>>,
     /// Whether a nudge in this expansion has gone unanswered.
     has_lost_nudge: bool,
     /// A request that awaits its controller, and since when.
@@ -118,7 +122,7 @@ impl QuietPeriods {
         };
         let is_replay = last.is_some_and(|last| seen.leads_up_to(last));
         if !is_replay && (same_attempt.is_none() || !may_be_calling) {
-            (self.kubelet, self.has_lost_nudge) = (None, false);
+            (self.kubelet, self.drivers_turn, self.has_lost_nudge) = (None, None, false);
         }
         let is_new_step = same_attempt.is_none_or(|last| last.phase != seen.phase);
         // An error condition lingers, so only a different one is a new failure.
@@ -201,6 +205,29 @@ impl QuietPeriods {
             Some(KubeletCall::Running(end)) => Some(end),
             Some(KubeletCall::Retrying(_)) | None => None,
         }
+    }
+
+    /// For a layer that waits for the driver: when a call that began since will have ended. A failed
+    /// one is given kubelet's retries, so that a passing error blocks nothing.
+    pub(super) fn drivers_turn_ends(&mut self, now: Time) -> Option<Time> {
+        // In recovery mode, the status shows that kubelet has not called yet.
+        (self.last.as_ref()).filter(|seen| seen.allocated.is_none() || !seen.awaits_kubelet())?;
+        let turn = (self.drivers_turn).get_or_insert(now..now.plus(UNSEEN_KUBELET_CALL));
+        if let Some(KubeletCall::Running(end) | KubeletCall::Retrying(Range { end, .. })) =
+            self.kubelet
+            && end >= turn.start.plus(KUBELET_CALL)
+        {
+            turn.end = turn.end.min(end);
+        }
+        Some(turn.end)
+    }
+
+    pub(super) fn forget_drivers_turn(&mut self) {
+        self.drivers_turn = None;
+    }
+
+    pub(super) fn earlier_capacity(&self) -> Bytes {
+        self.earlier_capacity
     }
 
     /// The present or the next period in which the claim must not be written.

@@ -45,8 +45,32 @@ impl RequestRecord {
         self.remembered.as_deref()
     }
 
+    /// Whether the claim, as last seen, has an older record or none.
+    pub(super) fn is_ahead_of_claim(&self) -> bool {
+        self.remembered.is_some() && self.remembered != self.on_claim
+    }
+
     /// The record, if the claim lacks it.
     pub(super) fn lost(&self) -> Option<String> {
         self.remembered.clone().filter(|_| self.on_claim.is_none())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_request_is_ahead_of_the_claim_until_the_watch_shows_it() {
+        let (mut record, now) = (RequestRecord::default(), Time::default());
+        let mut claim = crate::claim::fixtures::claim(1, 1);
+        for request in ["first", "second"] {
+            record.remember(Some(request.into()), now);
+            record.observe(&claim, now);
+            assert!(record.is_ahead_of_claim(), "{request}");
+            (claim.annotations).insert(annotation::AUTO_LAST_REQUEST.into(), request.into());
+            record.observe(&claim, now);
+            assert!(!record.is_ahead_of_claim(), "{request}");
+        }
     }
 }

@@ -46,7 +46,8 @@ pub(super) fn reconcile(
         start_operation(state, mounted, pass);
     }
     if let Some(measured) = state.disk.measured() {
-        conclude(state, mounted, &measured, recheck, pass);
+        let mounted = mounted.as_measured(&measured, state.quiet.earlier_capacity());
+        conclude(state, &mounted, &measured, recheck, pass);
     } else if let Some(conclusion) = state.disk.overdue(now, &mut pass.timer) {
         report(
             state,
@@ -63,14 +64,17 @@ pub(super) fn reconcile(
 fn start_operation(state: &mut ClaimState, mounted: &Arc<Mounted>, pass: &mut Pass<'_>) {
     let (job, now) = (mounted.job(pass.config), pass.now.time);
     if let Some(measured) = state.disk.measured() {
+        let situation = &mounted
+            .as_measured(&measured, state.quiet.earlier_capacity())
+            .situation;
         // The engine measures again before each step, so a growth need not wait for a busy claim.
         // A new status, though, can mean that the driver has changed the sizes.
         if let Ok(Measurement { found, .. }) = &measured.outcome
             && measured.volume.job(pass.config) == job
-            && measured.volume.situation.claim.capacity == mounted.situation.claim.capacity
-            && let Some(layers) = layers_to_grow(state, &mounted.situation, found, pass)
+            && measured.volume.situation.claim.capacity == situation.claim.capacity
+            && let Some(layers) = layers_to_grow(state, situation, found, pass)
         {
-            short_since(state, &mounted.situation, &measured);
+            short_since(state, situation, &measured);
             state.disk.start(&found.steps, mounted, now);
             return pass.effects.push(Effect::Grow(job, layers));
         }
@@ -144,7 +148,7 @@ fn conclude(
             // What a person has declared goes before what a rule would ask for.
             let held = declared_size::reconcile(&state.gate, situation, found, poll, pass);
             let auto = auto_growth::reconcile(state, situation, measurement, poll, pass);
-            let mut conclusion = judge(state, situation, found);
+            let mut conclusion = judge(state, situation, found, pass);
             conclusion.warnings.extend(held);
             (conclusion, auto)
         }
@@ -209,16 +213,24 @@ fn short_since(state: &mut ClaimState, situation: &Situation, measured: &Measure
 }
 
 /// The decision table's conclusion, with what has come of earlier attempts to act on it.
-fn judge(state: &ClaimState, situation: &Situation, found: &Assessment) -> Conclusion {
+fn judge(
+    state: &mut ClaimState,
+    situation: &Situation,
+    found: &Assessment,
+    pass: &mut Pass<'_>,
+) -> Conclusion {
     let expansion = situation.expansion;
     let failure = state.disk.failure_of(found).map(|(failure, _)| failure);
     let mut conclusion = situation.conclude(found, failure);
     let only_filesystem_is_short = found.steps.iter().all(|step| step.kind.is_filesystem());
-    if conclusion.headline.is(Cause::WaitingForDriver)
-        && only_filesystem_is_short
-        && situation.takes_long(found)
-    {
+    let awaits_driver = conclusion.headline.is(Cause::WaitingForDriver);
+    if awaits_driver && only_filesystem_is_short && situation.takes_long(found) {
         conclusion.action = Some(Action::Nudge);
+    }
+    if awaits_driver && let Some(left_short) = after_drivers_turn(state, situation, found, pass) {
+        (conclusion.state, conclusion.headline) = (State::Blocked, left_short);
+    } else if !awaits_driver {
+        state.quiet.forget_drivers_turn();
     }
 
     let refusal = |action| state.gate.refusal(&Write::Action(action, expansion.target));
@@ -238,6 +250,20 @@ fn judge(state: &ClaimState, situation: &Situation, found: &Assessment) -> Concl
         conclusion.headline = Note::new(Cause::CapacityRefused, message);
     }
     conclusion
+}
+
+/// What to say of a layer that is still short when the driver has had its turn.
+fn after_drivers_turn(
+    state: &mut ClaimState,
+    situation: &Situation,
+    found: &Assessment,
+    pass: &mut Pass<'_>,
+) -> Option<Note> {
+    let note = situation.left_short_by_driver(situation.drivers_layer(found)?, found);
+    let end = state.quiet.drivers_turn_ends(pass.now.time);
+    // A restart of the agent gives the driver no second turn.
+    let is_reported = stored_report(&situation.claim).is_some_and(|it| it.headline == note);
+    (is_reported || !pass.waits_for(end?)).then_some(note)
 }
 
 /// Shows a conclusion in the metrics at once, and asks to write it if that is news.

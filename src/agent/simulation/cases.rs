@@ -1,5 +1,5 @@
-//! Histories written by hand, each for a fault that the agent once had. The invariants hold in them
-//! too; the assertions add what is particular to each.
+//! Histories written by hand. The invariants hold in them too; the assertions add what is
+//! particular to each.
 
 use std::time::Duration;
 
@@ -16,11 +16,11 @@ use crate::model::LayerKind;
 
 const SECOND: Duration = Duration::from_secs(1);
 
-fn seconds(count: u32) -> Duration {
+pub(super) fn seconds(count: u32) -> Duration {
     SECOND * count
 }
 
-fn with(kind: Kind) -> Setup {
+pub(super) fn with(kind: Kind) -> Setup {
     Setup {
         kind,
         ..Setup::PLAIN
@@ -30,7 +30,7 @@ fn with(kind: Kind) -> Setup {
 /// Checks the script under many different delays. Kubelet's periodic sync is put off for an hour, as
 /// in the lab, so that what happens sooner is the agent's doing.
 #[track_caller]
-fn check(setup: Setup, script: &[(u32, Action)], holds: impl Fn(&mut World) -> bool) {
+pub(super) fn check(setup: Setup, script: &[(u32, Action)], holds: impl Fn(&mut World) -> bool) {
     for seed in 0..40 {
         let history = History {
             seed,
@@ -46,12 +46,12 @@ fn check(setup: Setup, script: &[(u32, Action)], holds: impl Fn(&mut World) -> b
     }
 }
 
-fn at(world: &mut World, second: u32) -> &World {
+pub(super) fn at(world: &mut World, second: u32) -> &World {
     run_until(world, seconds(second));
     world
 }
 
-fn state(world: &World) -> &str {
+pub(super) fn state(world: &World) -> &str {
     let state = world.api.claim_annotations.get(annotation::STATE);
     state.map_or("none", String::as_str)
 }
@@ -61,13 +61,13 @@ fn metrics(world: &World) -> Option<&Published> {
     Some(&task.status.as_ref()?.findings)
 }
 
-fn events(world: &World, reason: &str) -> usize {
+pub(super) fn events(world: &World, reason: &str) -> usize {
     let events = world.record.events.iter();
     events.filter(|it| *it == reason).count()
 }
 
 /// The claim has its request and a true report, and neither kubelet nor the driver met an error.
-fn is_cleanly_done(world: &World) -> bool {
+pub(super) fn is_cleanly_done(world: &World) -> bool {
     let (objects, record) = (world.api.objects, &world.record);
     objects.status.capacity >= objects.request
         && world.storage.usable(0) >= objects.request

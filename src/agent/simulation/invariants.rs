@@ -94,7 +94,7 @@ pub fn check_growth_is_allowed(world: &mut World, node: usize) {
     let agent = world.nodes[node].agent.as_ref().unwrap();
     let pods = agent.view(Resource::Pods).unwrap();
     let has_writer = pods.pods_on(node).any(|pod| !pod.read_only);
-    if !has_writer || world.setup.kind.is_subtree() {
+    if !has_writer || world.setup.kind == Kind::Directory {
         return world.violate("a growth began on a volume that is not the agent's to grow");
     }
     let Objects {
@@ -205,7 +205,29 @@ pub fn check_report(world: &mut World, node: usize) {
         world.violate("a report claims a size that is not there");
     } else if state == "Unknown" && !world.record.disk_has_failed {
         world.violate("a healthy volume was reported as Unknown");
+    } else if state == "Blocked" && is_drivers_turn(world, node) {
+        world.violate("a layer was reported as blocked before its driver had tried");
     }
+}
+
+/// Whether the claim is pending, and a driver that would succeed has not been called for it.
+fn is_drivers_turn(world: &World, node: usize) -> bool {
+    let layers = ["Passphrase", "Multipathd", "LogicalVolume"];
+    let reason = &world.api.claim_annotations["volgrow.io/reason"];
+    let kubelet = world.nodes[node].kubelet.as_ref();
+    world.setup.kind.has_driver()
+        && layers.iter().any(|it| reason.starts_with(it))
+        && is_pending(world.api.objects)
+        && kubelet.is_some()
+        && !world
+            .record
+            .node_calls
+            .contains(&world.api.objects.volume_capacity)
+        && world
+            .record
+            .node_calls
+            .iter()
+            .all(|&size| size <= world.storage.usable(node))
 }
 
 /// A write for usage changes nothing else, and there are three an hour at most.
@@ -240,6 +262,7 @@ pub fn check_nudge(world: &mut World, node: usize, task: u64) {
     let is_long = storage.backend >= earlier + 100 * GIB;
     let there = match (world.setup.kind, world.setup.filesystem) {
         (Kind::NodeLocalPool, _) => declared,
+        (Kind::San { multipathd: false }, _) => storage.backend,
         (Kind::Encrypted { .. }, _) => storage.size(LayerKind::Scsi, node),
         (kind, Some(ext4 @ LayerKind::Ext4)) if is_long && kind.has_driver() => {
             storage.room(ext4, node)
@@ -375,7 +398,7 @@ fn is_usage_misleading(world: &World, reported: &Value) -> bool {
     let stats = world
         .storage
         .usage()
-        .filter(|_| !world.setup.kind.is_subtree());
+        .filter(|_| world.setup.kind != Kind::Directory);
     let figures = reported["used"].as_u64().zip(reported["free"].as_u64());
     let (Some(stats), Some((used, free))) = (stats, figures) else {
         return stats.is_some() != figures.is_some();

@@ -120,6 +120,7 @@ fn proceed(world: &mut World, node: usize, has_failed: bool) {
 /// NodeExpandVolume, or for a `local` volume kubelet's own run of the tool.
 fn call_driver(world: &mut World, node: usize, size: u64) {
     let (kind, delay) = (world.setup.kind, world.setup.driver_delay / 2);
+    world.record.node_calls.push(size);
     world.after(delay, move |world| {
         if world.has(Fault::DriverRefuses) {
             return end_call(world, node, NodeOutcome::Infeasible);
@@ -137,7 +138,7 @@ fn call_driver(world: &mut World, node: usize, size: u64) {
             storage.extend(layer, node, storage.room(layer, node));
         }
         if kind == Kind::NodeLocalPool {
-            storage.backend = storage.backend.max(size);
+            storage.backend = storage.backend.max(world.resizer.last_granted);
         }
         world.after(delay, move |world| run_tool(world, node, size));
     });

@@ -13,6 +13,7 @@
 mod agent;
 mod api_server;
 mod cases;
+mod drivers;
 mod engine;
 mod history;
 mod invariants;

@@ -22,7 +22,7 @@ pub enum Kind {
     San { multipathd: bool },
     /// LUKS2, which the node call grows only if it has the secret. It succeeds either way.
     Encrypted { secret: bool },
-    /// The pod gets a subvolume.
+    /// The pod gets a subvolume of the volume's own filesystem.
     Subtree,
     /// A directory on the node's disk, with no driver.
     Directory,
@@ -43,11 +43,10 @@ impl Kind {
 
     /// Whether the agent can take a volume to the size of its disk without help.
     pub fn agent_can_grow(self) -> bool {
-        !self.is_subtree()
-            && !matches!(
-                self,
-                Self::Encrypted { .. } | Self::San { multipathd: false }
-            )
+        !matches!(
+            self,
+            Self::Directory | Self::Encrypted { .. } | Self::San { multipathd: false }
+        )
     }
 }
 

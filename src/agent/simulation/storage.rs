@@ -130,9 +130,14 @@ impl Storage {
             Vec::new(),
             if is_blocked_above { self.backend } else { base },
         );
+        // The paths of a map that cannot grow are left alone.
+        let is_held = |kind| {
+            blocker(kind).is_some()
+                || (kind == LayerKind::Scsi && blocker(LayerKind::Multipath).is_some())
+        };
         for kind in self.layers().rev() {
             let size = self.size(kind, node);
-            reach = if blocker(kind).is_some() { size } else { reach };
+            reach = if is_held(kind) { size } else { reach };
             if reach > size {
                 steps.push(Step {
                     kind,

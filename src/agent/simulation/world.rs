@@ -161,6 +161,8 @@ pub struct Record {
     /// Of kubelet and the resizer.
     pub conflicts: u32,
     pub driver_errors: u32,
+    /// The size asked for in each NodeExpandVolume.
+    pub node_calls: Vec<u64>,
     pub last_request: Duration,
     /// By node.
     pub requests_since_disturbance: [u32; 2],

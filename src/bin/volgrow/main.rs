@@ -4,14 +4,16 @@ mod agent;
 mod check;
 mod grow;
 mod logging;
+mod manuals;
 mod output;
 mod overview;
 mod size;
 mod target;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
 
 /// Grows mounted volumes online, and reports what the kernel measures.
@@ -34,6 +36,14 @@ enum Command {
     /// Grow every layer of a volume into the space beneath it
     #[command(after_help = output::EXIT_CODES)]
     Grow(grow::Arguments),
+    /// Print the script with which a shell completes this program's words
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
+    /// Write the man pages of this program and of the plugin, for scripts/release
+    #[command(hide = true)]
+    ManPages { directory: PathBuf },
 }
 
 fn main() -> ExitCode {
@@ -51,5 +61,7 @@ fn main() -> ExitCode {
             logging.start(LevelFilter::WARN);
             arguments.run()
         }
+        Command::Completions { shell } => manuals::print_completions(Cli::command(), shell),
+        Command::ManPages { directory } => manuals::write_man_pages(Cli::command(), &directory),
     }
 }

@@ -38,8 +38,8 @@ impl Exit {
 /// Prints what `check` or a dry run found.
 pub fn assessment(format: Format, found: &Assessment, with_room: Exit) -> ExitCode {
     let text = || {
-        let rows = found.layers.iter().map(|layer| {
-            let gain = gain(layer, &found.steps);
+        let rows = found.layers.iter().enumerate().map(|(index, layer)| {
+            let gain = gain(layer, found.layers.iter().skip(index).skip(1), &found.steps);
             (
                 layer,
                 layer.bytes,
@@ -138,13 +138,21 @@ pub fn print(mut stream: impl Write, answer: &str, exit: Exit) -> ExitCode {
     }
 }
 
-/// What the steps add to a layer. A Btrfs filesystem and a volume group have one for each member.
-fn gain(layer: &Layer, steps: &[Step]) -> Bytes {
-    let own = steps.iter().filter(|step| match layer.kind {
-        LayerKind::VolumeGroup => step.kind == LayerKind::PhysicalVolume,
-        kind => step.kind == kind && (kind.is_filesystem() || step.name == layer.name),
-    });
-    own.fold(Bytes::ZERO, |sum, step| {
+/// What the steps add to a layer, given the rows that follow it.
+fn gain<'a>(layer: &Layer, following: impl Iterator<Item = &'a Layer>, steps: &[Step]) -> Bytes {
+    let step_of = |of: &Layer| (steps.iter()).find(|it| it.kind == of.kind && it.name == of.name);
+    let own: Vec<_> = match layer.kind {
+        // A group grows with its own physical volumes.
+        LayerKind::VolumeGroup => following
+            .take_while(|lower| lower.depth > layer.depth)
+            .filter(|lower| lower.depth.abs_diff(layer.depth) == 1)
+            .filter_map(step_of)
+            .collect(),
+        // Btrfs has a step for each member.
+        kind if kind.is_filesystem() => steps.iter().filter(|it| it.kind == kind).collect(),
+        _ => Vec::from_iter(step_of(layer)),
+    };
+    own.iter().fold(Bytes::ZERO, |sum, step| {
         sum.saturating_add(step.to.saturating_sub(step.from))
     })
 }

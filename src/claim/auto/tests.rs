@@ -275,9 +275,14 @@ fn never_past_the_limit_the_ceiling_the_largest_step_or_a_local_disk() {
 #[test]
 fn never_when_blocked() {
     use strum::IntoEnumIterator;
+    let drivers_own = [
+        Reason::PassphraseNeeded,
+        Reason::UnsupportedLuksHeader,
+        Reason::MultipathdUnreachable,
+    ];
     never(|case, _, rng| {
         let reasons: Vec<_> = Reason::iter()
-            .filter(|&reason| reason != Reason::PassphraseNeeded)
+            .filter(|reason| !drivers_own.contains(reason))
             .collect();
         case.found
             .blockers

@@ -1,7 +1,7 @@
 use super::super::fixtures::*;
 use super::super::pvc::ResizeStatus;
 use super::*;
-use crate::model::LayerKind::{Disk, Loop, Lvm};
+use crate::model::LayerKind::{Disk, File, Loop, Lvm, Scsi, Zvol};
 use crate::model::Reason::*;
 
 /// `grow`, or the conclusion as "state reason action".
@@ -74,7 +74,66 @@ fn a_pending_claim_is_nudged_only_when_its_space_is_there_or_its_driver_makes_it
                 blocked(PassphraseNeeded, Disk, 1, 1),
                 "Waiting DeviceTooSmall",
             ),
+            (
+                blocked(DeviceTooSmall, Zvol, 1, 1),
+                "Waiting WaitingForDriver Nudge",
+            ),
+            (
+                blocked(MultipathdUnreachable, Scsi, 1, 3),
+                "Waiting WaitingForDriver Nudge",
+            ),
+            (
+                blocked(MultipathdUnreachable, Scsi, 1, 1),
+                "Waiting DeviceTooSmall",
+            ),
+            (blocked(PathDown, Scsi, 1, 3), "Blocked PathDown"),
         ],
+    );
+}
+
+#[test]
+fn a_drivers_layer_that_is_still_short_after_its_call_needs_a_person() {
+    let refused = Claim {
+        resize_status: Some(ResizeStatus::NodeResizeInfeasible),
+        ..pending(3, 1)
+    };
+    for claim in [claim(3, 3), refused] {
+        expect(
+            &situation(claim, csi_volume(3)),
+            [
+                (
+                    blocked(LogicalVolumeTooSmall, Lvm, 1, 1),
+                    "Blocked LogicalVolumeTooSmall",
+                ),
+                (
+                    blocked(DeviceTooSmall, Zvol, 1, 1),
+                    "Blocked DeviceTooSmall",
+                ),
+                (
+                    blocked(DeviceTooSmall, Loop, 1, 1),
+                    "Blocked DeviceTooSmall",
+                ),
+                (
+                    blocked(PassphraseNeeded, Scsi, 1, 3),
+                    "Blocked PassphraseNeeded",
+                ),
+                (
+                    blocked(MultipathdUnreachable, Scsi, 1, 3),
+                    "Blocked MultipathdUnreachable",
+                ),
+                (
+                    blocked(MultipathdUnreachable, Scsi, 1, 1),
+                    "Waiting DeviceTooSmall",
+                ),
+            ],
+        );
+    }
+    expect(
+        &situation(claim(3, 3), csi_volume(3)),
+        [(
+            blocked(DeviceTooSmall, File, 1, 1),
+            "Waiting DeviceTooSmall",
+        )],
     );
 }
 
@@ -90,6 +149,10 @@ fn without_a_driver_those_layers_need_a_person() {
             (
                 blocked(PassphraseNeeded, Disk, 1, 3),
                 "Blocked PassphraseNeeded",
+            ),
+            (
+                blocked(MultipathdUnreachable, Scsi, 1, 3),
+                "Blocked MultipathdUnreachable",
             ),
         ],
     );
@@ -302,6 +365,23 @@ fn only_a_local_request_within_the_limit_may_extend_a_logical_volume() {
     assert!(allowed(claim(3, 1), local_volume(1), 3).may_extend());
     assert!(!situation(claim(3, 1), local_volume(1)).may_extend());
     assert!(!allowed(claim(3, 3), local_volume(3), 3).may_extend());
+    // Healing would otherwise take the space for a request that cannot complete.
+    let roaming = BoundVolume {
+        pinned: false,
+        ..local_volume(1)
+    };
+    let obstructed = allowed(claim(3, 1), roaming, 3);
+    assert!(!obstructed.may_extend());
+    let short = blocked(LogicalVolumeTooSmall, Lvm, 1, 1);
+    let roomy = Assessment {
+        pool_free: Some(Bytes::gib(9)),
+        extends_to: Some(Bytes::gib(10)),
+        ..short.clone()
+    };
+    assert_eq!(obstructed.extends_to(&roomy), None);
+    let pinned = allowed(claim(3, 1), local_volume(1), 3);
+    assert_eq!(pinned.extends_to(&roomy), Some(Bytes::gib(3)));
+    expect(&obstructed, [(short, "Blocked NotPinnedToNode")]);
     assert!(
         allowed(pending(3, 1), csi_volume(3), 3)
             .lvm_policy()

@@ -13,7 +13,7 @@ use crate::kubernetes::{MetadataOnly, Object};
 use crate::plugin::agents::Agent;
 use crate::plugin::cluster::{Cluster, get, patch, timed};
 use crate::plugin::error::Error;
-use crate::plugin::objects::{DaemonSet, PolicyBinding};
+use crate::plugin::objects::{DaemonSet, PolicyBinding, pod_spec};
 use crate::plugin::snapshot::PvcInfo;
 use crate::rbac::Right;
 
@@ -33,10 +33,7 @@ pub(super) struct Release<'a> {
 
 impl<'a> Release<'a> {
     pub(super) fn of(set: &'a DaemonSet) -> Option<Self> {
-        let (namespace, pod) = (
-            &set.metadata.namespace,
-            set.spec.as_ref()?.template.spec.as_ref()?,
-        );
+        let (namespace, pod) = (&set.metadata.namespace, pod_spec(set)?);
         let account = pod.service_account_name.as_deref().unwrap_or("default");
         Some(Self {
             namespace,

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use crate::model::printable;
+use crate::plugin::output::first_of;
 
 /// More names than this are counted, not listed.
 pub(super) const NAMES_SHOWN: usize = 5;
@@ -49,10 +50,5 @@ impl Diagnosis {
 /// Some of the names, each once.
 pub(super) fn some_of<'a>(names: impl IntoIterator<Item = &'a str>) -> Option<String> {
     let names: BTreeSet<_> = names.into_iter().collect();
-    let shown: Vec<_> = names.iter().take(NAMES_SHOWN).copied().collect();
-    match names.len().saturating_sub(NAMES_SHOWN) {
-        _ if names.is_empty() => None,
-        0 => Some(shown.join(", ")),
-        more => Some(format!("{} and {more} more", shown.join(", "))),
-    }
+    first_of(&Vec::from_iter(names), NAMES_SHOWN)
 }

@@ -10,7 +10,7 @@ use crate::model::Reason;
 use crate::plugin::agents::Agent;
 use crate::plugin::cluster::{Cluster, list, timed};
 use crate::plugin::error::Error;
-use crate::plugin::objects::{DaemonSet, Event};
+use crate::plugin::objects::{DaemonSet, Event, pod_spec};
 use crate::plugin::pvc_status::Stale;
 use crate::plugin::snapshot::PvcInfo;
 
@@ -97,14 +97,7 @@ pub(super) async fn kubelet_root(cluster: &Cluster, agents: &[Agent]) -> Result<
 pub(super) fn capabilities(sets: &[DaemonSet], pvcs: &[PvcInfo]) -> Diagnosis {
     const REMEDY: &str = "Run the agent privileged, outside a user namespace, as the chart does; check for a policy that alters its pod.";
     let is_privileged = |set: &DaemonSet| {
-        let container = set
-            .spec
-            .as_ref()?
-            .template
-            .spec
-            .as_ref()?
-            .containers
-            .first()?;
+        let container = pod_spec(set)?.containers.first()?;
         Some(container.security_context.privileged)
     };
     if sets.iter().any(|set| is_privileged(set) != Some(true)) {

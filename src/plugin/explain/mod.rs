@@ -13,7 +13,7 @@ use super::cluster::{Cluster, if_allowed, list};
 use super::error::Error;
 use super::exit::Exit;
 use super::objects::Event;
-use super::output::{Output, Printer, age, paint, paragraph, style_of};
+use super::output::{Output, Printer, age, first_of, paint, paragraph, style_of};
 use super::pvc_status::{PvcStatus, Stale};
 use super::record::Record;
 use super::selection::{Selection, Target};
@@ -195,10 +195,6 @@ fn facts(pvc: &PvcInfo, status: &PvcStatus) -> Vec<(&'static str, String)> {
         .flatten()
         .map(|consumer| &*consumer.pod_name)
         .collect();
-    let more = pods.len().checked_sub(PODS_SHOWN).filter(|&more| more > 0);
-    let more = more
-        .map(|more| format!(" and {more} more"))
-        .unwrap_or_default();
     let growth =
         |LastGrowth {
              at,
@@ -227,10 +223,7 @@ fn facts(pvc: &PvcInfo, status: &PvcStatus) -> Vec<(&'static str, String)> {
                 Stale::ControllerResizing => "The sizes below the PV are the last that an agent reported; the report is not updated while the controller resizes the volume.".into(),
             }),
         ),
-        (
-            "Used by",
-            (!pods.is_empty()).then(|| pods.get(..PODS_SHOWN).unwrap_or(&pods).join(", ") + &more),
-        ),
+        ("Used by", first_of(&pods, PODS_SHOWN)),
         (
             "Ceiling",
             report

@@ -141,7 +141,7 @@ pub(super) fn next_step(pvc: &PvcInfo, status: &PvcStatus) -> String {
         )
     } else if let Some(due) = pvc.declared_size_note() {
         due.message
-    } else if !status.blockers.is_empty() {
+    } else if status.obstacle.is_some() {
         "The volume has its size, but cannot grow again until the blocker is removed.".into()
     } else if status.is_problem() {
         "The volume has its size; see to the warning.".into()

@@ -2,7 +2,6 @@
 
 use super::PluginReason;
 use crate::claim::{Cause, DeclaredSize, Note, annotation};
-use crate::model::Reason;
 use crate::plugin::snapshot::PvcInfo;
 
 impl PvcInfo {
@@ -19,9 +18,7 @@ impl PvcInfo {
         let is_about_it =
             |note: &&Note| Cause::ABOUT_DECLARED_SIZE.into_iter().any(|it| note.is(it));
         let warning = report.warnings.iter().find(is_about_it);
-        // The only blocker in spite of which the agent raises a request.
-        let is_passed = |it: &Note| it.is(Reason::PassphraseNeeded) && self.driver_can_pass(it);
-        let blocker = report.blockers.iter().find(|it| !is_passed(it));
+        let blocker = report.blockers.iter().find(|it| !self.driver_passes(it));
         (self.declared_size_off()).or_else(|| warning.or(blocker).cloned())
     }
 

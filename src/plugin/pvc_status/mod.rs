@@ -11,7 +11,7 @@ use jiff::Timestamp;
 
 use super::snapshot::PvcInfo;
 use crate::claim::real_size::real_size;
-use crate::claim::{Cause, Note, Published, ResizeStatus, Source, State, Unreadable};
+use crate::claim::{Cause, Note, PASSED_BY_DRIVERS, Published, Source, State, Unreadable};
 use crate::model::{Bytes, Reason};
 
 /// The reason codes that only the plugin gives. Each has an entry in docs/plugin.md.
@@ -64,6 +64,8 @@ pub(super) struct PvcStatus {
     /// `None` if the report is kept up to date, or there is none.
     pub stale: Option<Stale>,
     pub blockers: Vec<Note>,
+    /// The first of them that is not its driver's to pass.
+    pub obstacle: Option<Note>,
     pub warnings: Vec<Note>,
 }
 
@@ -77,7 +79,7 @@ impl PvcStatus {
     pub(super) fn code(&self) -> Option<&str> {
         let pressing = self.warnings.iter().filter(|note| needs_a_person(note));
         let ahead = self
-            .blockers
+            .obstacle
             .iter()
             .chain(pressing)
             .chain(&self.warnings)
@@ -92,7 +94,7 @@ impl PvcStatus {
 
     pub(super) fn is_problem(&self) -> bool {
         self.state.is_some_and(|state| state != State::Ok)
-            || !self.blockers.is_empty()
+            || self.obstacle.is_some()
             || self.warnings.iter().any(needs_a_person)
     }
 }
@@ -169,15 +171,19 @@ impl PvcInfo {
         measured.unwrap_or(self.wanted())
     }
 
+    /// Whether the agent leaves a blocker's layer to the volume's driver.
+    pub(super) fn driver_passes(&self, blocker: &Note) -> bool {
+        self.may_have_driver() && PASSED_BY_DRIVERS.iter().any(|it| blocker.is(it.0))
+    }
+
     /// Whether a blocker stops only the agent, and the volume has a driver.
     pub(super) fn driver_can_pass(&self, blocker: &Note) -> bool {
-        let agents_own = [
-            Reason::PassphraseNeeded,
-            Reason::MultipathdUnreachable,
-            Reason::MissingCapability,
-        ];
+        self.driver_passes(blocker)
+            || (self.may_have_driver() && blocker.is(Reason::MissingCapability))
+    }
+
+    fn may_have_driver(&self) -> bool {
         (self.volume.as_ref()).is_none_or(|volume| volume.source.has_driver())
-            && agents_own.into_iter().any(|reason| blocker.is(reason))
     }
 
     pub(super) fn status(&self) -> PvcStatus {
@@ -202,12 +208,15 @@ impl PvcInfo {
         warnings.extend(self.forbidden());
         warnings.extend(self.declared_size_off());
         let reported = self.current_report().filter(|it| Some(it.state) == state);
+        let blockers = others(published.map_or(&[], |it| &it.report.blockers));
+        let is_drivers = |note: &Note| self.volume.is_some() && self.driver_passes(note);
         PvcStatus {
+            obstacle: blockers.iter().find(|it| !is_drivers(it)).cloned(),
             since: reported
                 .map(|it| it.report.since)
                 .or(self.summary.condition_since),
             stale: published.and(self.staleness()),
-            blockers: others(published.map_or(&[], |it| &it.report.blockers)),
+            blockers,
             warnings: others(&warnings),
             state,
             note,
@@ -218,14 +227,7 @@ impl PvcInfo {
         if !self.is_watched() {
             return Some(Stale::Unmeasured);
         }
-        // `Phase::Controller`, but without the PV, which the user may not be allowed to read.
-        let claim = &self.summary.claim;
-        let is_resizing = match claim.resize_status {
-            Some(ResizeStatus::ControllerResizeInProgress | ResizeStatus::Unrecognised) => true,
-            Some(_) => false,
-            None => claim.resizing && !claim.file_system_resize_pending,
-        };
-        is_resizing.then_some(Stale::ControllerResizing)
+        (self.summary.claim.is_controller_resizing()).then_some(Stale::ControllerResizing)
     }
 
     pub(super) fn forbidden(&self) -> Option<Note> {

@@ -3,6 +3,7 @@ use std::time::Duration;
 use strum::IntoEnumIterator;
 
 use super::*;
+use crate::claim::ResizeStatus;
 use crate::claim::fixtures::{csi_volume, local_volume, pending, usage};
 use crate::claim::{Expansion, Phase};
 use crate::plugin::snapshot::fixtures::{healthy, reported};
@@ -221,5 +222,21 @@ fn every_code_is_in_the_manual() {
     let manual = include_str!("../../../docs/plugin.md");
     for reason in PluginReason::iter() {
         assert!(manual.contains(&format!("\n| `{reason}` |")), "{reason}");
+    }
+}
+
+#[test]
+fn a_blocker_that_the_driver_passes_is_listed_and_is_no_problem() {
+    for (volume, is_problem) in [(csi_volume(1), false), (local_volume(1), true)] {
+        let mut pvc = healthy(1);
+        pvc.volume = Some(volume);
+        pvc.report.as_mut().unwrap().report.blockers =
+            vec![Note::new(Reason::MultipathdUnreachable, "")];
+        let status = pvc.status();
+        assert_eq!(
+            (status.is_problem(), status.code().is_some()),
+            (is_problem, is_problem)
+        );
+        assert_eq!(status.blockers.len(), 1);
     }
 }

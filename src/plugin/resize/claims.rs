@@ -10,7 +10,7 @@ use crate::claim::Pvc;
 use crate::plugin::cluster::{CONCURRENCY, Cluster, if_allowed, list, patch, timed};
 use crate::plugin::error::Error;
 use crate::plugin::exit::Exit;
-use crate::plugin::output::{self, BAD, GOOD, WARNING, paint, paragraph, percent, print_stderr};
+use crate::plugin::output::{self, BAD, GOOD, WARNING, paint, percent, print_stderr};
 use crate::plugin::selection::Scope;
 use crate::plugin::snapshot::PvcSummary;
 
@@ -79,16 +79,7 @@ pub(super) fn describe(scope: &Scope, items: &[Item]) -> Result<String, Error> {
     let mut lines = Vec::from_iter(table.next());
     for (row, item) in table.zip(items) {
         lines.push(row);
-        lines.extend(
-            item.failures
-                .iter()
-                .map(|text| paragraph("  failed: ", text)),
-        );
-        lines.extend(
-            item.warnings
-                .iter()
-                .map(|text| paragraph("  warning: ", text)),
-        );
+        lines.extend(output::remarks(&item.failures, &item.warnings));
     }
     Ok(lines.join("\n"))
 }

@@ -171,7 +171,11 @@ impl Item {
             .chain(report.blockers.iter().filter(|note| Some(*note) != blocked));
 
         let passes = |note: &Note| {
-            note.is(Reason::ResizeBusy) || is_about_the_group(note) || pvc.driver_can_pass(note)
+            let driver_has_failed =
+                blocked.is_some_and(|it| it.reason == note.reason) && pvc.driver_passes(note);
+            note.is(Reason::ResizeBusy)
+                || is_about_the_group(note)
+                || (pvc.driver_can_pass(note) && !driver_has_failed)
         };
         let restricts = |note: &&Note| {
             [
@@ -420,5 +424,11 @@ mod tests {
             it.volume = Some(local_volume(10));
         };
         assert_eq!(outcome(11, local).0, Outcome::Failed);
+        let left_short = |it: &mut PvcInfo| {
+            let published = it.report.as_mut().unwrap();
+            (published.state, published.headline) =
+                (State::Blocked, Note::new(Reason::PassphraseNeeded, ""));
+        };
+        assert_eq!(outcome(11, left_short).0, Outcome::Failed);
     }
 }

@@ -13,9 +13,8 @@ use crate::plugin::cluster::{CONCURRENCY, Cluster, get, if_allowed};
 use crate::plugin::error::Error;
 
 pub(super) fn policy_in(annotations: &Annotations) -> Option<Policy> {
-    // The agent takes a mistyped policy for observe.
     let text = annotations.get(annotation::POLICY)?;
-    Some(Policy::parse(text).unwrap_or(Policy::Observe))
+    Some(Policy::parse(text).unwrap_or(Policy::IF_MISTYPED))
 }
 
 /// Where `ignore` is set, apart from the Node.

@@ -10,6 +10,7 @@ use tempfile::TempDir;
 
 use crate::model::{Bytes, DeviceNumber};
 use crate::sys::Device;
+use crate::sys::capacity::Standby;
 use crate::sys::dm::Table;
 use crate::sys::lvm::{Host, VolumeGroup};
 use crate::sys::queries::Queries;
@@ -21,6 +22,7 @@ pub(super) struct Capture {
     pub(super) capacities: HashMap<DeviceNumber, Bytes>,
     tables: HashMap<DeviceNumber, String>,
     pub(super) multipathd_runs: bool,
+    pub(super) on_standby: Option<DeviceNumber>,
 }
 
 impl Capture {
@@ -58,6 +60,7 @@ impl Capture {
             capacities,
             tables,
             multipathd_runs: true,
+            on_standby: None,
         }
     }
 
@@ -73,6 +76,9 @@ impl Capture {
 
 impl Queries for Capture {
     fn scsi_capacity(&self, disk: &Device) -> io::Result<Bytes> {
+        if self.on_standby == Some(disk.number) {
+            return Err(io::Error::other(Standby));
+        }
         self.capacity(disk)
     }
 

@@ -220,8 +220,8 @@ fn reencrypting(name: &str) -> Finding {
 
 fn passphrase(name: &str) -> Finding {
     let message = format!(
-        "Growing {name} needs its passphrase, as its key is in the kernel keyring. Its storage \
-         driver does that, or run `cryptsetup resize {}` on its host.",
+        "Growing {name} needs its passphrase, as its key is in the kernel keyring. Unless a storage \
+         driver does that, run `cryptsetup resize {}` on its host.",
         shell_word(name)
     );
     Finding::new(Reason::PassphraseNeeded, message)

@@ -7,7 +7,7 @@ pub(crate) mod crypt;
 mod guards;
 pub(crate) mod integrity;
 mod loopback;
-mod lvm;
+pub(super) mod lvm;
 mod md;
 mod multipath;
 mod nvme;
@@ -16,6 +16,7 @@ pub(crate) mod partition;
 mod scsi;
 #[cfg(test)]
 mod tests;
+mod zvol;
 
 use self::context::Context;
 pub(super) use self::guards::{is_suspended_at_any_depth, read_only};
@@ -39,6 +40,7 @@ const LAYERS: &[Probe] = &[
     integrity::probe,
     lvm::probe,
     md::probe,
+    zvol::probe,
 ];
 
 /// Describes `device` and all beneath it.

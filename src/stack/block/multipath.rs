@@ -37,8 +37,17 @@ impl Driver for Multipath {
     }
 }
 
+/// Whether a multipath map lies on it.
+pub(super) fn is_path(device: &Device) -> bool {
+    device.holders().unwrap_or_default().iter().any(is_map)
+}
+
+fn is_map(device: &Device) -> bool {
+    device.dm_uuid().starts_with("mpath-")
+}
+
 pub(super) fn probe(device: &Device, size: Bytes, context: Context) -> Result<Option<Node>, Error> {
-    if !device.dm_uuid().starts_with("mpath-") {
+    if !is_map(device) {
         return Ok(None);
     }
     let name = &device.name;

@@ -3,7 +3,7 @@
 use std::io;
 
 use super::context::Context;
-use super::guards;
+use super::{guards, multipath};
 use crate::model::{Bytes, LayerKind, Reason, printable};
 use crate::stack::Error;
 use crate::stack::error::Measuring;
@@ -35,12 +35,44 @@ pub(super) fn probe(device: &Device, size: Bytes, context: Context) -> Result<Op
         let message = format!("{name} is {}. Restore its connection.", printable(&state));
         return Err(Error::new(Reason::MeasurementFailed, message));
     }
-    let actual = context
-        .queries
-        .scsi_capacity(device)
-        .or_fail_to("ask for the size of", name)?;
     let node = Node::new(LayerKind::Scsi, name, size, Scsi(device.clone()));
-    Ok(Some(
-        Node { actual, ..node }.needing_to_write(&device.path(RESCAN)),
-    ))
+    let node = match context.queries.scsi_capacity(device) {
+        Err(error) if is_standby_path(device, &error) => Node {
+            is_on_standby: true,
+            ..node
+        },
+        answer => Node {
+            actual: as_kernel_counts(
+                device,
+                size,
+                answer.or_fail_to("ask for the size of", name)?,
+            ),
+            ..node
+        },
+    };
+    Ok(Some(node.needing_to_write(&device.path(RESCAN))))
+}
+
+/// Without a map above it that has other paths, a disk on standby is of no use.
+fn is_standby_path(device: &Device, error: &io::Error) -> bool {
+    error
+        .get_ref()
+        .is_some_and(|cause| cause.is::<capacity::Standby>())
+        && multipath::is_path(device)
+}
+
+/// The kernel does not take every disk at its word, and a rescan would not change its mind.
+fn as_kernel_counts(device: &Device, size: Bytes, reported: Bytes) -> Bytes {
+    // It adds up a zoned disk's zones, of which the answer may cover only the first.
+    let is_zoned = device
+        .read::<String>("queue/zoned")
+        .is_ok_and(|model| model != "none");
+    // Some USB bridges count one sector too many.
+    let sector = device
+        .read("queue/logical_block_size")
+        .map_or(Bytes::ZERO, Bytes);
+    match is_zoned || reported == size.saturating_add(sector) {
+        true => size,
+        false => reported,
+    }
 }

@@ -141,15 +141,11 @@ fn nothing_grows_while_the_paths_disagree() {
 }
 
 #[test]
-fn a_map_without_multipathd_keeps_its_size() {
+fn a_map_without_multipathd_keeps_its_size_and_so_do_its_paths() {
     let mut capture = Capture::load("luks1-on-multipath");
     capture.multipathd_runs = false;
     let found = check(&capture, None);
-    assert!(steps(&found).iter().all(|&(kind, _)| kind == Scsi));
-    assert_eq!(
-        found.obstacle.unwrap().reason,
-        Reason::MultipathdUnreachable
-    );
+    assert_blocked(&found, Reason::MultipathdUnreachable);
 }
 
 #[test]
@@ -165,6 +161,42 @@ fn a_suspended_mapping_is_not_reloaded() {
 fn a_map_with_a_path_down_keeps_its_size() {
     let found = check(&Capture::load("multipath-path-down"), None);
     assert_eq!(layers(&found), [(Multipath, 64), (Scsi, 64)]);
-    assert!(steps(&found).iter().all(|&(kind, _)| kind == Scsi));
-    assert_eq!(found.obstacle.unwrap().reason, Reason::PathDown);
+    assert_blocked(&found, Reason::PathDown);
+}
+
+#[test]
+fn a_standby_path_is_healthy_and_is_never_rescanned() {
+    let mut capture = Capture::load("luks1-on-multipath");
+    capture.on_standby = capture.capacities.keys().copied().next();
+    let grown = check(&capture, None);
+    assert_blocked(&grown, Reason::PathOnStandby);
+
+    (capture.capacities.values_mut()).for_each(|size| *size = Bytes::mib(64));
+    let at_rest = check(&capture, None);
+    assert_eq!(
+        (at_rest.verdict, at_rest.blockers),
+        (Verdict::AtMax, vec![])
+    );
+
+    let mut alone = Capture::load("scsi-stale");
+    alone.on_standby = Some(alone.top().number);
+    assert!(try_check(&alone, None).is_err());
+}
+
+#[test]
+fn a_zoned_disk_has_the_size_that_the_kernel_counted() {
+    let mut capture = Capture::load("scsi-stale");
+    fs::write(capture.top().path("queue/zoned"), "host-managed\n").unwrap();
+    capture
+        .capacities
+        .insert(capture.top().number, Bytes::mib(8));
+    assert_eq!(check(&capture, None).verdict, Verdict::AtMax);
+}
+
+#[test]
+fn a_zvol_is_a_base_that_only_zfs_grows() {
+    let found = check(&Capture::load("zvol"), Some(128));
+    assert_eq!(layers(&found), [(LayerKind::Zvol, 64)]);
+    assert_blocked(&found, Reason::DeviceTooSmall);
+    assert!(found.message.contains("zfs set"), "{found:#?}");
 }

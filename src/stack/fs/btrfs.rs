@@ -17,7 +17,7 @@ use crate::stack::{Error, Mount, Options, mount};
 use crate::sys::fields::{array, le64};
 use crate::sys::host::Capability;
 use crate::sys::signature::Signature;
-use crate::sys::{self, Device, DirectDisk, Sectors, malformed};
+use crate::sys::{self, Device, DirectDisk, malformed};
 
 pub(super) const BTRFS: Filesystem = Filesystem {
     name: "btrfs",
@@ -29,6 +29,8 @@ pub(super) const BTRFS: Filesystem = Filesystem {
 };
 
 const SYSFS: &str = "/sys/fs/btrfs";
+/// mkfs makes smaller ones, but the kernel resizes no member to less.
+const MIN_RESIZE: Bytes = Bytes::mib(256);
 
 struct BtrfsMember {
     file: File,
@@ -39,6 +41,16 @@ struct BtrfsMember {
 impl Driver for BtrfsMember {
     fn fit(&self, room: Bytes) -> Bytes {
         round_down(room, self.sector_size)
+    }
+
+    fn refusal(&self, size: Bytes) -> Option<Finding> {
+        (size < MIN_RESIZE).then(|| {
+            let message = format!(
+                "The kernel does not resize Btrfs to under {MIN_RESIZE}, and {size} is less. Give \
+                 its device at least {MIN_RESIZE}."
+            );
+            Finding::new(Reason::BelowMinimumSize, message)
+        })
     }
 
     fn grow(&self, to: Bytes) -> io::Result<()> {
@@ -208,9 +220,7 @@ impl Superblock {
 
     /// Bypasses the page cache, which also holds a superblock whose write failed.
     fn read_direct(device: &Device) -> io::Result<Self> {
-        let disk = DirectDisk::open(device, OFlag::O_RDONLY)?;
-        let sector = Self::OFFSET.checked_div(disk.sector_size());
-        let superblock = disk.read(sector.ok_or_else(|| malformed("sector size"))?, 1)?;
+        let superblock = DirectDisk::open(device, OFlag::O_RDONLY)?.read_sector_at(Self::OFFSET)?;
         Self::parse(&superblock).ok_or_else(|| malformed("Btrfs superblock"))
     }
 

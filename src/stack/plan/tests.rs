@@ -7,7 +7,7 @@ use fastrand::Rng;
 use super::*;
 use crate::model::{Assessment, LayerKind, Verdict};
 use crate::stack::assess::assess;
-use crate::stack::node::{Driver, Fixed, round_down};
+use crate::stack::node::{Ceiling, Driver, Fixed, round_down};
 
 /// A layer with a header, which grows in whole units.
 #[derive(Clone, Copy, Debug)]

@@ -15,6 +15,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use crate::model::printable;
+use crate::sync;
 
 /// lvm reads every disk on the host, and one of them may not answer.
 const QUERY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -191,7 +192,7 @@ static QUERY_ENDED: Condvar = Condvar::new();
 
 impl QuerySlot {
     fn acquire() -> Option<Self> {
-        let running = QUERIES.lock().unwrap_or_else(PoisonError::into_inner);
+        let running = sync::lock(&QUERIES);
         let (mut running, wait) = QUERY_ENDED
             .wait_timeout_while(running, QUERY_TIMEOUT, |count| {
                 *count >= MOST_QUERIES_AT_ONCE
@@ -207,7 +208,7 @@ impl QuerySlot {
 
 impl Drop for QuerySlot {
     fn drop(&mut self) {
-        let mut running = QUERIES.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut running = sync::lock(&QUERIES);
         *running = running.saturating_sub(1);
         QUERY_ENDED.notify_one();
     }

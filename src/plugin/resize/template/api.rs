@@ -3,15 +3,14 @@
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use kube::Resource;
-use kube::api::{DeleteParams, GetParams, ListParams, PostParams, Preconditions};
+use kube::api::{DeleteParams, GetParams, ListParams, Patch, PostParams, Preconditions};
 use kube::core::Request;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 
 use super::manifest::Manifest;
-use crate::claim::StatefulSetObject;
 use crate::kubernetes::{Metadata, MetadataOnly, Partial};
-use crate::plugin::cluster::{Cluster, FIELD_MANAGER, list_objects, patch, timed};
+use crate::plugin::cluster::{Cluster, FIELD_MANAGER, list_objects, patch, patch_params, timed};
 use crate::plugin::error::Error;
 
 /// One StatefulSet, and its namespace's pods and claims.
@@ -60,9 +59,10 @@ impl SetApi<'_> {
         self.send::<IgnoredAny>(request).await.map(drop)
     }
 
-    pub(super) async fn patch(&self, change: Value, dry_run: bool) -> Result<(), Error> {
-        let sets = self.cluster.api::<StatefulSetObject>(Some(&self.namespace));
-        patch(&sets, &self.name, change, dry_run).await
+    /// Returns the set as the server admitted it.
+    pub(super) async fn patch(&self, change: Value, dry_run: bool) -> Result<Manifest, Error> {
+        let (params, change) = (patch_params(dry_run), Patch::Merge(change));
+        (self.send(self.collection().patch(&self.name, &params, &change))).await
     }
 
     pub(super) async fn pods(&self) -> Result<Vec<Metadata>, Error> {

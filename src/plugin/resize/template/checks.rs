@@ -8,7 +8,7 @@ use crate::kubernetes::Metadata;
 #[derive(Debug, PartialEq)]
 pub(super) enum Stage {
     /// The saved set, with the saved spec but perhaps for the policy.
-    Standing(Manifest),
+    Present(Manifest),
     Edited,
     /// The garbage collector is releasing its pods.
     Deleting,
@@ -36,7 +36,7 @@ pub(super) fn stage(saved: &Saved, live: Option<Manifest>) -> Result<Stage, Stri
         Some(live) if !live.is_being_deleted() => {
             let has_policy = live.policy() == old.policy() || live.is_retained_by_plugin();
             Ok(match has_policy && live.difference(old, POLICY).is_none() {
-                true => Stage::Standing(live),
+                true => Stage::Present(live),
                 false => Stage::Edited,
             })
         }
@@ -46,6 +46,15 @@ pub(super) fn stage(saved: &Saved, live: Option<Manifest>) -> Result<Stage, Stri
         Some(_) => Ok(Stage::Deleting),
         None => Ok(Stage::Gone),
     }
+}
+
+/// `admitted` is the server's answer to setting `Retain`.
+pub(super) fn retention_undone(set: &Manifest, admitted: &Manifest) -> Option<String> {
+    (set.deletes_claims() && admitted.deletes_claims()).then(|| {
+        "Admission would not let it retain its claims while it is replaced. Exempt it from the \
+         webhook that sets persistentVolumeClaimRetentionPolicy."
+            .into()
+    })
 }
 
 /// Why this set must not be deleted now, each with its remedy.
@@ -263,10 +272,10 @@ mod tests {
             it["metadata"]["annotations"][annotation::RETENTION_POLICY] =
                 set(|_| ()).policy().to_string().into();
         };
-        assert!(matches!(stage(retained), Stage::Standing(_)));
+        assert!(matches!(stage(retained), Stage::Present(_)));
         assert!(matches!(
             stage(|it| it["metadata"]["labels"]["a"] = "b".into()),
-            Stage::Standing(_)
+            Stage::Present(_)
         ));
         assert!(matches!(
             stage(|it| it["spec"][POLICY] = retaining_policy()),

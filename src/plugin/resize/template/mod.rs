@@ -178,10 +178,7 @@ impl<'a> Replacement<'a> {
     }
 
     fn steps(&self, stage: &Stage) -> Vec<String> {
-        let (is_standing, old) = (
-            matches!(stage, Stage::Standing(_)),
-            &self.saved.stateful_set,
-        );
+        let (is_standing, old) = (matches!(stage, Stage::Present(_)), &self.saved.stateful_set);
         let is_due = is_standing || matches!(stage, Stage::Deleting | Stage::Gone);
         let policy = old.deletes_claims().then(|| {
             let when = |event| old.text(&format!("/spec/{POLICY}/{event}"));
@@ -208,7 +205,7 @@ impl<'a> Replacement<'a> {
 
     async fn refusals(&self, stage: Result<Stage, String>) -> Result<Vec<String>, Error> {
         Ok(match stage {
-            Ok(Stage::Standing(live)) => {
+            Ok(Stage::Present(live)) => {
                 let mut refusals = self.deletion_refusals(&live).await?;
                 refusals.extend(checks::interrupted(&live).filter(|_| !self.is_under_way));
                 refusals.extend(self.rehearse(&live).await?);
@@ -242,7 +239,10 @@ impl<'a> Replacement<'a> {
         let retain = self
             .api
             .patch(json!({"spec": {POLICY: retaining_policy()}}), true);
-        let patched = refusable("changing it", retain.await)?;
+        let patched = match refusable("changing it", retain.await)? {
+            Ok(admitted) => checks::retention_undone(live, &admitted),
+            Err(why) => Some(why),
+        };
         let deleted = refusable("deleting it", self.api.orphan(live, true).await)?;
         let mut released = Ok(());
         for claim in self.api.claims_owned_by(live.uid()).await? {
@@ -254,7 +254,7 @@ impl<'a> Replacement<'a> {
         // Its own name is taken.
         let stem: String = self.api.name.chars().take(40).collect();
         let created = self.rehearse_creation(&format!("{stem}dry-run")).await?;
-        Ok([patched.err(), released.err(), deleted.err(), created]
+        Ok([patched, released.err(), deleted.err(), created]
             .into_iter()
             .flatten()
             .collect())

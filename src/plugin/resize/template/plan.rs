@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::model::{Bytes, printable};
-use crate::plugin::output::{paragraph, size};
+use crate::plugin::output::{paragraph, remarks, size};
 use crate::plugin::resize::plan::Outcome;
 
 #[derive(Debug, Serialize)]
@@ -44,13 +44,8 @@ impl TemplatePlan {
         let steps = (1..)
             .zip(&self.steps)
             .map(|(n, step): (u8, _)| paragraph(&format!("  {n}. "), step));
-        let failures = self.failures.iter().map(|it| paragraph("  failed: ", it));
-        let warnings = self.warnings.iter().map(|it| paragraph("  warning: ", it));
-        let lines = [title]
-            .into_iter()
-            .chain(steps)
-            .chain(failures)
-            .chain(warnings);
+        let remarks = remarks(&self.failures, &self.warnings);
+        let lines = [title].into_iter().chain(steps).chain(remarks);
         lines.collect::<Vec<_>>().join("\n")
     }
 }

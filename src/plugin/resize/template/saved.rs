@@ -64,9 +64,10 @@ impl Saved {
 
     fn is_valid(&self) -> bool {
         let set = &self.stateful_set;
-        let is_name = |name: &str| is_object_name(name) && !name.starts_with('.');
         self.version == VERSION
-            && [set.namespace(), set.name()].into_iter().all(is_name)
+            && [set.namespace(), set.name()]
+                .into_iter()
+                .all(is_object_name)
             && (set.size_of(&self.template)).is_some_and(|size| size < self.size)
     }
 

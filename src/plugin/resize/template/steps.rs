@@ -16,7 +16,7 @@ use crate::plugin::resize::plan::Item;
 
 const POLL: Duration = Duration::from_millis(100);
 /// For the controller and the garbage collector to do their part.
-const PATIENCE: Duration = Duration::from_mins(2);
+const STEP_TIMEOUT: Duration = Duration::from_mins(2);
 /// For the controller to see a change that was made just before the checks.
 const CONTROLLER_LAG: Duration = Duration::from_secs(5);
 
@@ -45,14 +45,15 @@ impl Replacement<'_> {
         let (mut last_step, label) = (Instant::now(), format!("sts/{}", self.api.name));
         loop {
             let stage = self.stage().await?.map_err(Error::Replacement)?;
-            let awaited = match stage {
+            let awaited = match &stage {
+                Stage::Present(live) if live.deletes_claims() => "the policy Retain to stay set",
                 Stage::Deleting => "the garbage collector",
                 _ => "the StatefulSet's controller",
             };
             let step = match stage {
-                Stage::Standing(live) if live.deletes_claims() => self.retain_claims(&live).await,
-                Stage::Standing(live) if live.is_observed() => self.delete(&live).await,
-                Stage::Standing(_) | Stage::Deleting => Ok(None),
+                Stage::Present(live) if live.deletes_claims() => self.retain_claims(&live).await,
+                Stage::Present(live) if live.is_observed() => self.delete(&live).await,
+                Stage::Present(_) | Stage::Deleting => Ok(None),
                 Stage::Gone => self.create().await,
                 Stage::Edited => return Err(self.abandon().await),
                 Stage::Replaced(live) => {
@@ -71,7 +72,9 @@ impl Replacement<'_> {
                     last_step = Instant::now();
                 }
                 Err(error) if !error.has_code(Error::CONFLICT) => return Err(error),
-                _ if last_step.elapsed() > PATIENCE => return Err(Error::TimedOut(awaited.into())),
+                _ if last_step.elapsed() > STEP_TIMEOUT => {
+                    return Err(Error::TimedOut(awaited.into()));
+                }
                 Ok(None) | Err(_) => sleep(POLL).await,
             }
         }
@@ -82,7 +85,7 @@ impl Replacement<'_> {
         let started = Instant::now();
         loop {
             match self.stage().await? {
-                Ok(Stage::Standing(live))
+                Ok(Stage::Present(live))
                     if !live.is_observed() && started.elapsed() < CONTROLLER_LAG =>
                 {
                     sleep(POLL).await
@@ -98,7 +101,8 @@ impl Replacement<'_> {
         let own = self.saved.stateful_set.policy().to_string();
         self.set_policy(live, &retaining_policy(), Some(own))
             .await?;
-        Ok(Some("set to retain its claims"))
+        // If something keeps putting `Delete` back, setting it again is no progress.
+        Ok((live.own_policy().is_none()).then_some("set to retain its claims"))
     }
 
     async fn set_policy(
@@ -110,7 +114,7 @@ impl Replacement<'_> {
         let version = live.at("/metadata/resourceVersion");
         let metadata = json!({"resourceVersion": version, "annotations": {RETENTION_POLICY: own}});
         let change = json!({"metadata": metadata, "spec": {POLICY: policy}});
-        self.api.patch(change, false).await
+        self.api.patch(change, false).await.map(drop)
     }
 
     async fn delete(&mut self, live: &Manifest) -> Result<Option<&'static str>, Error> {
@@ -157,7 +161,7 @@ impl Replacement<'_> {
             return Ok(());
         }
         let change = json!({"metadata": {"uid": live.uid(), "managedFields": managers}});
-        self.api.patch(change, false).await
+        self.api.patch(change, false).await.map(drop)
     }
 
     /// Leaves an edited set as its editor meant it. Returns why the command ends.
@@ -165,7 +169,7 @@ impl Replacement<'_> {
         let started = Instant::now();
         // After an edit, the controller is busy writing the set's status.
         while let Err(error) = self.restore_policy().await {
-            if !error.has_code(Error::CONFLICT) || started.elapsed() > PATIENCE {
+            if !error.has_code(Error::CONFLICT) || started.elapsed() > STEP_TIMEOUT {
                 return error;
             }
             sleep(POLL).await;

@@ -4,6 +4,7 @@ use std::num::NonZeroU64;
 
 use crate::model::{Amount, Bytes, Finding, Reason};
 use crate::stack::node::{round_down, total};
+use crate::sys::Device;
 use crate::sys::lvm::{LogicalVolume, VolumeGroup};
 
 /// A full thin pool stops every volume in it.
@@ -19,8 +20,13 @@ pub(super) struct Extension {
 }
 
 impl Extension {
+    /// The volume that lvm reports as active on this very device.
+    pub(super) fn of(groups: &[VolumeGroup], device: &Device) -> Option<Self> {
+        Self::find(groups, &device.dm_uuid()).filter(|it| it.volume.device == Some(device.number))
+    }
+
     /// Finds a volume by the UUIDs in its device-mapper UUID, since names repeat between cloned disks.
-    pub(super) fn find(groups: &[VolumeGroup], dm_uuid: &str) -> Option<Self> {
+    fn find(groups: &[VolumeGroup], dm_uuid: &str) -> Option<Self> {
         let uuids = dm_uuid.strip_prefix("LVM-")?;
         groups.iter().find_map(|group| {
             let own = uuids.strip_prefix(&group.uuid)?;

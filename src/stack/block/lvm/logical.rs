@@ -12,6 +12,8 @@ use crate::sys::lvm::PhysicalVolume;
 
 pub(super) struct Logical {
     pub(super) device: Device,
+    /// As a message gives it.
+    pub(super) path: String,
     /// As the kernel has it.
     pub(super) size: Bytes,
     pub(super) extension: Extension,
@@ -117,7 +119,7 @@ impl Driver for Logical {
             Bytes::ZERO => String::new(),
             _ => format!(
                 " Its disks have {gain} more, which `volgrow grow {} --grow-partition --grow-lvm` adds to it.",
-                shell_word(&self.device.path_for_people())
+                shell_word(&self.path)
             ),
         };
         if extension.thin_pool().is_some() {
@@ -172,20 +174,27 @@ impl Driver for Logical {
         ))
     }
 
+    /// Whoever extended it may have ended before the flush.
+    fn flush(&self) -> io::Result<()> {
+        (self.permit.as_ref()).map_or(Ok(()), |permit| permit.flush(&self.extension.group))
+    }
+
     fn grow(&self, to: Bytes) -> io::Result<()> {
         let permit = self.permit.as_ref().ok_or(io::ErrorKind::Unsupported)?;
-        let (lock, now) = permit.lock(|now| {
+        let still_holds = |now: &Extension| {
             (self.device.size()).is_ok_and(|size| now.volume_refusal(size).is_none())
                 && to <= now.largest_size(&[], self.rules.reserve)
-        })?;
-        if now.volume.size < to {
-            lock.extend(&now.name(), to)
-        } else if self.device.size()? < to {
-            // An lvextend was killed between the metadata and the kernel.
-            lock.refresh(&now.name())
-        } else {
-            Ok(())
-        }
+        };
+        permit.change(still_holds, |lock, now| {
+            if now.volume.size < to {
+                lock.extend(&now.name(), to)
+            } else if self.device.size()? < to {
+                // An lvextend was killed between the metadata and the kernel.
+                lock.refresh(&now.name())
+            } else {
+                Ok(())
+            }
+        })
     }
 }
 

@@ -9,7 +9,7 @@ use self::extension::Extension;
 use self::logical::{Logical, lvextend};
 use self::permit::Permit;
 use super::context::Context;
-use super::guards;
+use super::{guards, multipath};
 use crate::model::{Bytes, Finding, LayerKind, Reason};
 use crate::stack::node::{Driver, Node, Remedy, total};
 use crate::stack::{Error, Lvm, Options};
@@ -48,8 +48,7 @@ fn look_up(device: &Device, context: Context) -> Result<Extension, String> {
         return Err("running lvm is not allowed".into());
     }
     let groups = context.queries.volume_groups(context.options.whose_lvm())?;
-    Extension::find(groups, &device.dm_uuid())
-        .filter(|found| found.volume.device == Some(device.number))
+    Extension::of(groups, device)
         .ok_or_else(|| "lvm does not list the volume; check its filter and its devices file".into())
 }
 
@@ -72,7 +71,7 @@ fn reported(
         member.device = found.as_ref().map(|found| found.number);
         let is_used = in_use.iter().any(|used| Some(used.number) == member.device);
         member.is_duplicated |=
-            found.as_ref().is_some_and(is_multipath_leg) || !(lists_all || is_used);
+            found.as_ref().is_some_and(multipath::is_path) || !(lists_all || is_used);
     }
 
     let permit = (options.lvm == Lvm::Grow).then(|| Permit {
@@ -101,6 +100,7 @@ fn reported(
     let blockers = Vec::from_iter(refusal.clone().filter(|_| permit.is_some()));
     let driver = Logical {
         device: device.clone(),
+        path: device.path_for_people(),
         size,
         extension,
         refusal,
@@ -111,11 +111,6 @@ fn reported(
         blockers,
         ..Node::new(LayerKind::Lvm, &name, size, driver).over(pool)
     }
-}
-
-fn is_multipath_leg(device: &Device) -> bool {
-    let holders = device.holders().unwrap_or_default();
-    holders.iter().any(|it| it.dm_uuid().starts_with("mpath-"))
 }
 
 /// It is never grown.
@@ -221,7 +216,7 @@ fn physical_devices(device: &Device) -> Vec<Device> {
 }
 
 /// LVM joins the two names with a hyphen, and doubles the hyphens within them.
-fn lvm_name(mapping: &str) -> String {
+pub(crate) fn lvm_name(mapping: &str) -> String {
     let pieces: Vec<_> = mapping
         .split("--")
         .map(|piece| piece.replace('-', "/"))

@@ -4,7 +4,7 @@ use std::io;
 
 use super::extension::Extension;
 use crate::sys::Device;
-use crate::sys::lvm::{self, GroupLock, Host};
+use crate::sys::lvm::{self, GroupLock, Host, VolumeGroup};
 
 /// The permission to change the group of one logical volume.
 #[derive(Clone)]
@@ -17,19 +17,30 @@ pub(super) struct Permit {
 }
 
 impl Permit {
-    /// Locks the group and reads it again. Fails unless it may change and `still_holds`.
-    pub(super) fn lock(
+    /// Locks the group and reads it again. If it may change and `still_holds`, has `run` change it.
+    pub(super) fn change(
         &self,
         still_holds: impl FnOnce(&Extension) -> bool,
-    ) -> io::Result<(GroupLock, Extension)> {
+        run: impl FnOnce(&GroupLock, &Extension) -> io::Result<()>,
+    ) -> io::Result<()> {
         let lock = GroupLock::acquire(self.host, &self.group_uuid)?;
         let changed =
             || io::Error::new(io::ErrorKind::ResourceBusy, "its volume group has changed");
-        let now = Extension::find(&lvm::volume_groups(self.host)?, &self.volume.dm_uuid())
-            .filter(|now| now.volume.device == Some(self.volume.number))
+        let now = Extension::of(&lvm::volume_groups(self.host)?, &self.volume)
             .filter(|now| now.group_refusal(self.tag).is_none())
             .filter(still_holds)
             .ok_or_else(changed)?;
-        Ok((lock, now))
+        // A command that fails may have written too.
+        let outcome = run(&lock, &now);
+        outcome.and(self.flush(&now.group))
+    }
+
+    /// lvm leaves its metadata in the disks' write caches. Until they are flushed, a power cut can
+    /// make the group unreadable, or take back a size that the layer above has begun to use.
+    pub(super) fn flush(&self, group: &VolumeGroup) -> io::Result<()> {
+        let devices = group.physical_volumes.iter().filter_map(|it| it.device);
+        let flushes = devices.map(|number| self.volume.sibling(number)?.open()?.sync_all());
+        // One disk's failure does not spare the others.
+        Vec::from_iter(flushes).into_iter().collect()
     }
 }

@@ -69,10 +69,11 @@ impl Driver for Member {
         let resize = self.resize.as_ref().ok_or(io::ErrorKind::Unsupported)?;
         let is_this =
             |it: &PhysicalVolume| it.path == resize.path && it.device == Some(self.device.number);
-        let (lock, _) =
-            (resize.permit).lock(|now| now.group.physical_volumes.iter().any(is_this))?;
-        guards::ensure_capacity(self.possible(self.device.size()?), to)?;
-        lock.resize_physical_volume(&resize.path)
+        let still_holds = |now: &Extension| now.group.physical_volumes.iter().any(is_this);
+        resize.permit.change(still_holds, |lock, _| {
+            guards::ensure_capacity(self.possible(self.device.size()?), to)?;
+            lock.resize_physical_volume(&resize.path)
+        })
     }
 }
 

@@ -1,13 +1,12 @@
 //! ext3 and ext4.
 
+mod kernel_bugs;
 pub(crate) mod superblock;
 
 use std::fs::File;
 use std::io;
 use std::num::NonZeroU64;
 use std::os::unix::fs::FileExt;
-
-use procfs::KernelVersion;
 
 use self::superblock::Superblock;
 use super::filesystem::{Filesystem, Member, device_of};
@@ -102,8 +101,7 @@ fn discover(file: File, mount: &Mount, options: &Options) -> Result<Vec<Member>,
         node.block(Reason::BackupSuperblock, message);
     }
     if !options.assume_backports {
-        node.blockers
-            .extend(known_kernel_bug(&superblock, sys::host::kernel_version));
+        node.blockers.extend(kernel_bugs::exposing(&superblock));
     }
     Ok(vec![(node.needing(Capability::Resource), device)])
 }
@@ -175,60 +173,6 @@ fn refusals(superblock: &Superblock, device: &str) -> Vec<Finding> {
         .collect()
 }
 
-/// The first release of each stable series that has a fix. Later series all have it.
-type FixedIn = &'static [(u8, u8, u16)];
-
-const META_BG_BACKUPS: FixedIn = &[
-    (4, 19, 312),
-    (5, 4, 274),
-    (5, 10, 215),
-    (5, 15, 154),
-    (6, 1, 84),
-    (6, 6, 24),
-    (6, 7, 12),
-    (6, 8, 3),
-];
-const SMALL_BLOCK_BIGALLOC: FixedIn = &[(6, 1, 64), (6, 5, 13), (6, 6, 3)];
-
-fn has_fix(kernel: KernelVersion, fixed_in: FixedIn) -> bool {
-    let series = (kernel.major, kernel.minor);
-    match fixed_in
-        .iter()
-        .find(|&&(major, minor, _)| (major, minor) == series)
-    {
-        Some(&(.., patch)) => kernel.patch >= patch,
-        None => fixed_in
-            .iter()
-            .all(|&(major, minor, _)| (major, minor) < series),
-    }
-}
-
-fn known_kernel_bug(
-    superblock: &Superblock,
-    kernel: impl Fn() -> Option<KernelVersion>,
-) -> Option<Finding> {
-    let bugs = [
-        (
-            superblock.adds_plain_groups_under_meta_bg(),
-            META_BG_BACKUPS,
-            "without resize_inode (CVE-2024-35807)",
-        ),
-        (
-            superblock.is_small_block_bigalloc(),
-            SMALL_BLOCK_BIGALLOC,
-            "with bigalloc and 1Ki blocks",
-        ),
-    ];
-    let (.., layout) = bugs.into_iter().find(|&(exposed, fixed_in, _)| {
-        exposed && !kernel().is_some_and(|kernel| has_fix(kernel, fixed_in))
-    })?;
-    let message = format!(
-        "This kernel release can corrupt a filesystem {layout} while growing it. Upgrade the \
-         kernel, or pass --assume-backports if its vendor has the fix."
-    );
-    Some(Finding::new(Reason::UnsafeOnThisKernel, message))
-}
-
 fn check_unmounted(device: &Device, _: &Signature) -> Result<(), Error> {
     if read_superblock(device)?.is_clean() {
         return Ok(());
@@ -239,38 +183,4 @@ fn check_unmounted(device: &Device, _: &Signature) -> Result<(), Error> {
         device.name
     );
     Err(Error::new(Reason::FilesystemNotClean, message))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn bigalloc_with_small_blocks_needs_the_later_of_its_fixes() {
-        let kernels = ["6.1.4", "6.1.63", "6.1.64", "6.2.0", "6.6.2", "6.7.0"];
-        let fixed = kernels.map(|it| has_fix(it.parse().unwrap(), SMALL_BLOCK_BIGALLOC));
-        assert_eq!(fixed, [false, false, true, false, false, true]);
-    }
-
-    #[test]
-    fn a_fix_counts_from_its_release_in_each_series() {
-        for (kernel, fixed) in [
-            ("4.18.0", false),
-            ("5.14.0", false),
-            ("5.15.153", false),
-            ("5.15.154", true),
-            ("6.1.83", false),
-            ("6.1.84", true),
-            ("6.5.13", false),
-            ("6.8.2", false),
-            ("6.9.0", true),
-            ("7.0.0", true),
-        ] {
-            assert_eq!(
-                has_fix(kernel.parse().unwrap(), META_BG_BACKUPS),
-                fixed,
-                "{kernel}"
-            );
-        }
-    }
 }

@@ -1,6 +1,7 @@
 //! XFS. Only the data section grows; the log and a realtime section keep their size.
 
 mod secondaries;
+mod zoned;
 
 use std::fs::File;
 use std::io;
@@ -40,13 +41,18 @@ struct Xfs {
 
 fn discover(file: File, mount: &Mount, _: &Options) -> Result<Vec<Member>, Error> {
     let device = device_of(mount)?;
-    let (xfs, size) = measure(file, &device).or_fail_to("measure XFS on", &device.name)?;
-    let node = Node::new(XFS.kind, &display_path(&mount.mount_point), size, xfs);
-    Ok(vec![(node.needing(Capability::Admin), device)])
+    let node = measure(file, &device, &display_path(&mount.mount_point));
+    Ok(vec![(
+        node.or_fail_to("measure XFS on", &device.name)?,
+        device,
+    )])
 }
 
-fn measure(file: File, device: &Device) -> io::Result<(Xfs, Bytes)> {
+fn measure(file: File, device: &Device, name: &str) -> io::Result<Node> {
     let geometry = sys::fs::xfs_geometry(&file)?;
+    if let Some(zones) = sys::fs::xfs_internal_zones(&file, &geometry)? {
+        return zoned::describe(name, &geometry, zones);
+    }
     let nonzero = |value: u32| NonZeroU64::new(value.into()).ok_or_else(|| malformed("geometry"));
     let xfs = Xfs {
         file,
@@ -56,7 +62,7 @@ fn measure(file: File, device: &Device) -> io::Result<(Xfs, Bytes)> {
         group_blocks: nonzero(geometry.group_blocks)?,
     };
     let size = xfs.bytes(geometry.data_blocks);
-    Ok((xfs, size))
+    Ok(Node::new(XFS.kind, name, size, xfs).needing(Capability::Admin))
 }
 
 impl Xfs {

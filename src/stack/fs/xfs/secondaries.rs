@@ -8,7 +8,7 @@ use nix::fcntl::{OFlag, PosixFadviseAdvice, posix_fadvise};
 
 use crate::model::Bytes;
 use crate::sys::fields::array;
-use crate::sys::{Device, DirectDisk, Sectors, malformed};
+use crate::sys::{Device, DirectDisk};
 
 /// Enough to find a stale majority, however many groups there are.
 const MOST_READ: u64 = 32;
@@ -40,8 +40,7 @@ pub(super) fn are_stale(
     posix_fadvise(&cached, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED)?;
     let disk = DirectDisk::open(device, OFlag::O_RDONLY)?;
     for offset in offsets() {
-        let sector = offset.checked_div(disk.sector_size());
-        let start = disk.read(sector.ok_or_else(|| malformed("sector size"))?, 1)?;
+        let start = disk.read_sector_at(offset)?;
         if data_blocks(&start).is_some_and(|found| found < blocks) {
             return Ok(true);
         }
