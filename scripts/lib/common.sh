@@ -28,10 +28,17 @@ need_packages() {
         grep -qxF "installed $package" <<<"$installed" || missing+=("$package")
     done
     ((${#missing[@]})) || return 0
-    say "Installing with apt-get: ${missing[*]}"
     # One unreachable third-party source fails the update but not the install.
     as_root apt-get update -qq >&2 || true
-    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" >&2
+    local install=(apt-get install --no-install-recommends "${missing[@]}") plan removed answer
+    plan=$("${install[@]}" --simulate) || die "apt-get cannot install: ${missing[*]}"
+    say "Installing with apt-get: $(awk '$1 == "Inst" { print $2 }' <<<"$plan" | xargs)"
+    removed=$(awk '$1 == "Remv" { print $2 }' <<<"$plan" | xargs)
+    if [[ $removed ]]; then
+        say "That removes: $removed"
+        [[ ! -t 0 ]] || { read -rp "Go on? [y/N] " answer && [[ ${answer,,} == y?(es) ]]; } || die "nothing was installed"
+    fi
+    as_root env DEBIAN_FRONTEND=noninteractive "${install[@]}" -qq >&2
 }
 
 app_version() { sed -n 's/^appVersion: //p' deploy/chart/Chart.yaml; }
@@ -42,17 +49,43 @@ need_build_packages() {
     need_packages gcc libc6-dev pkg-config libblkid-dev libclang-dev
 }
 
+# read_arch NAME: sets $arch and $cpu, Debian's and Rust's names for an architecture.
+# shellcheck disable=SC2034
+read_arch() {
+    case ${1,,} in
+    amd64 | x86_64) arch=amd64 cpu=x86_64 ;;
+    arm64 | aarch64) arch=arm64 cpu=aarch64 ;;
+    *) die "no such architecture: $1; choose amd64 or arm64" ;;
+    esac
+}
+
+# need_program_for ARCH FILE
+need_program_for() {
+    local -A elf_machine=([amd64]=62 [arm64]=183)
+    [[ $(od -An -tu2 -j18 -N2 "$2") -eq ${elf_machine[$1]} ]] || die "$2 is not a program for $1"
+}
+
 # static_dir ARCH: where build_static leaves its programs.
 static_dir() { echo "$target_dir/$1-unknown-linux-gnu/release"; }
 
 # cargo_static ARCH COMMAND ARGUMENT...: runs cargo for fully static programs.
-cargo_static() {
-    PKG_CONFIG_ALL_STATIC=1 RUSTFLAGS="-C target-feature=+crt-static" \
+cargo_static() (
+    if [[ $1 != "$(uname -m)" ]]; then
+        source scripts/lib/cross.sh
+        prepare_cross_build "$1"
+    fi
+    # No path of this machine goes into the programs, so that a release can be reproduced.
+    local flags=(-C target-feature=+crt-static "--remap-path-prefix=$HOME=/home"
+        "--remap-path-prefix=${CARGO_HOME:-$HOME/.cargo}=/cargo" "--remap-path-prefix=$target_dir=/target")
+    PKG_CONFIG_ALL_STATIC=1 CARGO_ENCODED_RUSTFLAGS=$(IFS=$'\x1f' && echo "${flags[*]}") \
         cargo "$2" --target "$1-unknown-linux-gnu" "${@:3}"
-}
+)
 
 # build_static ARCH CARGO_ARGUMENT...
 build_static() { cargo_static "$1" build --release "${@:2}"; }
 
 # Builds the programs that run in the guest: volgrow and the lab's own.
-build_lab() { build_static x86_64 --workspace --bins --examples; }
+build_lab() {
+    source scripts/lib/kernels.sh
+    build_static "$guest_cpu" --workspace --bins --examples
+}

@@ -1,12 +1,15 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2154
 # Gets the lab's programs at pinned versions: from PATH, else by micromamba, else from the official
 # releases or crates. Each get_* function fills the directory it is given.
 kubernetes_version=${VOLGROW_LAB_KUBERNETES:-1.34.3}
 kubernetes_version=${kubernetes_version#[vV]}
 etcd_version=3.4.16
 helm_version=4.2.0
+actionlint_version=1.7.12
 cargo_deny_version=0.19.0
 cargo_fuzz_version=0.13.2
+
+last_release=834af2b
 
 kubernetes_url=${VOLGROW_LAB_KUBERNETES_URL:-https://dl.k8s.io/release}
 etcd_url=${VOLGROW_LAB_ETCD_URL:-https://github.com/etcd-io/etcd/releases/download}
@@ -82,6 +85,28 @@ get_helm() {
     tar -xzf "$1/archive" -C "$1" --strip-components=1 linux-amd64/helm
     rm "$1/archive"
 }
+
+get_actionlint() {
+    local url=https://github.com/rhysd/actionlint/releases/download/v$actionlint_version/actionlint_$actionlint_version
+    from_path "$1" "$actionlint_version" actionlint && return
+    from_conda "$1" "actionlint=$actionlint_version" && return
+    download "$1/archive" "${url}_linux_amd64.tar.gz" "${url}_checksums.txt"
+    tar -xzf "$1/archive" -C "$1" actionlint
+    rm "$1/archive"
+}
+
+# The last release's chart and image, built from git. Optimising it would take minutes more.
+get_last-release() (
+    say "Building release $last_release (a few minutes)"
+    mkdir "$1/source"
+    git archive "$last_release" | tar -x -C "$1/source" || die "this clone lacks commit $last_release"
+    target_dir=$1/source/target
+    export CARGO_TARGET_DIR=$target_dir CARGO_PROFILE_RELEASE_{OPT_LEVEL=0,LTO=off,CODEGEN_UNITS=16}
+    build_static x86_64 --locked --bin volgrow --manifest-path "$1/source/Cargo.toml" >&2
+    "$1/source/scripts/image" --binary "$(static_dir x86_64)/volgrow" --output "$1/image.tar" >/dev/null
+    mv "$1/source/deploy/chart" "$1/"
+    rm -r "$1/source"
+)
 
 # from_crate DIR NAME VERSION: unoptimised, since these tools take far longer to build than to run.
 from_crate() {

@@ -80,31 +80,9 @@ fn wait_for_reason(claim: &Claim, reason: &str) {
     });
 }
 
-/// Refuses the agent's updates to `resource` in one namespace.
-fn forbid(resource: &str, namespace: &str, probe: &str) {
-    let api = "admissionregistration.k8s.io/v1";
+/// Refuses the agent's updates to `resource` in one namespace. Returns the path to delete the refusal by.
+fn forbid(resource: &str, namespace: &str, probe: &str) -> String {
     let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": [resource]});
-    let expression = format!(
-        "request.namespace != '{namespace}' || !(request.dryRun || request.userInfo.username.endsWith(':volgrow'))"
-    );
-    plane().create(&json!({
-        "apiVersion": api, "kind": "ValidatingAdmissionPolicy", "metadata": {"name": namespace},
-        "spec": {"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": expression, "message": "not here"}]},
-    }));
-    plane().create(&json!({
-        "apiVersion": api, "kind": "ValidatingAdmissionPolicyBinding", "metadata": {"name": namespace},
-        "spec": {"policyName": namespace, "validationActions": ["Deny"]},
-    }));
-    let label = json!({"metadata": {"labels": {"probe": "x"}}});
-    eventually("the policy to apply", || {
-        plane()
-            .request("PATCH", &format!("{probe}?dryRun=All"), &label)
-            .is_err()
-    });
-}
-
-/// Undoes [`forbid`], which no agent can see.
-fn allow(namespace: &str) {
-    let bindings = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings";
-    plane().delete(&format!("{bindings}/{namespace}"));
+    let by_the_agent = "request.userInfo.username.endsWith(':volgrow')";
+    plane().refuse(namespace, rule, by_the_agent, probe)
 }

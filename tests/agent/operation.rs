@@ -192,12 +192,7 @@ fn the_agent_outlasts_an_api_server_restart() {
 fn agents_in_a_larger_cluster_start_further_apart() {
     let plane = own_plane(&["--set=nodeSelector.absent=node"]);
     let node = BareNode::new(plane);
-    let wait = || {
-        let agent = node.unready_agent(&[]);
-        eventually("the first record", || {
-            agent.records().first()?["after_ms"].as_u64()
-        })
-    };
+    let wait = || node.unready_agent(&[]).startup_delay().as_millis();
     assert_eq!(wait(), 0);
 
     (0..50).for_each(|n| plane.add_node(&format!("other-{n}")));
@@ -207,6 +202,35 @@ fn agents_in_a_larger_cluster_start_further_apart() {
     assert!(
         waits.iter().any(|&ms| ms.abs_diff(waits[0]) > 200),
         "{waits:?}"
+    );
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test agent"]
+fn a_node_whose_watches_broke_takes_a_turn_that_no_other_can() {
+    let plane = own_plane(&["--set=nodeSelector.absent=node"]);
+    let (node, ns) = (BareNode::new(plane), plane.namespace());
+    let volume = node.volume(&ns, 320 * MIB);
+    (0..100).for_each(|n| plane.add_node(&format!("other-{n}")));
+    let mut agents = std::iter::repeat_with(|| node.unready_agent(&[]));
+    let _agent = agents.find(|it| it.startup_delay().as_millis() > 2100);
+    volume.claim.wait_for_state("Ok");
+
+    plane.reset_connections();
+    volume.image.resize(GIB);
+    volume.claim.expand(GIB, Mode::Recovery);
+
+    eventually("the nudge", || volume.pod.annotation("volgrow.io/nudge"));
+    let events = "/apis/events.k8s.io/v1/namespaces/default/events";
+    let mut turns = plane.list(&format!("{events}?fieldSelector=reason%3DReconnecting"));
+    assert_eq!(
+        (turns.len(), &turns[0]["regarding"]["name"]),
+        (1, &json!(node.name))
+    );
+    turns[0]["metadata"] = json!({"name": turns[0]["metadata"]["name"]});
+    assert_eq!(
+        plane.request("POST", events, &turns[0]).unwrap_err().code,
+        409
     );
 }
 
@@ -227,11 +251,7 @@ fn hundreds_of_watches_share_a_few_connections_and_block_no_write() {
     volume.claim.expand(GIB, Mode::Recovery);
 
     eventually("the nudge", || volume.pod.annotation("volgrow.io/nudge"));
-    let mine = format!(
-        "ss -Htnp state established | grep -c pid={},",
-        agent.process.id()
-    );
-    let connections: usize = node.sh(&mine).parse().unwrap();
+    let connections = agent.connections().len();
     assert!(connections <= 8, "{connections}");
 
     let requests = eventually("every claim's list and watch", || {

@@ -6,8 +6,7 @@ use serde_json::json;
 use volgrow_lab::{BareNode, Claim, GIB, Image, MIB, Mode, Namespace, driverless_csi, eventually};
 
 use crate::{
-    A_WHILE, accepted_claim_writes, agent_writes, allow, forbid, own_plane, plane,
-    wait_until_let_go,
+    A_WHILE, accepted_claim_writes, agent_writes, forbid, own_plane, plane, wait_until_let_go,
 };
 
 /// Runs `act` while an unrelated class keeps changing, which wakes every claim's task.
@@ -93,7 +92,7 @@ fn a_refused_withdrawal_is_tried_again_and_not_hammered() {
     let claim = &volume.claim;
     let _agent = node.agent(&[]);
     claim.wait_for_state("Ok");
-    forbid("persistentvolumeclaims", ns.name(), &claim.path());
+    let refusal = forbid("persistentvolumeclaims", ns.name(), &claim.path());
 
     let began = Instant::now();
     claim.annotate("volgrow.io/policy", "ignore");
@@ -104,7 +103,7 @@ fn a_refused_withdrawal_is_tried_again_and_not_hammered() {
     let attempts = refused_writes(&ns);
     let allowed = 1 + (began.elapsed().as_secs() + 1).ilog2() as usize;
     assert!(attempts <= allowed, "{attempts} of {allowed}");
-    allow(ns.name());
+    plane().delete(&refusal);
     eventually("the report to go", || claim.report().is_null());
 }
 
@@ -117,13 +116,13 @@ fn a_node_that_has_left_a_shared_claim_withdraws_after_a_refusal_too() {
     let (pod, _device) = node.map(&claim, &image);
     let agent = node.agent(&[]);
     claim.wait_for_state("Ok");
-    forbid("persistentvolumeclaims", ns.name(), &claim.path());
+    let refusal = forbid("persistentvolumeclaims", ns.name(), &claim.path());
 
     pod.delete();
 
     eventually("the refusal", || refused_writes(&ns) > 0);
     assert!(!agent.http("/metrics").1.contains(claim.name()));
-    allow(ns.name());
+    plane().delete(&refusal);
     eventually("the report to go", || claim.report().is_null());
 }
 

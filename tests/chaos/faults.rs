@@ -85,7 +85,10 @@ impl NodeFault {
         match self {
             Self::PathFails => stack == Stack::LuksOnMultipath,
             Self::BadSectors => stack == Stack::Mapped,
-            Self::None | Self::PodDeleted => true,
+            Self::None => true,
+            // Its controller's half is played while the fault lasts, and waits for the agent.
+            _ if stack == Stack::Replica => false,
+            Self::PodDeleted => true,
             _ => stack.filesystem().is_some(),
         }
     }
@@ -121,6 +124,7 @@ impl NodeFault {
                 victim.pod.wait_until_gone();
                 victim.pod = victim.claim.writer();
                 victim.mount = victim.pod.volume_on_node();
+                victim.is_remounted = true;
             }
             Self::MountReplaced | Self::ToolRaces => {
                 drop(guest.sh("rm /run/again; flock /run/busy true"))

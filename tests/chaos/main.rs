@@ -30,3 +30,20 @@ fn checker(filesystem: &str) -> &'static str {
         _ => "e2fsck -fn",
     }
 }
+
+/// Does `work` for all items at once.
+fn each<T: Send, U: Send>(
+    items: impl IntoIterator<Item = T>,
+    work: impl Fn(T) -> U + Sync,
+) -> Vec<U> {
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = items
+            .into_iter()
+            .map(|item| scope.spawn(|| work(item)))
+            .collect();
+        threads
+            .into_iter()
+            .map(|thread| thread.join().unwrap())
+            .collect()
+    })
+}

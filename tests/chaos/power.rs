@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::fs::read_to_string;
-use std::thread::{scope, sleep};
+use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use serde_json::Value;
 use volgrow_lab::{Disk, GIB, Guest, MIB, Remains, VolumeGroup, Writes};
 
-use crate::{checker, seeded, setting};
+use crate::{checker, each, seeded, setting};
 
 const DISK: u64 = 2 * GIB;
 const FIRST_SIZE: u64 = 304 * MIB;
@@ -68,6 +68,13 @@ struct Casualty {
     synced_writes: u64,
     /// The sizes that volgrow had measured and logged, by kind of layer.
     grown: BTreeMap<String, u64>,
+    /// If the cut fell in a call to lvm, lvm's backup of the metadata.
+    backup: Option<String>,
+}
+
+struct Recovery {
+    /// Whether the volume group's metadata had to be restored from its backup.
+    was_repaired: bool,
 }
 
 #[test]
@@ -75,17 +82,14 @@ struct Casualty {
 fn a_cut_in_mid_growth_loses_nothing() {
     let (random, wanted) = (&mut seeded(), setting("CHAOS_CUTS", 2));
     let (mut cuts, mut lost_blocks, mut calls) = (0, 0, BTreeMap::<String, u64>::new());
-    let mut casualties = Vec::new();
+    let (mut casualties, mut repairs) = (Vec::new(), 0);
     for attempt in 0..=3 * wanted {
         let guest = &Guest::boot();
-        scope(|scope| {
-            casualties
-                .drain(..)
-                .for_each(|casualty| drop(scope.spawn(|| recover(guest, casualty))))
-        });
+        let recovered = each(casualties, |casualty| recover(guest, casualty));
+        repairs += recovered.iter().filter(|it| it.was_repaired).count();
         if cuts == wanted {
             return println!(
-                "{cuts} cuts in mid-growth, {lost_blocks} unflushed blocks lost, calls interrupted: {calls:?}"
+                "{cuts} cuts in mid-growth, {lost_blocks} unflushed blocks lost, {repairs} groups repaired, calls interrupted: {calls:?}"
             );
         }
         let (interrupted, fallen) = grow_and_cut(guest, attempt, random);
@@ -105,17 +109,14 @@ fn a_cut_in_mid_growth_loses_nothing() {
 
 /// Returns the calls that were running at the cut, and the volumes.
 fn grow_and_cut(guest: &Guest, attempt: u64, random: &mut Rng) -> (Vec<String>, Vec<Casualty>) {
-    let prepared = scope(|scope| {
-        let threads =
-            [0, 1, 2, 3, 4].map(|index| scope.spawn(move || prepare(guest, attempt, index)));
-        threads.map(|thread| thread.join().unwrap())
-    });
+    let prepared = each(0..LAYOUTS.len(), |index| prepare(guest, attempt, index));
     prepared
         .iter()
         .for_each(|(disk, _)| disk.throttle(REQUESTS_A_SECOND));
     for (index, (disk, _)) in prepared.iter().enumerate() {
         group_on(guest, disk, attempt, LAYOUTS[index]).sh(format!(
-            "volgrow grow /mnt/{index} {GROW} --log-level info --log-format json >/dev/null 2>/lab/{index}/log &"
+            "ln -s /lab/backup $LVM_SYSTEM_DIR/
+             volgrow grow /mnt/{index} {GROW} --log-level info --log-format json >/dev/null 2>/lab/{index}/log &"
         ));
     }
 
@@ -136,9 +137,8 @@ fn grow_and_cut(guest: &Guest, attempt: u64, random: &mut Rng) -> (Vec<String>, 
         sleep(Duration::from_millis(2));
     }
     // lvm takes longer to reach its first write.
-    let is_lvm = matches!(kind, "lvm" | "physical-volume");
     sleep(Duration::from_millis(
-        random.u64(..if is_lvm { 2500 } else { 400 }),
+        random.u64(..if is_lvm(kind) { 2500 } else { 400 }),
     ));
     guest.cut_power();
 
@@ -157,6 +157,9 @@ fn grow_and_cut(guest: &Guest, attempt: u64, random: &mut Rng) -> (Vec<String>, 
                 .last()
                 .filter(|record| record["message"] == "growing")
                 .map(kind);
+            let backup = (running.as_deref().is_some_and(is_lvm)).then(|| {
+                read_to_string(guest.shared_file(&format!("backup/cut{attempt}"))).unwrap()
+            });
             interrupted.extend(
                 running.map(|kind| kind.replace("partition", layout.table.unwrap_or_default())),
             );
@@ -168,6 +171,7 @@ fn grow_and_cut(guest: &Guest, attempt: u64, random: &mut Rng) -> (Vec<String>, 
                 layout,
                 attempt,
                 known_hash,
+                backup,
                 remains: disk.after_power_cut(random),
                 synced_writes: writes.done,
                 grown: grown
@@ -177,6 +181,10 @@ fn grow_and_cut(guest: &Guest, attempt: u64, random: &mut Rng) -> (Vec<String>, 
         });
     let casualties = casualties.collect();
     (interrupted, casualties)
+}
+
+fn is_lvm(kind: &str) -> bool {
+    matches!(kind, "lvm" | "physical-volume")
 }
 
 /// The disk, or its partition.
@@ -204,7 +212,8 @@ fn prepare(guest: &Guest, attempt: u64, index: usize) -> (Disk, String) {
             format!(
                 "vgcreate -q $vg {device}; lvcreate -q -y -n neighbour -L {NEIGHBOUR}b $vg
                  dd if=/dev/urandom of=/dev/$vg/neighbour bs={NEIGHBOUR} count=1 iflag=fullblock conv=fsync
-                 lvcreate -q -y -n data -l 100%FREE $vg; mkfs.{filesystem} -q /dev/$vg/data"
+                 lvcreate -q -y -n data -l 100%FREE $vg; mkfs.{filesystem} -q /dev/$vg/data
+                 cp -r $LVM_SYSTEM_DIR/backup /lab/"
             ),
             "/dev/$vg/data",
         ),
@@ -244,7 +253,7 @@ fn superblocks_disagree(guest: &Guest, device: &str) -> bool {
 }
 
 /// Mounts the volume as a rebooted node would, checks it, and lets volgrow finish.
-fn recover(guest: &Guest, casualty: Casualty) {
+fn recover(guest: &Guest, casualty: Casualty) -> Recovery {
     let Casualty {
         layout,
         attempt,
@@ -252,13 +261,26 @@ fn recover(guest: &Guest, casualty: Casualty) {
         known_hash,
         synced_writes,
         grown,
+        backup,
     } = casualty;
     let disk = guest.new_disk(DISK).holding(remains).plug();
     let (whole, device, dir) = (disk.path(), device_of(&disk, layout), guest.temp_dir());
     let group = group_on(guest, &disk, attempt, layout);
     guest.sh(format!("udevadm wait --timeout=30 {device}"));
+    let mut was_repaired = false;
     let (device, neighbour, unusable) = match layout.on_lvm {
         true => {
+            // lvm does not order its writes, so a cut in its call can tear the metadata.
+            let check = format!("{}; udevadm settle; vgck $vg", group.prelude());
+            let is_torn = || {
+                let checked = guest.run(&check);
+                !checked.success() && checked.stderr.contains("Checksum error")
+            };
+            if let Some(backup) = backup.filter(|_| is_torn()) {
+                was_repaired = true;
+                guest.write("/run/backup.vg", backup);
+                group.repair_from("/run/backup.vg", &device);
+            }
             // udev activates the group too, under another lock.
             group.sh("udevadm settle; vgchange -q -a y $vg; vgck $vg");
             ("/dev/$vg/data", "/dev/$vg/neighbour", 2 * NEIGHBOUR)
@@ -311,4 +333,5 @@ fn recover(guest: &Guest, casualty: Casualty) {
             "{verdict}"
         );
     }
+    Recovery { was_repaired }
 }

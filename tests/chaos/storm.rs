@@ -7,29 +7,25 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use serde_json::Value;
 use volgrow_lab::wire::{ApiFault, Passed};
-use volgrow_lab::{Bus, Cluster, FaultyProxy, KUBELET_ROOT, MIB, Mode, NODE, eventually};
+use volgrow_lab::{Cluster, FaultyProxy, KUBELET_ROOT, MIB, Mode, NODE, eventually};
 
 use crate::faults::{ControlFault, NodeFault};
 use crate::volume::{FIRST_SIZE, STEP, Stack, Volume};
-use crate::{seeded, setting};
+use crate::{each, seeded, setting};
 
 #[test]
 #[ignore = "needs the lab: scripts/test chaos"]
 fn every_stack_converges_unharmed() {
     let cluster = &Cluster::start_stock();
     let (guest, ns) = (cluster.guest(), cluster.namespace());
-    cluster.install_chart(&["--set=nodeSelector.absent=node"]);
+    cluster.install_chart(&[
+        "--set=nodeSelector.absent=node,expandLocal=true,growLvm=true,statefulSets=true",
+    ]);
     let proxy = &cluster.faulty_proxy(&cluster.agent_token(NODE));
     let _agent = Agent::start(cluster, proxy);
 
     // Both have room to grow, and nobody asks for it.
-    let [bystander, decoy] = [(); 2].map(|()| {
-        guest
-            .new_disk(64 * MIB)
-            .bus(Bus::Scsi)
-            .plug()
-            .formatted("ext4")
-    });
+    let [bystander, decoy] = [(); 2].map(|()| guest.scsi_disk(64 * MIB).formatted("ext4"));
     guest.sh(format!(
         "mkdir /mnt/{{decoy,lower,fuse}}; mount {} /mnt/decoy; mkdir /mnt/decoy/part
          bindfs -f /mnt/lower /mnt/fuse >/dev/null 2>&1 & echo $! >/run/fuse.pid
@@ -93,22 +89,6 @@ fn every_stack_converges_unharmed() {
     println!("{growths} growths, {reports} reports audited, faults: {counts:?}");
 }
 
-fn each<T: Send, U: Send>(
-    items: impl IntoIterator<Item = T>,
-    work: impl Fn(T) -> U + Sync,
-) -> Vec<U> {
-    scope(|scope| {
-        let threads: Vec<_> = items
-            .into_iter()
-            .map(|item| scope.spawn(|| work(item)))
-            .collect();
-        threads
-            .into_iter()
-            .map(|thread| thread.join().unwrap())
-            .collect()
-    })
-}
-
 /// The agent as a plain process on the node: kubelet would restart it ever more slowly.
 struct Agent<'a>(&'a Cluster);
 
@@ -120,7 +100,8 @@ impl<'a> Agent<'a> {
         cluster.guest().sh(format!(
             "export KUBECONFIG=/run/agent.kubeconfig
              while sleep 0.2; do
-                 volgrow agent --node-name {NODE} --kubelet-root {KUBELET_ROOT} & echo $! >/run/agent.pid
+                 volgrow agent --node-name {NODE} --kubelet-root {KUBELET_ROOT} \
+                     --expand-local --grow-lvm --statefulsets & echo $! >/run/agent.pid
                  wait $! || echo \"exit $?\"
              done >>/run/agent.log 2>&1 &"
         ));
@@ -194,15 +175,14 @@ impl Round {
             .unwrap();
         let mut moment = || Duration::from_millis(random.u64(..2000));
         // Half of the disks arrive after the controller has said that they did.
-        let delays: Vec<_> = volumes
-            .iter()
-            .map(|_| moment().checked_sub(Duration::from_secs(1)))
+        let pending: Vec<_> = (volumes.iter().filter(|it| it.stack.starts_pending()))
+            .map(|volume| (volume, moment().checked_sub(Duration::from_secs(1))))
             .collect();
         let (strike, deletion) = (moment(), moment());
         let kills: Vec<_> = (0..self.kills).map(|_| moment()).collect();
 
         self.node.begin(guest, &volumes[victim]);
-        each(volumes.iter().zip(&delays), |(volume, delay)| {
+        each(&pending, |(volume, delay)| {
             let controller = volume.claim.controller(Mode::Recovery);
             volume.claim.request(size);
             controller.start();
@@ -217,10 +197,8 @@ impl Round {
             if is_injected {
                 scope.spawn(|| self.control.strike(cluster, proxy));
             }
-            each(volumes.iter(), |volume| {
-                volume.claim.controller(Mode::Recovery).mark_pending()
-            });
-            for (volume, delay) in volumes.iter().zip(&delays) {
+            each(volumes.iter(), |volume| volume.hand_over(size));
+            for (volume, delay) in &pending {
                 if let Some(delay) = *delay {
                     scope.spawn(move || {
                         sleep(delay * 2);
@@ -250,10 +228,11 @@ impl Round {
             }
         });
 
+        volumes.iter().for_each(|it| it.serve_declared_size(size));
         let others = volumes.iter().filter(|volume| volume.stack != self.victim);
         others.for_each(Volume::wait_for_space);
         self.node.end(guest, &mut volumes[victim], size);
-        each(volumes, |volume| volume.converge(size));
+        each(volumes, |volume| volume.converge(guest, size));
     }
 }
 

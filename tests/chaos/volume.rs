@@ -3,11 +3,13 @@
 use jiff::Timestamp;
 use serde_json::Value;
 use volgrow_lab::{
-    Bus, Claim, Cluster, CsiVolume, Disk, Expand, Guest, MIB, Namespace, Pod, eventually, unique,
+    Bus, Claim, Cluster, CsiVolume, Disk, Expand, Guest, MIB, Mode, Namespace, Pod, Source,
+    StatefulSet, bytes_of, eventually, unique,
 };
 
 pub const FIRST_SIZE: u64 = 320 * MIB;
 pub const STEP: u64 = 32 * MIB;
+const LIMIT: &str = "300Gi";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stack {
@@ -22,10 +24,14 @@ pub enum Stack {
     LuksOnMultipath,
     /// A plain device-mapper table, in which a test can put bad sectors.
     Mapped,
+    /// A `local` PV, whose logical volume the agent extends.
+    LocalLvm,
+    /// The agent raises its request, to the size that its StatefulSet declares.
+    Replica,
 }
 
 impl Stack {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 12] = [
         Self::Virtio,
         Self::Scsi,
         Self::Raw,
@@ -36,13 +42,20 @@ impl Stack {
         Self::Lvm,
         Self::LuksOnMultipath,
         Self::Mapped,
+        Self::LocalLvm,
+        Self::Replica,
     ];
+
+    /// Whether a round begins with the controller's half done.
+    pub fn starts_pending(self) -> bool {
+        !matches!(self, Self::LocalLvm | Self::Replica)
+    }
 
     pub fn filesystem(self) -> Option<&'static str> {
         match self {
             Self::Raw => None,
-            Self::Scsi | Self::Nvme | Self::Gpt | Self::Lvm => Some("ext4"),
-            Self::Virtio | Self::LuksOnMultipath | Self::Mapped => Some("xfs"),
+            Self::Scsi | Self::Nvme | Self::Gpt | Self::Lvm | Self::LocalLvm => Some("ext4"),
+            Self::Virtio | Self::LuksOnMultipath | Self::Mapped | Self::Replica => Some("xfs"),
             Self::Loop => Some("btrfs"),
             Self::Mbr => Some("ext3"),
         }
@@ -73,7 +86,7 @@ impl Storage {
         };
         let guest = guest.clone();
         match stack {
-            Stack::Virtio | Stack::Scsi | Stack::Raw => {
+            Stack::Virtio | Stack::Scsi | Stack::Raw | Stack::Replica => {
                 let disk = plug(
                     if stack == Stack::Virtio {
                         Bus::Virtio
@@ -126,6 +139,13 @@ impl Storage {
                 };
                 plain(device, Box::new(extend))
             }
+            Stack::LocalLvm => {
+                let disk = plug(Bus::Virtio, 1024 * FIRST_SIZE);
+                let group = guest.node_volume_group(&[disk.path()]);
+                group.sh("vgchange -q --addtag volgrow $vg");
+                let keep_plugged = move |_| _ = disk.path();
+                plain(group.volume("data", FIRST_SIZE), Box::new(keep_plugged))
+            }
             Stack::Mapped => {
                 let (disk, name) = (plug(Bus::Virtio, 1024 * FIRST_SIZE), unique("mapped"));
                 let (device, paths) = (format!("/dev/mapper/{name}"), disk.paths().into());
@@ -161,13 +181,18 @@ impl Storage {
 pub struct Volume {
     pub pod: Pod,
     pub claim: Claim,
-    _source: CsiVolume,
+    set: Option<StatefulSet>,
+    _source: Option<CsiVolume>,
     pub storage: Storage,
     pub stack: Stack,
     /// Where the pod's volume is on the node.
     pub mount: String,
     /// What the pod saw after the last round.
     seen: u64,
+    /// The used and the free space in the last round's report.
+    reported: u64,
+    /// Whether a new pod has mounted it since that report.
+    pub is_remounted: bool,
     /// When the storage was first told to have each size.
     pub arrivals: std::sync::Mutex<Vec<(Timestamp, u64)>>,
     hashes: String,
@@ -179,24 +204,41 @@ impl Volume {
         if let Some(filesystem) = stack.filesystem() {
             guest.sh(format!("mkfs.{filesystem} -q {}", storage.device));
         }
-        let source = cluster.csi_volume(&storage.device);
-        source.on_expand(Expand::Nothing);
-        let claim = ns
-            .claim(&source, FIRST_SIZE)
-            .class_annotation("volgrow.io/grow-partition", "true");
-        let claim = if stack == Stack::Raw {
-            claim.block()
-        } else {
-            claim
-        }
-        .create();
-        let pod = claim.writer();
+        let driver = (stack != Stack::LocalLvm).then(|| cluster.csi_volume(&storage.device));
+        driver.iter().for_each(|it| it.on_expand(Expand::Nothing));
+        let source = (driver.as_ref()).map_or_else(|| Source::local(&storage.device), Source::from);
+        let set = (stack == Stack::Replica).then(|| ns.stateful_set(1, FIRST_SIZE));
+        let (claim, pod) = match &set {
+            Some(set) => {
+                set.annotate_class("volgrow.io/statefulset-limit", LIMIT);
+                let claim = set.provide(0, source);
+                set.create();
+                claim.wait_until_bound();
+                (claim, set.pod(0))
+            }
+            None => {
+                let claim = (ns.claim(source, FIRST_SIZE))
+                    .class_annotation("volgrow.io/grow-partition", "true");
+                let claim = match stack {
+                    Stack::Raw => claim.block(),
+                    Stack::LocalLvm => claim.class_annotation("volgrow.io/lvm-limit", LIMIT),
+                    _ => claim,
+                };
+                let claim = claim.create();
+                let pod = claim.pod().create();
+                (claim, pod)
+            }
+        };
+        pod.wait_until_writing();
         let mut volume = Self {
             mount: pod.volume_on_node(),
             seen: pod.size(),
             arrivals: vec![(Timestamp::MIN, FIRST_SIZE)].into(),
             hashes: String::new(),
-            _source: source,
+            reported: 0,
+            is_remounted: false,
+            _source: driver,
+            set,
             pod,
             claim,
             storage,
@@ -237,6 +279,32 @@ impl Volume {
         self.storage.resize(bytes);
     }
 
+    /// Takes the step that sets the agent to work.
+    pub fn hand_over(&self, size: u64) {
+        if let Some(set) = &self.set {
+            set.annotate("size.volgrow.io/data", size.to_string());
+        } else if self.stack == Stack::LocalLvm {
+            self.enlarge(size);
+            self.claim.request(size);
+        } else {
+            self.claim.controller(Mode::Recovery).mark_pending();
+        }
+    }
+
+    /// Plays the controller for a request that the agent is to raise.
+    pub fn serve_declared_size(&self, size: u64) {
+        if self.set.is_some() {
+            eventually("the declared size to be requested", || {
+                bytes_of(&self.claim.get()["spec"]["resources"]["requests"]["storage"])
+                    == Some(size)
+            });
+            let controller = self.claim.controller(Mode::Recovery);
+            controller.start();
+            self.enlarge(size);
+            controller.finish();
+        }
+    }
+
     /// A filesystem keeps some of each step for itself.
     fn least(&self) -> u64 {
         self.seen + STEP / 4 * 3
@@ -249,13 +317,26 @@ impl Volume {
     }
 
     /// Waits until the agent and kubelet both say `size`, and checks that the pod has it by then.
-    pub fn converge(&mut self, size: u64) {
-        eventually(&format!("the report on {:?}", self.stack), || {
+    pub fn converge(&mut self, guest: &Guest, size: u64) {
+        let report = eventually(&format!("the report on {:?}", self.stack), || {
             let said = &self.claim.get()["metadata"]["annotations"];
             let report: Value =
                 serde_json::from_str(said["volgrow.io/report"].as_str().unwrap()).unwrap();
-            said["volgrow.io/state"] == "Ok" && report["target"] == size
+            (said["volgrow.io/state"] == "Ok" && report["target"] == size).then_some(report)
         });
+        if self.stack != Stack::Raw {
+            let before = std::mem::replace(&mut self.reported, space_in(&report).expect("a usage"));
+            // What Btrfs has free also depends on the chunks that it has set aside.
+            let has_risen = self.reported >= before + STEP / 2 || self.stack == Stack::Loop;
+            // ext4 sizes a reserve of up to 16Mi when it is mounted, so a new pod may find less.
+            let is_remounted = std::mem::take(&mut self.is_remounted);
+            let may_find_less = is_remounted && self.stack.filesystem() == Some("ext4");
+            assert!(
+                has_risen || (may_find_less && self.reported == self.space_by_statfs(guest)),
+                "{:?} had {before}, and now {report}",
+                self.stack
+            );
+        }
         let seen = self.pod.size();
         assert!(
             seen >= self.least(),
@@ -266,6 +347,15 @@ impl Volume {
         self.claim.wait_for_capacity(size);
         let writes = self.pod.writes();
         assert_eq!(writes.failed, 0, "{:?}: {writes:?}", self.stack);
+    }
+
+    /// The used and the free space together.
+    fn space_by_statfs(&self, guest: &Guest) -> u64 {
+        let sum = format!(
+            "echo $(($(stat -f -c '(%b - %f + %a) * %S' {})))",
+            self.mount
+        );
+        guest.sh(sum).parse().unwrap()
     }
 
     /// No report that was ever sent may have told of space that had not arrived.
@@ -288,7 +378,7 @@ impl Volume {
         .map(Value::as_u64);
         assert!(
             told.into_iter()
-                .chain([target])
+                .chain([target, space_in(report)])
                 .flatten()
                 .all(|size| size <= there),
             "{:?} had {there} at {at}: {state} {report}",
@@ -298,6 +388,7 @@ impl Volume {
 
     pub fn finish(self, guest: &Guest) {
         self.pod.assert_undisturbed();
+        self.set.iter().for_each(|set| set.scale(0));
         self.pod.delete();
         self.pod.wait_until_gone();
         let Some(filesystem) = self.stack.filesystem() else {
@@ -312,4 +403,9 @@ impl Volume {
         ));
         assert_eq!(hashes, self.hashes, "{:?}", self.stack);
     }
+}
+
+/// The used and the free space together.
+fn space_in(report: &Value) -> Option<u64> {
+    Some(report["usage"]["used"].as_u64()? + report["usage"]["free"].as_u64()?)
 }

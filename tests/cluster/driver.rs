@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use volgrow_lab::{Bus, Expand, GIB, MIB, Mode, Namespace, Write, eventually, unique};
+use volgrow_lab::{Expand, GIB, MIB, Mode, Namespace, Write, eventually, unique};
 
 use crate::{cluster, expect};
 
@@ -56,7 +56,7 @@ fn the_agent_writes_nothing_in_the_controllers_or_kubelets_turn() {
 #[ignore = "needs the lab: scripts/test cluster"]
 fn a_late_disk_never_leads_to_a_size_that_is_not_there() {
     let ns = cluster().namespace();
-    let disk = cluster().guest().new_disk(64 * MIB).bus(Bus::Scsi).plug();
+    let disk = cluster().guest().scsi_disk(64 * MIB);
     let volume = cluster().csi_volume(disk.path());
     let claim = ns.claim(&volume, 64 * MIB).block().create();
     let pod = claim.writer();
@@ -113,7 +113,7 @@ fn a_slow_driver_that_extends_a_logical_volume_is_prompted_and_left_to_finish() 
 #[ignore = "needs the lab: scripts/test cluster"]
 fn a_long_ext4_growth_is_handed_to_the_driver_after_a_rescan() {
     let ns = cluster().namespace();
-    let disk = cluster().guest().new_disk(GIB).bus(Bus::Scsi).plug();
+    let disk = cluster().guest().scsi_disk(GIB);
     let disk = disk.formatted("ext4");
     let volume = cluster().csi_volume(disk.path());
     let claim = ns.claim(&volume, GIB).create();
@@ -191,7 +191,7 @@ fn a_volume_grows_during_kubelets_retry_and_the_report_waits_for_its_end() {
 #[ignore = "needs the lab: scripts/test cluster"]
 fn beneath_luks2_the_agent_rescans_and_the_driver_does_the_rest() {
     let ns = cluster().namespace();
-    let disk = Arc::new(cluster().guest().new_disk(128 * MIB).bus(Bus::Scsi).plug());
+    let disk = Arc::new(cluster().guest().scsi_disk(128 * MIB));
     let (name, path) = (unique("crypt"), disk.path());
     cluster().guest().sh(format!(
         "echo key | cryptsetup luksFormat -q --pbkdf pbkdf2 --pbkdf-force-iterations 1000 \

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::json;
-use volgrow_lab::{Bus, Expand, GIB, MIB, Mode, eventually};
+use volgrow_lab::{Expand, GIB, MIB, Mode, eventually};
 
 use crate::{cluster, expect};
 
@@ -54,12 +54,7 @@ fn btrfs_expands_in_recovery_mode() {
 #[ignore = "needs the lab: scripts/test cluster"]
 fn a_raw_volume_is_refreshed_and_a_filesystem_inside_it_left_alone() {
     let ns = cluster().namespace();
-    let disk = cluster()
-        .guest()
-        .new_disk(64 * MIB)
-        .bus(Bus::Scsi)
-        .plug()
-        .formatted("ext4");
+    let disk = cluster().guest().scsi_disk(64 * MIB).formatted("ext4");
     let volume = cluster().csi_volume(disk.path());
     let claim = ns.claim(&volume, 64 * MIB).block().create();
     let contents = disk.hash();
@@ -171,12 +166,7 @@ fn a_request_lowered_after_a_failed_expansion_ends_right() {
 #[ignore = "needs the lab: scripts/test cluster"]
 fn observing_changes_nothing_not_even_by_a_rescan() {
     let ns = cluster().namespace();
-    let disk = cluster()
-        .guest()
-        .new_disk(64 * MIB)
-        .bus(Bus::Scsi)
-        .plug()
-        .formatted("ext4");
+    let disk = cluster().guest().scsi_disk(64 * MIB).formatted("ext4");
     let volume = cluster().csi_volume(disk.path());
     let claim = ns
         .claim(&volume, 64 * MIB)

@@ -28,52 +28,37 @@ pub fn record_an_error(disk: &Disk) {
 
 #[test]
 #[ignore = "needs the lab: scripts/test cluster"]
-fn a_disk_that_was_never_rescanned_is_healed_when_the_agent_starts() {
-    let ns = cluster().exclusive_namespace();
-    let disk = cluster()
-        .guest()
-        .new_disk(64 * MIB)
-        .bus(Bus::Scsi)
-        .plug()
-        .formatted("ext4");
-    let volume = cluster().csi_volume(disk.path());
-    let claim = ns.claim(&volume, 64 * MIB).create();
-    let pod = claim.writer();
-    cluster().agent().stop();
-
-    // Stock Kubernetes, with a driver that runs resize2fs and no rescan.
-    disk.resize(GIB);
-    claim.expand(GIB, Mode::Recovery);
-    pod.touch();
-    claim.wait_for_capacity(GIB);
-    assert!(pod.size() < 64 * MIB);
-    cluster().agent().start();
-
-    expect::space(&pod, GIB);
-    expect::event(&claim, "ShortfallHealed");
-}
-
-#[test]
-#[ignore = "needs the lab: scripts/test cluster"]
 fn a_disk_that_grows_only_afterwards_is_waited_for() {
     let ns = cluster().namespace();
-    let disk = cluster()
-        .guest()
-        .new_disk(64 * MIB)
-        .bus(Bus::Scsi)
-        .plug()
-        .formatted("ext4");
-    let volume = cluster().csi_volume(disk.path());
-    let claim = ns.claim(&volume, 64 * MIB).create();
-    let pod = claim.writer();
+    // The kernel announces the first one's new size. The second's is found by polling.
+    let volumes = [Bus::Virtio, Bus::Scsi].map(|bus| {
+        let disk = cluster()
+            .guest()
+            .new_disk(64 * MIB)
+            .bus(bus)
+            .plug()
+            .formatted("ext4");
+        let claim = ns
+            .claim(&cluster().csi_volume(disk.path()), 64 * MIB)
+            .create();
+        (claim.pod().create(), claim, disk)
+    });
 
-    declare_success(&claim);
-    let message = expect::report(&claim, "Waiting", "DeviceTooSmall");
-    assert!(message.contains("960Mi short of 1Gi"), "{message}");
-    disk.resize(GIB);
+    for (pod, claim, disk) in &volumes {
+        pod.wait_until_writing();
+        declare_success(claim);
+        let message = expect::report(claim, "Waiting", "DeviceTooSmall");
+        assert!(message.contains("960Mi short of 1Gi"), "{message}");
+        disk.resize(GIB);
 
-    expect::space(&pod, GIB);
-    expect::report(&claim, "Ok", "CoversCapacity");
+        expect::space(pod, GIB);
+        expect::report(claim, "Ok", "CoversCapacity");
+        let metrics = cluster().agent().http("/metrics");
+        let announced = metrics
+            .lines()
+            .find_map(|it| it.strip_prefix("volgrow_resize_uevents_total "));
+        assert!(announced.is_some_and(|count| count != "0"), "{metrics}");
+    }
 }
 
 #[test]
@@ -164,12 +149,7 @@ fn a_volume_that_is_only_staged_is_healed() {
 #[ignore = "needs the lab: scripts/test cluster"]
 fn a_healthy_volume_is_not_rescanned_and_its_surplus_is_only_reported() {
     let ns = cluster().namespace();
-    let disk = cluster()
-        .guest()
-        .new_disk(64 * MIB)
-        .bus(Bus::Scsi)
-        .plug()
-        .formatted("ext4");
+    let disk = cluster().guest().scsi_disk(64 * MIB).formatted("ext4");
     let volume = cluster().csi_volume(disk.path());
     let claim = ns.claim(&volume, 64 * MIB).create();
     disk.resize(GIB);

@@ -1,7 +1,7 @@
 //! `local` PVs, for which the agent is the missing controller.
 
 use serde_json::json;
-use volgrow_lab::{Bus, Claim, Disk, GIB, MIB, Mode, Namespace, Pod, Source};
+use volgrow_lab::{Claim, Disk, GIB, MIB, Namespace, Pod, Source};
 
 use crate::{cluster, expect};
 
@@ -40,7 +40,7 @@ fn a_filesystem_on_a_device_expands_several_times() {
 #[ignore = "needs the lab: scripts/test cluster"]
 fn a_raw_device_expands_several_times() {
     let ns = cluster().namespace();
-    let disk = cluster().guest().new_disk(64 * MIB).bus(Bus::Scsi).plug();
+    let disk = cluster().guest().scsi_disk(64 * MIB);
     let claim = ns.claim(&disk, 64 * MIB).block().create();
     expands_in_either_order(&ns, &disk, &claim, &claim.writer());
 }
@@ -134,33 +134,11 @@ fn a_stale_allocation_is_reported_with_a_remedy_that_works() {
 
 #[test]
 #[ignore = "needs the lab: scripts/test cluster"]
-fn by_default_a_request_waits_for_a_controller() {
-    let ns = cluster().exclusive_namespace();
-    let disk = cluster().guest().disk(64 * MIB).formatted("ext4");
-    let claim = ns.claim(&disk, 64 * MIB).create();
-    cluster().helm(&["--set=expandLocal=false"]);
-    let pod = claim.writer();
-
-    disk.resize(GIB);
-    claim.request(GIB);
-    expect::no_nudge(&ns);
-    assert_eq!(claim.volume_capacity(), 64 * MIB);
-    claim.expand(GIB, Mode::Recovery);
-
-    expect::completion(&ns, &claim, &pod, GIB);
-    expect::grown_by_the_agent(&claim, GIB);
-}
-
-#[test]
-#[ignore = "needs the lab: scripts/test cluster"]
 fn a_full_partition_asks_for_the_room_after_it() {
     let (ns, guest) = (cluster().namespace(), cluster().guest());
     let disk = guest.disk(4 * GIB);
-    let partition = format!("{}1", disk.path());
-    guest.sh(format!(
-        "echo ,64M | sfdisk -q --label gpt {}; udevadm settle; mkfs.ext4 -q {partition}",
-        disk.path()
-    ));
+    let partition = guest.partition(disk.path(), "label: gpt\n,64M").remove(0);
+    guest.sh(format!("mkfs.ext4 -q {partition}"));
     let claim = (ns.claim(Source::local(&partition), 64 * MIB))
         .class_annotation("volgrow.io/grow-partition", "true")
         .class_annotation("volgrow.io/auto-limit", "1Gi")

@@ -15,15 +15,16 @@ mod healing;
 mod in_tree;
 mod local;
 mod lvm;
-mod plugin;
+mod profiles;
 mod stacks;
 mod stateful_set;
 mod staying_out;
+mod whole_node;
 
 use volgrow_lab::Cluster;
 
 fn cluster() -> &'static Cluster {
-    Cluster::shared_with(&[
+    Cluster::shared(&[
         "--set=expandLocal=true",
         "--set=autoGrow=true",
         "--set=statefulSets=true",

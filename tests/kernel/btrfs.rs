@@ -1,14 +1,13 @@
 //! Btrfs. Names in brackets are the xfstests with the same scenario.
 
-use volgrow_lab::{Bus, MIB, eventually, unique};
+use volgrow_lab::{MIB, eventually, unique};
 
 use crate::support::*;
 
 #[test]
 #[ignore = "needs the lab: scripts/test kernel"]
 fn each_member_grows_under_its_own_id() {
-    let [first, second, third] =
-        [(); 3].map(|()| guest().new_disk(300 * MIB).bus(Bus::Scsi).plug());
+    let [first, second, third] = [(); 3].map(|()| guest().scsi_disk(300 * MIB));
     let mut fs = Mounted::new(first.path(), "btrfs -m single");
     // The ids end up as 2 and 3, in the reverse order of the devices.
     sh(format!(
@@ -29,11 +28,16 @@ fn each_member_grows_under_its_own_id() {
     volgrow(format!("grow {}", third.path()))
         .at_max()
         .size(900 * MIB);
-    let members = sh(format!("btrfs filesystem show --mbytes {}", fs.dir));
-    assert!(
-        members.contains("2 size 500.00MiB") && members.contains("3 size 400.00MiB"),
-        "{members}"
-    );
+    // `btrfs filesystem show` would open other tests' filesystems too.
+    for (disk, id, mib) in [(&third, 2, 500), (&second, 3, 400)] {
+        let member = sh(format!(
+            r"sync -f {}; btrfs inspect-internal dump-super {} |
+                  awk '/^dev_item.(total_bytes|devid)/ {{ print $2 }}'",
+            fs.dir,
+            disk.path()
+        ));
+        assert_eq!(member, format!("{}\n{id}", mib * MIB));
+    }
     fs.check("--to 1Gi").blocked("DeviceTooSmall");
     fs.finish();
 }
@@ -104,4 +108,21 @@ fn looking_up_a_device_opens_no_other_btrfs() {
         assert_eq!(answer.json["layers"][0]["kind"], top);
         assert!(!trace.contains(&format!("{}>", bystander.dir)), "{trace}");
     }
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test kernel"]
+fn a_size_under_256_mib_is_refused_beforehand() {
+    let disk = guest().disk(128 * MIB);
+    let fs = Mounted::new(disk.path(), "btrfs");
+    fs.check("").at_max().blockers(&[]);
+
+    disk.resize(255 * MIB);
+    fs.grow_in_vain("").blocked("BelowMinimumSize");
+    let tool = guest().run(format!("btrfs filesystem resize max {}", fs.dir));
+    assert!(!tool.success(), "{tool}");
+
+    disk.resize(256 * MIB);
+    fs.grow("").at_max().size(256 * MIB);
+    fs.finish();
 }

@@ -1,6 +1,6 @@
 //! dm-crypt.
 
-use volgrow_lab::{Bus, MIB, PASSPHRASE, unique};
+use volgrow_lab::{MIB, PASSPHRASE, unique};
 
 use crate::support::*;
 
@@ -21,7 +21,7 @@ fn table(mapping: &str) -> Vec<String> {
 }
 
 fn grows_without_a_secret(format: &str, open: &str) {
-    let disk = guest().new_disk(66 * MIB).bus(Bus::Scsi).plug();
+    let disk = guest().scsi_disk(66 * MIB);
     let mapping = guest().luks(disk.path(), format, open);
     let fs = Mounted::new(&mapping, "ext4");
     fs.check("--to 66Mi")
@@ -48,7 +48,7 @@ fn grows_without_a_secret(format: &str, open: &str) {
 #[test]
 #[ignore = "needs the lab: scripts/test kernel"]
 fn default_luks2_grows_beneath_and_names_the_command_for_the_rest() {
-    let disk = guest().new_disk(66 * MIB).bus(Bus::Scsi).plug();
+    let disk = guest().scsi_disk(66 * MIB);
     let fs = Mounted::new(&guest().luks(disk.path(), LUKS2, ""), "ext4");
     fs.check("").at_max().blockers(&["PassphraseNeeded"]);
     fs.check("--to 130Mi").blocked("DeviceTooSmall");

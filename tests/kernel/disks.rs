@@ -86,7 +86,7 @@ fn grows_past_16_tib(mkfs: &str) {
 #[test]
 #[ignore = "needs the lab: scripts/test kernel"]
 fn a_stale_scsi_disk_is_seen_and_only_it_is_rescanned() {
-    let [disk, neighbour] = [(); 2].map(|()| guest().new_disk(64 * MIB).bus(Bus::Scsi).plug());
+    let [disk, neighbour] = [(); 2].map(|()| guest().scsi_disk(64 * MIB));
     let fs = Mounted::new(disk.path(), "ext4");
     // Past 2 TiB only the long form of READ CAPACITY can tell.
     neighbour.resize(3 * TIB);
@@ -155,7 +155,7 @@ fn a_loop_device_follows_its_file_from_an_offset_up_to_its_limit() {
 #[test]
 #[ignore = "needs the lab: scripts/test kernel"]
 fn a_loop_device_follows_a_stale_disk_beneath_it() {
-    let disk = guest().new_disk(64 * MIB).bus(Bus::Scsi).plug();
+    let disk = guest().scsi_disk(64 * MIB);
     let device = sh(format!("losetup --find --show {}", disk.path()));
     let fs = Mounted::new(&device, "ext4");
     disk.resize(128 * MIB);
@@ -195,11 +195,7 @@ fn a_loop_file_counts_only_when_it_is_the_very_same_file() {
 #[test]
 #[ignore = "needs the lab: scripts/test kernel"]
 fn a_raw_volume_is_refreshed_and_its_contents_are_not_touched() {
-    let disk = guest()
-        .new_disk(64 * MIB)
-        .bus(Bus::Scsi)
-        .plug()
-        .formatted("ext4");
+    let disk = guest().scsi_disk(64 * MIB).formatted("ext4");
     let before = disk.hash();
     disk.resize(128 * MIB);
 
@@ -229,7 +225,7 @@ fn a_raw_volume_is_refreshed_and_its_contents_are_not_touched() {
 #[test]
 #[ignore = "needs the lab: scripts/test kernel"]
 fn no_refresh_follows_a_disk_or_file_down() {
-    let scsi = guest().new_disk(64 * MIB).bus(Bus::Scsi).plug();
+    let scsi = guest().scsi_disk(64 * MIB);
     let (file, nvme) = (guest().loop_device(64 * MIB, ""), guest().nvme(64 * MIB, 1));
     scsi.resize(32 * MIB);
     file.resize(32 * MIB);
@@ -257,7 +253,7 @@ fn never_follows_a_smaller_disk(kind: &str) {
 fn an_md_array_is_the_base_at_its_measured_size() {
     let (disk, array) = (guest().disk(256 * MIB), unique("/dev/md/array"));
     sh(format!(
-        "mdadm -q --create {array} --run -l 1 -n 2 --size 64M {} missing",
+        "mdadm -q --create {array} --run -l 1 -n 2 --size 64M {} missing; udevadm wait --timeout=60 {array}",
         disk.path()
     ));
     let fs = Mounted::new(&array, "ext4");
@@ -277,7 +273,7 @@ fn an_md_array_is_the_base_at_its_measured_size() {
 #[test]
 #[ignore = "needs the lab: scripts/test kernel"]
 fn check_and_dry_run_leave_the_image_and_every_size_alone() {
-    let disk = guest().new_disk(64 * MIB).bus(Bus::Scsi).plug();
+    let disk = guest().scsi_disk(64 * MIB);
     let partition = guest().partition(disk.path(), "label: gpt\n,").remove(0);
     let mapping = guest().luks(&partition, "--type luks1", "");
     let lazy_writes_done = "ext4 -E lazy_itable_init=0,lazy_journal_init=0";
@@ -313,4 +309,19 @@ fn check_and_dry_run_leave_the_image_and_every_size_alone() {
     assert_eq!(rows[3][2..], ["62Mi", "126Mi", "base"], "{table}");
     assert_ne!(state(), before);
     fs.finish_with("--grow-partition");
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test kernel"]
+fn a_usb_disk_that_counts_a_sector_too_many_grows_once_and_rests() {
+    let disk = guest().new_disk(64 * MIB).bus(Bus::Usb).plug();
+    let device = disk.path();
+    assert_eq!(kernel_size(device), 64 * MIB - 512);
+    harmless(format!("grow {device}")).at_max();
+
+    disk.resize(128 * MIB);
+    volgrow(format!("grow {device}"))
+        .at_max()
+        .grew(&["scsi"])
+        .size(128 * MIB - 512);
 }

@@ -1,6 +1,6 @@
-//! Growth whose writes fail, as on a thin pool that is full.
+//! Growth whose writes fail, as on a thin pool that is full, or are lost with the power.
 
-use volgrow_lab::{GIB, MIB};
+use volgrow_lab::{Disk, GIB, MIB};
 
 use crate::support::*;
 
@@ -104,4 +104,73 @@ fn a_btrfs_that_grew_and_was_then_made_read_only_has_its_new_size() {
         .size(400 * MIB)
         .blockers(&["ReadOnlyFilesystem"]);
     fs.finish();
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test kernel"]
+fn what_lvm_leaves_in_the_disks_caches_is_flushed() {
+    let disks = [(); 2].map(|()| guest().new_disk(256 * MIB).volatile().plug());
+    let paths = disks.each_ref().map(Disk::path);
+    let group = guest().volume_group(&paths);
+    let volume = group.volume("raw", 32 * MIB);
+    let unflushed = || disks.each_ref().map(Disk::has_unflushed_writes);
+
+    for (size, step) in [("", "physical-volume"), ("--to 64Mi", "lvm")] {
+        group.sh(format!(
+            "pvresize -q -y --setphysicalvolumesize 128m {}",
+            paths[0]
+        ));
+        assert_eq!(unflushed(), [true; 2], "lvm flushes by itself");
+        with_lvm(&group, format!("grow {volume} --grow-lvm {size}")).grew(&[step]);
+        assert_eq!(unflushed(), [false; 2], "after {step}");
+    }
+}
+
+/// As when volgrow is killed between `lvextend` and its flush.
+#[test]
+#[ignore = "needs the lab: scripts/test kernel"]
+fn an_earlier_extension_is_flushed_before_the_filesystem_follows() {
+    let disks = [(); 2].map(|()| guest().new_disk(256 * MIB).volatile().plug());
+    let group = guest().volume_group(&disks.each_ref().map(Disk::path));
+    let volume = group.volume("data", 32 * MIB);
+    let fs = Mounted::new(&volume, "ext4");
+    group.sh(format!("lvextend -q -L 64m {volume}"));
+    // The filesystem's own flushes do not reach the disk that holds none of its extents.
+    assert!(disks[1].has_unflushed_writes());
+
+    with_lvm(&group, format!("grow {} --grow-lvm", fs.dir)).grew(&["ext4"]);
+    assert!(!disks[1].has_unflushed_writes());
+    fs.verify();
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test kernel"]
+fn a_group_whose_new_metadata_was_lost_is_repaired_from_lvms_backup() {
+    let disk = guest().disk(256 * MIB);
+    let (device, group) = (disk.path(), guest().volume_group(&[disk.path()]));
+    let volume = group.volume("raw", 32 * MIB);
+    let hash = format!("head -c 1M {volume} | md5sum");
+    let known = sh(format!("head -c 1M /dev/urandom >{volume}; {hash}"));
+    with_lvm(&group, format!("grow {volume} --grow-lvm --to 64Mi")).grew(&["lvm"]);
+
+    // The header has reached the disk, and the text that it points to has not.
+    let backup = group.sh(format!(
+        r"vgchange -q -a n $vg >&2
+          text=$(pvck --dump headers {device} | sed -n 's/.*metadata text at \([0-9]*\) .*/\1/p')
+          dd if=/dev/zero of={device} bs=512 seek=$((text / 512)) count=1 conv=fsync
+          echo $LVM_SYSTEM_DIR/backup/$vg"
+    ));
+    let lost = guest().run(format!("{}; vgchange -a y $vg", group.prelude()));
+    assert!(
+        !lost.success() && lost.stderr.contains("Checksum error"),
+        "{lost}"
+    );
+
+    group.repair_from(&backup, device);
+
+    group.sh("udevadm settle; vgchange -q -a y $vg");
+    group.assert_sound();
+    assert_eq!(sh(hash), known);
+    assert_eq!(sh(format!("blockdev --getsize64 {volume}")), "67108864");
+    with_lvm(&group, format!("grow {volume} --grow-lvm --to 96Mi")).grew(&["lvm"]);
 }

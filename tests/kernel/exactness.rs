@@ -1,12 +1,12 @@
 //! Predictions against the kernel, and against the filesystems' own tools on a twin.
 //!
-//! `EXACTNESS_SEEDS=0..300 scripts/test kernel exactness --nocapture` runs every case.
+//! `EXACTNESS_SEEDS=0..1000 scripts/test kernel exactness --nocapture` runs every case.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use fastrand::Rng;
 use serde_json::Value;
-use volgrow_lab::{KIB, MIB, unique};
+use volgrow_lab::{KIB, MIB};
 
 use crate::support::*;
 
@@ -97,22 +97,26 @@ fn run(seed: u64) -> Sizes {
         [usize::try_from(seed % 10).unwrap()];
     let sector = pick(random, &[512, 512, 512, 4096]);
     let (mkfs, first_room) = (family.make)(random, sector);
-    let (Family { dump, tool, .. }, dir) = (family, unique("/var/tmp/exact"));
+    let (Family { dump, tool, .. }, dir) = (family, guest().temp_dir());
     let prelude = format!("dir={dir}; image=$dir.img");
 
+    // A copy would have the same UUID, and Btrfs refuses the older of two devices with one UUID.
     let made = Dump(sh(format!(
-        "{prelude}; mkdir $dir; truncate -s {first_room} $image; mkfs.{mkfs} -q $image >&2; {dump}"
+        "{prelude}
+         for it in $image $dir.twin; do truncate -s {first_room} $it; mkfs.{mkfs} -q $it >&2; done
+         {dump}"
     )));
     let room = (family.room)(random, &made).max(first_room) / sector * sector;
     let case = format!("seed {seed}: mkfs.{mkfs}, {sector}-byte sectors, {first_room} to {room}");
     let output = guest().run(format!(
-        "{prelude}; cp --sparse=always $image $dir.twin; truncate -s {room} $dir.twin
+        "{prelude}; truncate -s {room} $dir.twin
          attach() {{ device=$(losetup -f --show -b {sector} $image); mount $device $dir; }}
+         detach() {{ umount $dir; lab-guest await-free $device; losetup -d $device; }}
          attach; truncate -s {room} $image
          PATH= /usr/local/bin/volgrow check $dir -o json || [ $? = 3 ]; echo @@
          PATH= /usr/local/bin/volgrow grow $dir -o json; echo @@
-         umount $dir; losetup -d $device; {} $image >&2; {dump}; echo @@
-         image=$dir.twin; attach; {tool} >&2 || :; umount $dir; losetup -d $device; {dump}",
+         detach; {} $image >&2; {dump}; echo @@
+         image=$dir.twin; attach; {tool} >&2 || :; detach; {dump}",
         checker(&mkfs)
     ));
     assert!(output.success(), "{case}\n{output}");

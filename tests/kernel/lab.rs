@@ -56,7 +56,7 @@ fn a_writer_notices_damage() {
 #[ignore = "needs the lab: scripts/test kernel"]
 fn a_scsi_disk_is_stale_until_rescanned() {
     let guest = Guest::shared();
-    let disk = guest.new_disk(GIB).bus(Bus::Scsi).plug();
+    let disk = guest.scsi_disk(GIB);
     let (device, empty) = (disk.path(), disk.hash());
     guest.sh(format!(
         "echo data | dd of={device} conv=fsync; udevadm settle"
@@ -79,7 +79,7 @@ fn a_scsi_disk_is_stale_until_rescanned() {
 #[ignore = "needs the lab: scripts/test kernel"]
 fn multipath_paths_can_disagree_and_other_disks_are_left_alone() {
     let guest = Guest::shared();
-    let other = guest.new_disk(GIB).bus(Bus::Scsi).plug();
+    let other = guest.scsi_disk(GIB);
     let disk = guest.new_disk(GIB).bus(Bus::Multipath(2)).plug();
     disk.resize_path(1, 2 * GIB);
     let sizes = guest.sh(format!(

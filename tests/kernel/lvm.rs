@@ -36,7 +36,7 @@ fn finish(group: &VolumeGroup, fs: Mounted) {
 }
 
 fn every_layer_follows(table: &str, filesystem: &str) {
-    let disk = guest().new_disk(256 * MIB).bus(Bus::Scsi).plug();
+    let disk = guest().scsi_disk(256 * MIB);
     let partition = guest().partition(disk.path(), table).pop().unwrap();
     let group = guest().volume_group(&[&partition]);
     let fs = Mounted::new(&group.volume("data", 128 * MIB), filesystem);
@@ -94,6 +94,39 @@ fn it_takes_from_the_group_only_what_is_asked_for() {
 
 #[test]
 #[ignore = "needs the lab: scripts/test kernel"]
+fn the_table_credits_each_group_once_with_its_own_disks() {
+    let disks = [(); 2].map(|()| guest().disk(512 * MIB));
+    let paths = disks.each_ref().map(Disk::path);
+    let group = guest().volume_group(&paths[..1]);
+    let [first, second] = ["a", "b"].map(|name| group.volume(name, 128 * MIB));
+    group.see_only(&paths);
+    let other = format!("{}other", group.name());
+    group.sh(format!(
+        "vgcreate -q {other} {}; lvcreate -q -y -n c -L 128m {other}",
+        paths[1]
+    ));
+    let fs = Mounted::new(&first, &format!("btrfs -m single {second} /dev/{other}/c"));
+    disks[0].resize(612 * MIB);
+    disks[1].resize(812 * MIB);
+
+    let table = group.sh(format!("volgrow check {} {ALLOWED} || [ $? = 3 ]", fs.dir));
+    let rows = table.lines().map(|row| row.split_whitespace().collect());
+    let mut groups: Vec<Vec<_>> = rows.collect();
+    groups.retain(|row| row.first() == Some(&"volume-group"));
+    assert_eq!(groups.len(), 3, "{table}");
+    for row in groups {
+        let after = if row[1] == other { "808Mi" } else { "608Mi" };
+        assert_eq!(row[2..4], ["508Mi", after], "{table}");
+    }
+
+    let plan = with_lvm(&group, format!("check {} {ALLOWED}", fs.dir));
+    let steps = plan.json["steps"].as_array().unwrap().iter();
+    let resized = steps.filter(|step| step["kind"] == "physical-volume");
+    assert_eq!(resized.count(), 2, "{plan}");
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test kernel"]
 fn max_takes_what_is_free_though_a_partition_holds_more_back() {
     let disk = guest().disk(512 * MIB);
     let partition = guest()
@@ -131,7 +164,7 @@ fn a_striped_volume_takes_the_same_from_each_disk() {
 #[test]
 #[ignore = "needs the lab: scripts/test kernel"]
 fn a_linear_volume_spans_several_enlarged_disks_one_with_metadata_at_its_end() {
-    let disks = [(); 2].map(|()| guest().new_disk(200 * MIB).bus(Bus::Scsi).plug());
+    let disks = [(); 2].map(|()| guest().scsi_disk(200 * MIB));
     let paths = [disks[0].path(), disks[1].path()];
     let group = VolumeGroup::named(guest(), &volgrow_lab::unique("vg"), &paths);
     group.sh(format!(
@@ -141,11 +174,18 @@ fn a_linear_volume_spans_several_enlarged_disks_one_with_metadata_at_its_end() {
     let fs = Mounted::new(&group.volume("data", 320 * MIB), "xfs");
     sh("udevadm settle");
     disks.iter().for_each(|disk| disk.resize(513 * MIB));
+    // Each pvresize writes to both disks. Unless they are locked, udev then has them read again,
+    // which on Linux 5.10 is a rescan.
+    let lock = sh(format!(
+        "exec 8<{} 9<{}; flock -s 8; flock -s 9; sleep 600 >/dev/null 2>&1 & echo $!",
+        paths[0], paths[1]
+    ));
 
     let member = ["scsi", "physical-volume"];
     (grow(&group, &fs, &format!("{ALLOWED} --to max")).at_max())
         .grew(&[&member[..], &member, &["lvm", "xfs"]].concat())
         .size(1020 * MIB);
+    sh(format!("kill {lock}"));
     assert_eq!(group.free(), 0);
     finish(&group, fs);
 }

@@ -124,13 +124,10 @@ fn a_group_in_which_data_is_moving() {
         disk.path(),
         second.path()
     ));
+    let mapping = format!("{}-pvmove0", group.name().replace('-', "--"));
+    let state = format!("dmsetup info -c --noheadings -o suspended {mapping}");
     eventually("the move", || {
-        group
-            .sh("dmsetup info -c --noheadings -o name,suspended")
-            .contains(&format!(
-                "{}-pvmove0:Active",
-                group.name().replace('-', "--")
-            ))
+        guest().run(&state).stdout.trim() == "Active"
             && group
                 .sh("lvs -a --noheadings -o lv_name $vg")
                 .contains("pvmove0")

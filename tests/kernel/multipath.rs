@@ -39,7 +39,7 @@ fn nothing_grows_until_every_path_answers_and_agrees() {
     disk.resize_path(1, 128 * MIB);
     let state = format!("/sys/block/{}/device/state", &disk.paths()[1][5..]);
     sh(format!("echo offline >{state}"));
-    fs.grow("").blocked("PathDown").size(64 * MIB);
+    fs.grow_in_vain("").blocked("PathDown").size(64 * MIB);
     sh(format!("echo running >{state}"));
     fs.grow("").at_max().size(128 * MIB);
     fs.finish();
@@ -55,6 +55,11 @@ fn multipathd_must_be_reachable_and_its_ok_proves_nothing() {
     unreachable
         .blocked("MultipathdUnreachable")
         .says("hostNetwork=true");
+    assert!(
+        disk.paths()
+            .iter()
+            .all(|path| kernel_size(path) == 64 * MIB)
+    );
 
     // A stand-in at the host's socket file, which agrees to everything and does nothing.
     let root = guest().temp_dir();
@@ -74,7 +79,7 @@ fn multipathd_must_be_reachable_and_its_ok_proves_nothing() {
     deceived
         .is("grow", Some("GrowFailed"), 1)
         .says("it measures 64Mi")
-        .grew(&[]);
+        .grew(&["scsi", "scsi"]);
     assert!(
         deceived.output.stderr.contains("growth failed"),
         "{deceived}"

@@ -1,6 +1,6 @@
 //! `--offline`: unmounted filesystems.
 
-use volgrow_lab::{Bus, MIB, unique};
+use volgrow_lab::{MIB, unique};
 
 use crate::support::*;
 
@@ -11,12 +11,12 @@ kernel_tests! {
 }
 
 fn grows_unmounted(kind: &str) {
-    let disk = guest().new_disk(320 * MIB).bus(Bus::Scsi).plug();
+    let disk = guest().scsi_disk(320 * MIB);
     let mut fs = Mounted::new(disk.path(), kind);
     let (device, dir) = (disk.path(), fs.dir.clone());
     volgrow(format!("grow --offline {device}")).blocked("DeviceInUse");
     fs.stop_writer();
-    sh(format!("umount {dir}"));
+    sh(format!("umount {dir}; lab-guest await-free {device}"));
     disk.resize(640 * MIB);
 
     let before = disk.hash();
@@ -62,8 +62,10 @@ fn a_device_in_use_is_not_mounted() {
         "dmsetup remove --retry {holder}; losetup --find --show {device}"
     ));
     refused("backs loop");
+    // The loop device lets go only when udev has closed it.
     sh(format!(
-        "losetup -d {looped}; : >{dir}/map; mount --bind {device} {dir}/map"
+        "losetup -d {looped}; while losetup -j {device} | grep -q .; do sleep 0.1; done
+         : >{dir}/map; mount --bind {device} {dir}/map"
     ));
     refused("a pod's block volume");
     let elsewhere = sh(format!(

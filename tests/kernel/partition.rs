@@ -104,7 +104,7 @@ fn finishes_a_half_done_attempt(label: &str) {
         .remove(0);
     let fs = Mounted::new(&partition, "ext4");
     sh(format!(
-        "echo ,200MiB | sfdisk -q --no-reread --no-tell-kernel -N 1 {}",
+        "echo ,200MiB | sfdisk -q --no-reread --no-tell-kernel -N 1 {}; udevadm settle",
         disk.path()
     ));
     assert_eq!(kernel_size(&partition), 64 * MIB);

@@ -1,6 +1,6 @@
 //! What changes between the plan and the call.
 
-use volgrow_lab::{Bus, MIB, eventually, unique};
+use volgrow_lab::{MIB, eventually, unique};
 
 use crate::support::*;
 
@@ -60,7 +60,7 @@ fn no_refresh_follows_storage_that_shrinks_at_the_last_moment() {
             .says("now has only 32Mi");
         assert_eq!(kernel_size(device), 64 * MIB);
     };
-    let scsi = guest().new_disk(64 * MIB).bus(Bus::Scsi).plug();
+    let scsi = guest().scsi_disk(64 * MIB);
     keeps_its_size(scsi.path(), &|size| scsi.resize(size));
     let file = guest().loop_device(64 * MIB, "");
     keeps_its_size(file.path(), &|size| file.resize(size));

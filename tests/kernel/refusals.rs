@@ -1,6 +1,6 @@
 //! Bad input, and causes that share an errno.
 
-use volgrow_lab::{Bus, MIB};
+use volgrow_lab::MIB;
 
 use crate::support::*;
 
@@ -53,7 +53,7 @@ fn names_the_missing_capability(kind: &str, capability: &str) {
 #[test]
 #[ignore = "needs the lab: scripts/test kernel"]
 fn what_cannot_be_measured_is_unknown_and_never_zero() {
-    let disk = guest().new_disk(64 * MIB).bus(Bus::Scsi).plug();
+    let disk = guest().scsi_disk(64 * MIB);
     let fs = Mounted::new(disk.path(), "ext4");
     disk.resize(128 * MIB);
     let grow = |wrapper: &str| volgrow_under(wrapper, format!("grow {}", fs.dir));

@@ -324,7 +324,8 @@ impl Mounted {
         let checked = guest().run_within(
             Duration::from_mins(6),
             format!(
-                "options=$(findmnt -no FS-OPTIONS {dir}); umount {dir}; {checker} {device}
+                "options=$(findmnt -no FS-OPTIONS {dir}); umount {dir}
+             lab-guest await-free {device}; {checker} {device}
              mount -o $options,ro {device} {dir}
              (cd {dir}; md5sum --quiet -c <<<'{hashes}'); umount {dir}"
             ),

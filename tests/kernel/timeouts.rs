@@ -1,13 +1,13 @@
 //! A size query must not be what starts the kernel's error recovery.
 
-use volgrow_lab::{Bus, MIB, unique};
+use volgrow_lab::{MIB, unique};
 
 use crate::support::*;
 
 #[test]
 #[ignore = "needs the lab: scripts/test kernel"]
 fn a_scsi_query_waits_at_least_as_long_as_the_disks_own_commands() {
-    let disk = guest().new_disk(64 * MIB).bus(Bus::Scsi).plug();
+    let disk = guest().scsi_disk(64 * MIB);
     let (device, log) = (disk.path(), unique("/run/trace"));
     for (seconds, expected) in [(180, "timeout=180000,"), (30, "timeout=60000,")] {
         sh(format!(

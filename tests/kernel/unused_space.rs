@@ -1,6 +1,6 @@
 //! Wherever space lies unused, the headline gives the cause, and its advice works when pasted.
 
-use volgrow_lab::{Bus, GIB, MIB, eventually, unique};
+use volgrow_lab::{GIB, MIB, eventually, unique};
 
 use crate::lvm::{grow_in_vain, simple};
 use crate::support::*;
@@ -11,7 +11,7 @@ kernel_tests! {
 }
 
 fn beneath_a_group(table: &str, first_step: &str) {
-    let disk = guest().new_disk(256 * MIB).bus(Bus::Scsi).plug();
+    let disk = guest().scsi_disk(256 * MIB);
     let partition = guest().partition(disk.path(), table).pop().unwrap();
     let group = guest().volume_group(&[&partition]);
     let fs = Mounted::new(&group.volume_with("root", "-l 100%FREE"), "ext4");
@@ -107,7 +107,7 @@ fn on_one_disk_of_a_striped_volume() {
 #[test]
 #[ignore = "needs the lab: scripts/test kernel"]
 fn in_the_members_of_an_array() {
-    let disks = [(); 2].map(|()| guest().new_disk(64 * MIB).bus(Bus::Scsi).plug());
+    let disks = [(); 2].map(|()| guest().scsi_disk(64 * MIB));
     let array = unique("/dev/md/array");
     sh(format!(
         "mdadm -q --create {array} --run -l 1 -n 2 --assume-clean {} {}; udevadm wait --timeout=60 {array}",
@@ -193,11 +193,14 @@ fn check_all_lists_each_filesystem_once_with_what_holds_it_back() {
     plain.resize(128 * MIB);
     eventually("the size", || plain.kernel_size() == 128 * MIB);
 
-    // Other tests' volumes are left out: some of them hang on purpose.
+    // Other tests' volumes are left out: some of them hang on purpose. A private namespace would
+    // keep them busy, so it drops them first, and then those that were mounted meanwhile.
     let check_all = |options: &str| {
         guest().run(format!(
-            r#"{}; unshare --mount bash -ec 'mount --bind {1} /media
-               findmnt -rno TARGET | grep ^/mnt/ | grep -vx -e {1} -e {2} | sort -r | xargs -r umount -l -c || :
+            r#"{}; {UNSHARED} bash -ec 'mount --bind {1} /media
+               drop() {{ findmnt -rno TARGET | grep -e ^/mnt/ -e /modules$ | grep -vx -e {1} -e {2} | sort -r |
+                   while read -r it; do printf "%b\0" "$it"; done | xargs -0r umount -l -c || :; }}
+               drop; mount --make-rprivate /; drop
                exec volgrow check --all {options}'"#,
             group.prelude(),
             fs.dir,

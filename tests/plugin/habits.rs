@@ -82,7 +82,7 @@ fn colour_is_only_for_a_terminal_that_wants_it() {
     let ns = plane().namespace();
     let _claim = unused_claim(&ns);
     let on_a_terminal = |variables: &str| {
-        let kubectl = plane().kubectl_wrapper();
+        let kubectl = plane().wrappers().join("kubectl");
         let line = format!(
             "env -u NO_COLOR -u CLICOLOR TERM=xterm {variables} {} volgrow status -n {}",
             kubectl.display(),
@@ -123,6 +123,15 @@ fn kubectls_own_completion_reaches_commands_flags_and_claims() {
     assert_eq!(complete("ex"), "explain\n:4\n");
     assert_eq!(complete("resize --sk"), "--skip-failed\n:4\n");
     assert_eq!(complete("status -o y"), "yaml\n:4\n");
+    for line in ["--kubeconfig ", "resize --resume ", "resize --save-to "] {
+        assert_eq!(complete(line), ":0\n", "{line}");
+    }
+    let other = links.path().join("config");
+    std::fs::write(&other, "contexts: [{name: elsewhere}]").unwrap();
+    assert_eq!(
+        complete(&format!("--kubeconfig {} --context ", other.display())),
+        "elsewhere\n:4\n"
+    );
     assert_eq!(
         complete(&format!("explain -n {} ", ns.name())),
         format!("{}\n:4\n", claim.name())

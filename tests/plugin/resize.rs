@@ -4,6 +4,7 @@ use std::io::{Read, Write};
 use std::process::Stdio;
 
 use serde_json::json;
+use volgrow_lab::model::ControllerOutcome;
 use volgrow_lab::{MIB, Mode};
 
 use crate::*;
@@ -203,10 +204,13 @@ fn it_stops_at_the_ceiling_and_waits_for_the_space_below_it() {
     ));
     let _agent = node.agent(&[]);
     let image = volume.image.path().to_owned();
-    let _resizer = volume.claim.resizer_with(Mode::Recovery, move |bytes| {
+    let _resizer = volume.claim.resizer_with(Mode::Recovery, move |size| {
         let file = std::fs::File::options().write(true).open(&image).unwrap();
-        file.set_len(bytes).unwrap();
-        Ok(())
+        file.set_len(size).unwrap();
+        ControllerOutcome::Done {
+            size,
+            node_step: true,
+        }
     });
     volume.claim.wait_for_state("Ok");
     let resize = |size| {

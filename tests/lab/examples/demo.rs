@@ -1,209 +1,118 @@
 //! The program behind `scripts/demo`.
 
+use std::process::Command;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use volgrow_lab::{Bus, Claim, Cluster, Disk, GIB, MIB, Mode, Namespace, Pod};
+use serde_json::json;
+use volgrow_lab::{Cluster, GIB, Namespace, Pod, Profile, eventually};
 
-const BEFORE: u64 = GIB;
-const AFTER: u64 = 5 * GIB;
-const HEALED: u64 = 20 * GIB;
-
-/// In the order in which they must be dropped.
-struct Volume {
-    title: &'static str,
-    pod: Pod,
-    claim: Claim,
-    disk: Disk,
-}
-
-struct Growth {
-    before: u64,
-    after: u64,
-    usable: Duration,
-    complete: Duration,
-}
+const PROGRESS: Duration = Duration::from_secs(10);
 
 fn main() {
-    let cluster = step(
-        "Starting etcd, the control plane, and a node in QEMU (about 30 s)",
-        Cluster::stock,
-    );
-    step("Installing volgrow from deploy/chart", || cluster.helm(&[]));
-    let ns = cluster.namespace();
-    let volumes = step(
-        "Starting three pods that write and sync continuously",
-        || start_writers(cluster, &ns),
+    let cluster = step("Starting Kubernetes, with one node in QEMU", Cluster::stock);
+    let shop = cluster.named_namespace("shop");
+    cluster.kubectl(&["config", "set-context", "--current", "--namespace=shop"]);
+    // helm looks for its release in the context's namespace, so this comes after that is set.
+    step("Installing volgrow", || cluster.helm(&[]));
+    let pods = step(
+        "Starting a database with two replicas, and a web server; all three keep writing",
+        || start_applications(cluster, &shop),
     );
 
-    let growths = volumes.each_ref().map(grow);
+    a_volume_fills(cluster);
+    one_command_grows_the_set(cluster);
+    a_false_success_is_healed(cluster, &pods[2]);
 
-    println!(
-        "\n{:<10}{:>10}{:>10}{:>11}{:>13}{:>10}{:>8}{:>8}",
-        "volume", "before", "after", "usable in", "PVC done in", "restarts", "writes", "failed"
-    );
-    for (Volume { title, pod, .. }, growth) in volumes.iter().zip(growths) {
-        let writes = pod.writes();
-        println!(
-            "{title:<10}{:>10}{:>10}{:>9.2} s{:>11.2} s{:>10}{:>8}{:>8}",
-            mebibytes(growth.before),
-            mebibytes(growth.after),
-            growth.usable.as_secs_f64(),
-            growth.complete.as_secs_f64(),
-            pod.restarts(),
-            writes.done,
-            writes.failed,
-        );
-        pod.assert_undisturbed();
-    }
-    println!(
-        "\nSizes are as each pod sees them. Times count from the claim being marked pending, on an"
-    );
-    println!("emulated node whose pods look five times a second.");
-
-    heal(cluster, &ns, &volumes[0]);
-
+    pods.iter().for_each(Pod::assert_undisturbed);
+    let writes: u64 = pods.iter().map(|pod| pod.writes().done).sum();
+    println!("\nNo pod restarted, and none of their {writes} writes failed.");
     if std::env::args().any(|argument| argument == "--keep") {
-        keep(cluster, &ns);
+        keep(cluster);
     }
 }
 
-fn start_writers(cluster: &Cluster, ns: &Namespace) -> [Volume; 3] {
-    let kinds = [
-        ("ext4", Some("ext4")),
-        ("XFS", Some("xfs")),
-        ("raw block", None),
+fn start_applications(cluster: &Cluster, shop: &Namespace) -> [Pod; 3] {
+    cluster.serve_class("fast", Profile::StaleDisk);
+    let db = shop.stateful_set_in("fast", 2, GIB);
+    db.create();
+    cluster.create(&json!({
+        "apiVersion": "v1",
+        "kind": "PersistentVolumeClaim",
+        "metadata": {"namespace": "shop", "name": "uploads"},
+        "spec": {"storageClassName": "fast", "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}},
+    }));
+    let web = shop.pod(json!({"persistentVolumeClaim": {"claimName": "uploads"}}));
+    let pods = [
+        db.pod(0),
+        db.pod(1),
+        web.edit(|pod| pod["metadata"]["name"] = "web".into())
+            .create(),
     ];
-    let volumes = kinds.map(|(title, filesystem)| {
-        // As on most SCSI buses, nothing tells the node when such a disk grows.
-        let mut disk = cluster.guest().new_disk(BEFORE).bus(Bus::Scsi).plug();
-        let mut claim = ns.claim(&cluster.csi_volume(disk.path()), BEFORE);
-        match filesystem {
-            Some(name) => disk = disk.formatted(name),
-            None => claim = claim.block(),
-        }
-        let claim = claim.create();
-        Volume {
-            title,
-            pod: claim.pod().create(),
-            claim,
-            disk,
-        }
-    });
-    for Volume {
-        title, pod, claim, ..
-    } in &volumes
-    {
-        pod.wait_until_writing();
-        claim.wait_for_state("Ok");
-        println!("    {title}: the pod has {}", mebibytes(pod.size()));
-    }
-    volumes
+    pods.iter().for_each(Pod::wait_until_writing);
+    pods
 }
 
-fn grow(
-    Volume {
-        title,
-        pod,
-        claim,
-        disk,
-    }: &Volume,
-) -> Growth {
-    println!(
-        "==> {title}: requesting {} GiB; the controller grows the disk and marks the claim pending",
-        AFTER / GIB
+fn a_volume_fills(cluster: &Cluster) {
+    println!("\n1. A volume fills");
+    show(
+        cluster,
+        "kubectl exec db-0 -- fallocate -l 850M /data/orders",
     );
-    let before = pod.size();
-    let controller = claim.controller(Mode::Recovery);
-    claim.request(AFTER);
-    controller.start();
-    disk.resize(AFTER);
-    controller.raise_volume();
-    let start = Instant::now();
-    controller.mark_pending();
-
-    // A filesystem keeps a few percent for itself.
-    let after = pod.wait_for_size(AFTER / 10 * 9);
-    let usable = start.elapsed();
-    println!("    the pod has {}", mebibytes(after));
-    claim.wait_for_capacity(AFTER);
-    let complete = start.elapsed();
-    println!("    kubelet has completed the claim");
-    claim.wait_for_state("Ok");
-    for (key, value) in claim.get()["metadata"]["annotations"]
-        .as_object()
-        .into_iter()
-        .flatten()
-    {
-        if key.starts_with("volgrow.io/") {
-            println!("    {key}: {}", value.as_str().unwrap_or_default());
-        }
-    }
-    Growth {
-        before,
-        after,
-        usable,
-        complete,
-    }
+    wait_for(cluster, "The agent looks every 15 s", "NearlyFull");
+    show(cluster, "kubectl volgrow status");
 }
 
-/// Lets Kubernetes declare a size that the pod does not get, and then lets volgrow fix that.
-fn heal(
-    cluster: &Cluster,
-    ns: &Namespace,
-    Volume {
-        pod, claim, disk, ..
-    }: &Volume,
-) {
-    let show = |command: &str| {
-        println!("\n$ kubectl volgrow {command}");
-        let output = cluster.plugin(&format!("{command} -n {}", ns.name()));
-        assert!(output.success(), "{output}");
-        print!("{}", output.stdout);
-    };
+fn one_command_grows_the_set(cluster: &Cluster) {
     println!(
-        "\n==> A false success: with volgrow only observing, the ext4 claim grows to {} GiB",
-        HEALED / GIB
+        "\n2. One command grows the StatefulSet: its claims, and its template for new replicas"
     );
-    claim.annotate("volgrow.io/policy", "observe");
-    claim.request(HEALED);
-    claim.controller(Mode::Recovery).start();
-    disk.resize(HEALED);
-    claim.controller(Mode::Recovery).finish();
+    show(
+        cluster,
+        "kubectl volgrow resize sts/db --to 5Gi --update-template --yes --wait",
+    );
+    show(cluster, "kubectl exec db-0 -- df -h /data");
+}
+
+fn a_false_success_is_healed(cluster: &Cluster, web: &Pod) {
+    println!("\n3. Kubernetes reports a size that the pod never got");
+    println!("This driver does not rescan its disks. With volgrow only observing, nothing does.");
+    show(
+        cluster,
+        "kubectl annotate pvc uploads volgrow.io/policy=observe",
+    );
+    show(cluster, "kubectl volgrow resize uploads --to 20Gi --yes");
+    let claim = "/api/v1/namespaces/shop/persistentvolumeclaims/uploads";
+    wait_for(cluster, "The storage system grows the disk", "Observing");
     // Spares the wait for kubelet's periodic sync.
-    pod.touch();
-    claim.wait_for_capacity(HEALED);
-    claim.wait_for_state("Short");
-    println!(
-        "    Kubernetes says that it is done, and the pod still has {}",
-        mebibytes(pod.size())
-    );
-    show(&format!("explain {}", claim.name()));
+    web.touch();
+    eventually("kubelet", || {
+        cluster.get(claim)["status"]["capacity"]["storage"] == "20Gi"
+    });
+    show(cluster, "kubectl get pvc uploads");
+    show(cluster, "kubectl exec web -- df -h /data");
+    show(cluster, "kubectl volgrow explain uploads");
 
-    println!("\n==> Letting volgrow grow it");
-    claim.annotate("volgrow.io/policy", "grow");
-    show(&format!("wait {}", claim.name()));
-    show("status");
-    pod.assert_undisturbed();
-    println!(
-        "\nThe pod has {}, with no restart and no failed write.",
-        mebibytes(pod.wait_for_size(HEALED / 10 * 9))
-    );
+    println!("\n4. volgrow heals it");
+    show(cluster, "kubectl annotate pvc uploads volgrow.io/policy-");
+    show(cluster, "kubectl volgrow wait uploads");
+    show(cluster, "kubectl exec web -- df -h /data");
 }
 
 /// scripts/demo returns when it sees the last line.
-fn keep(cluster: &Cluster, ns: &Namespace) -> ! {
-    let kubectl = cluster.kubectl_wrapper();
+fn keep(cluster: &Cluster) -> ! {
     println!(
-        "\nThe cluster is still up, in a network namespace of its own. This kubectl enters it:"
-    );
-    println!("    {} -n {} describe pvc", kubectl.display(), ns.name());
-    println!("    {} volgrow status -A", kubectl.display());
-    println!(
-        "    {} -n volgrow logs daemonset/volgrow",
-        kubectl.display()
-    );
-    println!(
-        "To end it and remove its files: kill {}",
+        "
+The cluster is still up, and goes on provisioning and resizing. Try these, or the guides in docs/guides:
+    export PATH={}:$PATH
+    kubectl volgrow status --sort-by used
+    kubectl volgrow resize uploads --by 50% --yes --wait
+    kubectl scale statefulset db --replicas 3
+    kubectl volgrow wait sts/db
+    kubectl volgrow explain data-db-2
+    kubectl -n volgrow logs daemonset/volgrow
+To end it and remove its files: kill {}",
+        cluster.wrappers().display(),
         std::process::id()
     );
     loop {
@@ -211,14 +120,30 @@ fn keep(cluster: &Cluster, ns: &Namespace) -> ! {
     }
 }
 
-fn step<T>(what: &str, work: impl FnOnce() -> T) -> T {
-    println!("==> {what}");
-    let start = Instant::now();
-    let result = work();
-    println!("    done in {} s", start.elapsed().as_secs());
-    result
+/// Prints a command, and runs it as a user would.
+fn show(cluster: &Cluster, command: &str) {
+    println!("\n$ {command}");
+    let mut words = command.split(' ');
+    let program = cluster.wrappers().join(words.next().unwrap());
+    let status = Command::new(program).args(words).status().unwrap();
+    assert!(status.success(), "{command}: {status}");
 }
 
-fn mebibytes(bytes: u64) -> String {
-    format!("{} MiB", bytes / MIB)
+fn wait_for(cluster: &Cluster, what: &str, reason: &str) {
+    step(what, || {
+        eventually(reason, || cluster.plugin("status").stdout.contains(reason))
+    });
+}
+
+fn step<T>(what: &str, work: impl FnOnce() -> T) -> T {
+    println!("==> {what}");
+    let (start, (working, ended)) = (Instant::now(), mpsc::channel::<()>());
+    std::thread::spawn(move || {
+        while ended.recv_timeout(PROGRESS) == Err(RecvTimeoutError::Timeout) {
+            println!("    {} s so far", start.elapsed().as_secs());
+        }
+    });
+    let result = work();
+    drop(working);
+    result
 }

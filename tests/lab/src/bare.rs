@@ -3,6 +3,7 @@
 
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU16, Ordering};
+use std::time::Duration;
 
 use crate::{
     Claim, ControlPlane, Mode, Namespace, Pod, Source, StatefulSet, eventually, unique,
@@ -335,6 +336,23 @@ impl AgentProcess<'_> {
             .lines()
             .map(|line| serde_json::from_str(line).expect(line))
             .collect()
+    }
+
+    /// One line of `ss` for each connection to the API server.
+    pub fn connections(&self) -> Vec<String> {
+        let all = self.node.sh("ss -HOtnip state established dport = :443");
+        let own = format!("pid={},", self.process.id());
+        all.lines()
+            .filter(|line| line.contains(&own))
+            .map(String::from)
+            .collect()
+    }
+
+    /// The delay that it drew at its start.
+    pub fn startup_delay(&self) -> Duration {
+        Duration::from_millis(eventually("the first record", || {
+            self.records().first()?["after_ms"].as_u64()
+        }))
     }
 
     pub fn signal(&self, name: &str) {

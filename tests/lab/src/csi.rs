@@ -10,7 +10,7 @@ use crate::host::{self, lock, next_number, tail};
 use crate::wire::{CsiScript, csi_dir};
 use crate::{Cluster, Guest, KUBELET_ROOT, NODE, Source};
 
-const DRIVER: &str = "lab.csi.volgrow.io";
+pub(crate) const DRIVER: &str = "lab.csi.volgrow.io";
 const MIGRATED_DRIVER: &str = "ebs.csi.aws.com";
 
 /// What the driver does in NodeExpandVolume.
@@ -63,6 +63,7 @@ impl Cluster {
         let handle = format!("vol-{}", next_number());
         let script = CsiScript {
             path: path.into(),
+            subtree: String::new(),
             expand: Expand::GrowTool,
             expand_delay: Duration::ZERO,
             refuse_publish: false,
@@ -114,12 +115,13 @@ impl Cluster {
 }
 
 impl CsiVolume {
-    pub fn handle(&self) -> &str {
-        &self.handle
-    }
-
     pub fn on_expand(&self, expand: Expand) {
         self.edit(|script| script.expand = expand);
+    }
+
+    /// Gives pods only this directory of the filesystem.
+    pub fn publish_subtree(&self, name: &str) {
+        self.edit(|script| script.subtree = name.into());
     }
 
     /// Makes NodeExpandVolume wait before it acts.

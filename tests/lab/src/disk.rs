@@ -9,7 +9,7 @@ use std::time::Duration;
 use rustix::fs::{SeekFrom, seek};
 use serde_json::{Value, json};
 
-use crate::guest::qemu::SCSI_CONTROLLERS;
+use crate::guest::qemu::{SCSI_CONTROLLERS, scsi_link};
 use crate::host::{lock, next_number};
 use crate::{Guest, TIB, eventually};
 
@@ -20,6 +20,8 @@ pub enum Bus {
     Virtio,
     /// The guest keeps the old size until it rescans the device.
     Scsi,
+    /// A stale disk behind a USB bridge, which Linux believes to count one sector too many.
+    Usb,
     /// This many stale SCSI paths with one WWN, which multipathd joins into a map.
     Multipath(usize),
 }
@@ -152,6 +154,11 @@ impl DiskBuilder {
             disk.slot = Some((bridge, slot));
             device = json!({"driver": "virtio-blk-pci", "bus": format!("bridge{bridge}"), "addr": format!("{slot:x}"), "serial": name, "num-queues": 1});
             link = format!("/dev/disk/by-id/virtio-{name}");
+        } else if self.bus == Bus::Usb {
+            self.guest
+                .sh("modprobe xhci_pci; modprobe usb_storage delay_use=0 quirks=46f4:0001:c");
+            device = json!({"driver": "usb-storage", "serial": name});
+            link = format!("/dev/disk/by-id/usb-QEMU_QEMU_HARDDISK_{name}-0:0");
         } else {
             let controller = index % SCSI_CONTROLLERS;
             let target = eventually("a free SCSI target", || {
@@ -163,7 +170,7 @@ impl DiskBuilder {
                 device["wwn"] = wwn(number).into();
                 device["device_id"] = format!("disk{number}").into();
             }
-            link = format!("/dev/disk/by-path/pci-0000:00:1{controller}.0-scsi-0:0:{target}:0");
+            link = scsi_link(controller, target);
         }
         device["id"] = name.as_str().into();
         device["drive"] = name.into();
@@ -195,7 +202,7 @@ pub struct Disk {
 }
 
 impl Disk {
-    /// The device to use: `/dev/vdb`, `/dev/sda`, or for multipath `/dev/mapper/WWID`.
+    /// The device to use: `/dev/vdc`, `/dev/sda`, or for multipath `/dev/mapper/WWID`.
     pub fn path(&self) -> &str {
         &self.path
     }

@@ -23,12 +23,6 @@ impl Disk {
     }
 }
 
-impl IscsiTarget<'_> {
-    pub fn iqn(&self) -> &str {
-        &self.iqn
-    }
-}
-
 impl From<&IscsiTarget<'_>> for Source {
     fn from(target: &IscsiTarget<'_>) -> Self {
         let iscsi = json!({"targetPortal": "127.0.0.1:3260", "iqn": target.iqn, "lun": 0, "fsType": target.disk.filesystem});

@@ -15,6 +15,7 @@ mod iscsi;
 mod lvm;
 pub mod model;
 mod power;
+mod profile;
 mod scenario;
 mod stack;
 mod wait;
@@ -23,7 +24,7 @@ pub mod wire;
 mod writer;
 
 pub use bare::{AgentProcess, BareNode, BareVolume, Image, driverless_csi};
-pub use cluster::{Agent, Cluster, KUBELET_ROOT, NODE};
+pub use cluster::{Agent, Cluster, KUBELET_ROOT, NODE, Release};
 pub use control_plane::{ApiError, ControlPlane, FaultyProxy, Prometheus, Write};
 pub use csi::{CsiVolume, Expand};
 pub use disk::{Bus, Disk, DiskBuilder};
@@ -32,6 +33,7 @@ pub use host::{Output, unique, volgrow_binary};
 pub use iscsi::IscsiTarget;
 pub use lvm::VolumeGroup;
 pub use power::Remains;
+pub use profile::{Profile, Provisioned};
 pub use scenario::{
     Claim, ClaimBuilder, Controller, Event, Failure, Mode, Namespace, Pod, PodBuilder, Resizer,
     Source, StatefulSet, bytes_of, quantity,

@@ -109,6 +109,12 @@ impl VolumeGroup {
         ))
     }
 
+    /// docs/lvm.md's remedy for metadata that a power cut has torn.
+    #[track_caller]
+    pub fn repair_from(&self, backup: &str, device: &str) {
+        self.sh(format!("pvck --repair --yes --file {backup} {device}"));
+    }
+
     /// LVM's own checker is content.
     #[track_caller]
     pub fn assert_sound(&self) {

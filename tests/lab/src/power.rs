@@ -61,6 +61,16 @@ impl Disk {
         self.guest.0.qmp.call("block_set_io_throttle", limits);
     }
 
+    /// Whether a cut could lose something now.
+    pub fn has_unflushed_writes(&self) -> bool {
+        let log = std::fs::read(log_of(&self.image)).unwrap();
+        let mut unflushed = entries(&log)
+            .into_iter()
+            .rev()
+            .take_while(|it| !it.is_flush);
+        unflushed.any(|entry| !entry.data.is_empty())
+    }
+
     /// All that was written before the last flush, and a random half of the blocks written since.
     pub fn after_power_cut(&self, random: &mut Rng) -> Remains {
         let log = std::fs::read(log_of(&self.image)).unwrap();

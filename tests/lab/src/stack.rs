@@ -74,7 +74,6 @@ impl Guest {
              truncate -s {bytes} {file}
              mkdir $target $target/namespaces/1
              echo 1 >$target/attr_allow_any_host
-             echo -n {name} >$target/attr_serial
              echo -n {file} >$target/namespaces/1/device_path
              echo 1 >$target/namespaces/1/buffered_io
              echo 1 >$target/namespaces/1/enable

@@ -31,6 +31,8 @@ pub struct Response {
 pub struct CsiScript {
     /// A block device, or a directory to bind.
     pub path: String,
+    /// The directory or subvolume that pods get; empty for the whole filesystem.
+    pub subtree: String,
     pub expand: Expand,
     pub expand_delay: Duration,
     pub refuse_publish: bool,

@@ -300,6 +300,21 @@ fn every_check_comes_before_the_first_change() {
 
 #[test]
 #[ignore = "needs the lab: scripts/test plugin"]
+fn a_set_that_a_webhook_keeps_from_retaining_its_claims_is_refused() {
+    let scene = Scene::describe("Delete");
+    scene.set.create();
+    scene.settle();
+    let rule = json!({"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["statefulsets"]});
+    let patch = json!([{"op": "add", "path": "/spec/persistentVolumeClaimRetentionPolicy/whenDeleted", "value": "Delete"}]);
+    let webhook = plane().mutate(scene.ns.name(), rule, &patch);
+    eventually("the webhook", || !scene.resize(2, "--dry-run").success());
+    expect(&scene.resize(2, ""), 4, &["would not let it retain"]);
+    assert!(!fs::exists(scene.file()).unwrap());
+    plane().delete(&webhook);
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test plugin"]
 fn one_of_several_templates_is_chosen_by_name() {
     let mut scene = Scene::describe("Retain");
     let templates = scene.set.manifest["spec"]["volumeClaimTemplates"]

@@ -11,7 +11,6 @@ use volgrow_lab::{
 use crate::{plane, request_of};
 
 pub const POLICY: &str = "persistentVolumeClaimRetentionPolicy";
-const POLICIES: &str = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings";
 
 /// A set of two replicas of 1Gi, whose pods no kubelet starts.
 pub struct Scene {
@@ -137,26 +136,8 @@ impl Scene {
 
     /// Has the API server refuse what `condition` matches, until the policy's binding is deleted.
     pub fn refuse(&self, operation: &str, condition: &str) -> String {
-        let (api, name) = ("admissionregistration.k8s.io/v1", self.ns.name());
         let rule = json!({"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": [operation, "UPDATE"], "resources": ["statefulsets"]});
-        let expression = format!(
-            "request.namespace != '{name}' || !(request.operation == 'UPDATE' ? 'probe' in object.metadata.labels : {condition})"
-        );
-        plane().create(&json!({
-            "apiVersion": api, "kind": "ValidatingAdmissionPolicy", "metadata": {"name": name},
-            "spec": {"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": expression, "message": "not here"}]},
-        }));
-        plane().create(&json!({
-            "apiVersion": api, "kind": "ValidatingAdmissionPolicyBinding", "metadata": {"name": name},
-            "spec": {"policyName": name, "validationActions": ["Deny"]},
-        }));
-        let (path, probe) = (
-            self.set.path() + "?dryRun=All",
-            json!({"metadata": {"labels": {"probe": "x"}}}),
-        );
-        eventually("the policy to apply", || {
-            plane().request("PATCH", &path, &probe).is_err()
-        });
-        format!("{POLICIES}/{name}")
+        let condition = format!("request.operation != 'UPDATE' && ({condition})");
+        plane().refuse(self.ns.name(), rule, &condition, &self.set.path())
     }
 }

@@ -107,7 +107,8 @@ fn publish(script: &CsiScript, request: Publish) -> Result<(), Status> {
         .is_some_and(|capability| capability.mount.is_some())
     {
         fs::create_dir_all(target)?;
-        return mount_once(&request.staging_target_path, target, options);
+        let source = format!("{}/{}", request.staging_target_path, script.subtree);
+        return mount_once(&source, target, options);
     }
     if !fs::exists(target)? {
         File::create(target)?;

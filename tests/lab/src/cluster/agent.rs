@@ -1,12 +1,13 @@
 //! The DaemonSet's one pod.
 
+use std::process::Command;
 use std::sync::Mutex;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{Cluster, KUBELET_ROOT, holds};
+use super::{Cluster, KUBELET_ROOT, Release, holds};
 use crate::eventually;
-use crate::host::{lock, tail};
+use crate::host::{checkout, installed, lock, run, tail, unique};
 
 const DAEMON_SET: &str = "/apis/apps/v1/namespaces/volgrow/daemonsets/volgrow";
 const PODS: &str = "/api/v1/namespaces/volgrow/pods";
@@ -71,20 +72,41 @@ impl<'a> Agent<'a> {
             .pop()
     }
 
-    /// The token that kubelet mounted into the agent's pod.
-    pub fn token(&self) -> String {
-        let uid = self.field("/metadata/uid");
-        self.0.guest.sh(format!(
-            "cat {KUBELET_ROOT}/pods/{uid}/volumes/*projected/*/token"
-        ))
-    }
-
     /// The body of `/metrics`, `/livez` or `/readyz`. Panics on an HTTP error.
     pub fn http(&self, path: &str) -> String {
         self.0.guest.sh(format!(
             "curl --silent --show-error --fail http://{}:9808{path}",
             self.field("/status/podIP")
         ))
+    }
+
+    /// What promtool says of the alerts for a claim, should its metrics stay as they are for an hour.
+    /// Empty if there would be none.
+    pub fn alerts(&self, claim: &str) -> String {
+        let (metrics, label) = (
+            self.http("/metrics"),
+            format!("persistentvolumeclaim=\"{claim}\""),
+        );
+        let samples = metrics.lines().filter(|line| line.contains(&label));
+        let series: Vec<_> = (samples.filter_map(|line| line.rsplit_once(' ')))
+            .map(|(name, value)| json!({"series": name, "values": format!("{value}x60")}))
+            .collect();
+        assert!(!series.is_empty(), "no series has {label}: {metrics}");
+        let none =
+            json!({"expr": format!("ALERTS{{{label}}}"), "eval_time": "1h", "exp_samples": []});
+        let test = json!({
+            "rule_files": [checkout().join("deploy/chart/files/alerts.yaml")],
+            "tests": [{"interval": "1m", "input_series": series, "promql_expr_test": [none]}],
+        });
+        let file = self.0.path(&unique("alerts"));
+        std::fs::write(&file, test.to_string()).unwrap();
+        let mut promtool = Command::new(installed("prometheus").join("promtool"));
+        let output = run(promtool.args(["test", "rules"]).arg(file));
+        if output.success() {
+            String::new()
+        } else {
+            output.to_string()
+        }
     }
 
     /// The agent's process, in the guest.
@@ -126,19 +148,19 @@ impl<'a> Agent<'a> {
         });
     }
 
+    /// Installs a release, or upgrades to it, and waits until it is ready.
+    pub fn upgrade_to(&self, release: &Release) {
+        *lock(&self.0.agent.altered) = true;
+        let root = format!("--set=kubeletRoot={KUBELET_ROOT}");
+        self.0.install_chart_from(&release.chart, &[&root]);
+        self.wait_until_ready();
+    }
+
     /// Starts a new agent after [`stop`](Self::stop), configured as the last one was.
     pub fn start(&self) {
         let arguments = lock(&self.0.agent.extra_arguments).clone();
         self.0
             .helm(&arguments.iter().map(String::as_str).collect::<Vec<_>>());
-    }
-
-    /// Deletes the agent's pod, and waits until the next one is ready.
-    pub fn restart(&self) {
-        self.resume();
-        self.0
-            .delete(&format!("{PODS}/{}", self.field("/metadata/name")));
-        self.wait_until_ready();
     }
 
     /// Waits for the rollout, and for the agent to be ready.

@@ -2,6 +2,7 @@
 
 mod agent;
 mod node;
+mod release;
 
 use std::ops::Deref;
 use std::sync::{Arc, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
@@ -12,6 +13,7 @@ use crate::host::{self, Sandbox, tail};
 use crate::{ControlPlane, Guest, Namespace, eventually};
 pub use agent::Agent;
 pub(crate) use node::API_SERVER;
+pub use release::Release;
 
 pub const NODE: &str = "node-1";
 /// Not the default, so that nothing can come to depend on that.
@@ -51,12 +53,9 @@ impl Cluster {
     ///
     /// Its kubelet syncs pods only hourly, so a claim that completes was prompted to. When a
     /// test ends, the writes to its claims are checked against [the models](crate::model).
-    pub fn shared() -> &'static Self {
-        Self::shared_with(&[])
-    }
-
-    /// [`shared`](Self::shared), with helm arguments that every installation in it gets. The first call decides.
-    pub fn shared_with(helm_arguments: &[&str]) -> &'static Self {
+    ///
+    /// Every installation in it gets these helm arguments. The first call decides.
+    pub fn shared(helm_arguments: &[&str]) -> &'static Self {
         static SHARED: OnceLock<Result<Cluster, String>> = OnceLock::new();
         host::start_once(&SHARED, || {
             let cluster = Self::start(helm_arguments, "1h", true);
@@ -135,10 +134,24 @@ impl Cluster {
     /// A namespace for a test that runs alone, so that it may reconfigure, pause or stop the agent.
     /// The next test finds the agent as first installed.
     pub fn exclusive_namespace(&self) -> Namespace {
+        self.alone(|| self.agent().restore())
+    }
+
+    /// The same, with an agent that [`helm`](Self::helm) has given these arguments.
+    pub fn exclusive_namespace_with(&self, helm_arguments: &[&str]) -> Namespace {
+        self.alone(|| self.helm(helm_arguments))
+    }
+
+    fn alone(&self, install: impl FnOnce()) -> Namespace {
         let _guard = AGENT_LOCK.write().unwrap_or_else(PoisonError::into_inner);
         let agent_guard = AgentGuard::Exclusive { _guard };
-        self.agent().restore();
+        install();
         Namespace::new(self.plane.clone(), Some(self.clone()), Some(agent_guard))
+    }
+
+    /// A namespace with a name for people.
+    pub fn named_namespace(&self, name: &str) -> Namespace {
+        Namespace::named(name.into(), self.plane.clone(), Some(self.clone()), None)
     }
 
     pub fn agent(&self) -> Agent<'_> {

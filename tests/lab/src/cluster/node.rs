@@ -62,14 +62,23 @@ fn pack_workload_image(root: &Path, archive: &Path) {
     fs::create_dir_all(&bin).unwrap();
     fs::copy(installed("guest").join("busybox"), bin.join("busybox")).unwrap();
     fs::copy(host::built("examples/lab-guest"), bin.join("lab-guest")).unwrap();
-    for applet in ["sh", "sleep", "true", "false"] {
+    for applet in [
+        "sh",
+        "sleep",
+        "true",
+        "false",
+        "df",
+        "fallocate",
+        "ls",
+        "rm",
+    ] {
         symlink("busybox", bin.join(applet)).unwrap();
     }
     let mut pack = Command::new(checkout().join("scripts/lib/pack-image"));
     check(
-        pack.arg(root)
-            .args(["amd64", IMAGE, r#"["/bin/sleep", "999999"]"#])
-            .arg(archive),
+        pack.args([IMAGE, r#"["/bin/sleep", "999999"]"#])
+            .arg(archive)
+            .arg(format!("amd64={}", root.display())),
     );
 }
 

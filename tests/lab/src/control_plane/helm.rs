@@ -1,5 +1,7 @@
 //! The shipped chart.
 
+use std::path::Path;
+
 use serde_json::json;
 
 use super::ControlPlane;
@@ -10,6 +12,11 @@ impl ControlPlane {
     /// Installs or upgrades deploy/chart with just these helm arguments. Waits for nothing.
     #[track_caller]
     pub fn install_chart(&self, arguments: &[&str]) {
+        self.install_chart_from(&checkout().join("deploy/chart"), arguments);
+    }
+
+    #[track_caller]
+    pub(crate) fn install_chart_from(&self, chart: &Path, arguments: &[&str]) {
         let mut helm = self.helm_command();
         helm.args([
             "upgrade",
@@ -18,7 +25,7 @@ impl ControlPlane {
             "--disable-openapi-validation",
             "volgrow",
         ]);
-        check(helm.arg(checkout().join("deploy/chart")).args(arguments));
+        check(helm.arg(chart).args(arguments));
     }
 
     /// Runs helm with any arguments, and returns its output.

@@ -3,6 +3,7 @@
 mod api;
 mod audit;
 mod helm;
+mod policy;
 mod prometheus;
 mod proxy;
 mod webhook;
@@ -98,6 +99,9 @@ impl ControlPlane {
                 .ok()
                 .ok_or_else(|| tail(&plane.log("controller-manager"), 5))
         });
+        plane.create(&json!({
+            "apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "crun"}, "handler": "crun",
+        }));
         plane
     }
 
@@ -206,6 +210,14 @@ impl ControlPlane {
         host::signal(pid, Signal::CONT);
     }
 
+    /// Resets every agent's connections to the API server, as a load balancer might.
+    pub fn reset_connections(&self) {
+        let script = r#"ports=$(ss -HOtnp state established dport = :443 |
+            awk '/"volgrow"/ { sub(/.*:/, "", $3); printf "%s sport = :%s ", joint, $3; joint = "or" }')
+            [ -n "$(ss -H --kill "( ${ports:?} )")" ]"#;
+        check(self.command("bash").args(["-ec", script]));
+    }
+
     /// Kills the controller manager.
     pub fn stop_controllers(&self) {
         let mut controllers = lock(&self.0.controllers)
@@ -307,21 +319,25 @@ impl ControlPlane {
         self.command(self.program("kubectl"))
     }
 
-    /// Writes a program that works as this cluster's kubectl from any shell.
-    pub fn kubectl_wrapper(&self) -> PathBuf {
-        let (path, config, kubectl) = (
-            self.path("kubectl"),
-            self.path("kubeconfig"),
-            self.program("kubectl"),
-        );
-        let (entry, cache) = (self.0.sandbox.entry().join(" "), self.path("kubectl-cache"));
-        let programs = path_with_plugin();
-        let script = format!(
-            "#!/bin/sh\nPATH={programs:?} KUBECONFIG={config:?} KUBECACHEDIR={cache:?} exec {entry} {kubectl:?} \"$@\"\n"
-        );
-        fs::write(&path, script).unwrap();
-        fs::set_permissions(&path, fs::Permissions::from_mode(0o700)).unwrap();
-        path
+    /// A directory with a `kubectl` and a `helm` that reach this cluster from any shell.
+    pub fn wrappers(&self) -> PathBuf {
+        let (directory, config, home) =
+            (self.path("bin"), self.path("kubeconfig"), self.path("home"));
+        let (entry, programs) = (self.0.sandbox.entry().join(" "), path_with_plugin());
+        fs::create_dir_all(&directory).unwrap();
+        for program in [self.program("kubectl"), installed("helm").join("helm")] {
+            let path = directory.join(program.file_name().unwrap());
+            let variables = format!(
+                "PATH={programs:?} KUBECONFIG={config:?} HOME={home:?} no_proxy='*' NO_PROXY='*'"
+            );
+            fs::write(
+                &path,
+                format!("#!/bin/sh\n{variables} exec {entry} {program:?} \"$@\"\n"),
+            )
+            .unwrap();
+            fs::set_permissions(&path, fs::Permissions::from_mode(0o700)).unwrap();
+        }
+        directory
     }
 
     /// Registers a Node that has no kubelet.

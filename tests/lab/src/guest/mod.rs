@@ -11,7 +11,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, Once, OnceLock};
 use std::time::Duration;
 
-use crate::disk::{Disk, DiskBuilder};
+use crate::disk::{Bus, Disk, DiskBuilder};
 use crate::host::{self, Output, Sandbox, tail, unique};
 use crate::wait::{TIMEOUT, eventually};
 use crate::wire::Action;
@@ -157,11 +157,7 @@ impl Guest {
     /// Waits until the device is free. A filesystem leaves the mount table before it has flushed.
     #[track_caller]
     pub fn wait_until_unmounted(&self, device: &str) {
-        let open = format!("perl -MFcntl -e 'sysopen F, shift, O_EXCL or die $!' {device}");
-        eventually("the device to be free", || {
-            let opened = self.run(&open);
-            opened.success().then_some(()).ok_or(opened.stderr)
-        });
+        self.sh(format!("lab-guest await-free {device}"));
     }
 
     /// Copies a file from the host.
@@ -185,7 +181,12 @@ impl Guest {
         self.new_disk(bytes).plug()
     }
 
-    /// Describes a disk with options: `guest.new_disk(GIB).bus(Bus::Scsi).plug()`.
+    /// Plugs in an empty SCSI disk, whose growth the kernel learns of only by a rescan.
+    pub fn scsi_disk(&self, bytes: u64) -> Disk {
+        self.new_disk(bytes).bus(Bus::Scsi).plug()
+    }
+
+    /// Describes a disk with options: `guest.new_disk(GIB).bus(Bus::Multipath(2)).plug()`.
     pub fn new_disk(&self, bytes: u64) -> DiskBuilder {
         DiskBuilder::new(self.clone(), bytes)
     }
@@ -195,7 +196,7 @@ impl Guest {
         Writer::start(self.clone(), target.as_ref())
     }
 
-    /// Starts multipathd unless it has been started. It ignores all but [`Bus::Multipath`](crate::Bus) disks.
+    /// Starts multipathd unless it has been started. It ignores all but [`Bus::Multipath`] disks.
     pub fn start_multipathd(&self) {
         self.0.multipathd.call_once(|| {
             self.sh("modprobe -a dm_multipath dm_service_time

@@ -1,5 +1,6 @@
 //! The virtual machine's hardware.
 
+use std::path::Path;
 use std::process::Command;
 
 use crate::host::{Sandbox, installed};
@@ -13,35 +14,66 @@ pub(super) fn pci_slots() -> impl Iterator<Item = (u8, u8)> {
     (1..32).flat_map(|slot| (1..=BRIDGES).map(move |bridge| (bridge, slot)))
 }
 
+/// Whether `VOLGROW_LAB_KERNEL` names a kernel for arm64.
+pub(crate) fn is_arm64() -> bool {
+    std::env::var("VOLGROW_LAB_KERNEL").is_ok_and(|name| name.to_lowercase().contains("arm64"))
+}
+
+/// The name under which udev lists a SCSI disk.
+pub(crate) fn scsi_link(controller: usize, target: u8) -> String {
+    let host = if is_arm64() {
+        "platform-4010000000.pcie-"
+    } else {
+        ""
+    };
+    format!("/dev/disk/by-path/{host}pci-0000:00:1{controller}.0-scsi-0:0:{target}:0")
+}
+
+fn drive(image: &Path) -> [String; 2] {
+    let file = image.display().to_string().replace(',', ",,");
+    [
+        "-drive".into(),
+        format!("file={file},format=raw,if=virtio,snapshot=on"),
+    ]
+}
+
 pub(super) fn command(sandbox: &Sandbox) -> Command {
-    let image = installed("guest");
+    let kernel = installed("kernel");
     // KVM is a choice, never a guess: under some hypervisors /dev/kvm opens and the guest hangs.
     let accel = std::env::var("VOLGROW_LAB_ACCEL")
         .unwrap_or("tcg".into())
         .to_lowercase();
-    // Newer models make Linux copy memory with instructions that are slow to emulate.
-    let cpu = if accel == "kvm" { "host" } else { "Nehalem" };
-    let root = image
-        .join("root.img")
-        .display()
-        .to_string()
-        .replace(',', ",,");
+    let (program, machine, accel, cpu, console) = match &*accel {
+        // Older models have no 16Ki pages.
+        _ if is_arm64() => ("aarch64", "virt", "tcg", "neoverse-n1", "ttyAMA0"),
+        "kvm" => ("x86_64", "pc", "kvm", "host", "ttyS0"),
+        // Newer models make Linux copy memory with instructions that are slow to emulate.
+        other => ("x86_64", "pc", other, "Nehalem", "ttyS0"),
+    };
 
-    let mut qemu = sandbox.command("qemu-system-x86_64");
+    // Go's programs sleep for microseconds at a time, and each timer interrupt is slow to emulate.
+    let timers = match std::env::var_os("VOLGROW_LAB_PRECISE_TIMERS") {
+        Some(_) => "highres=on",
+        None => "highres=off",
+    };
+
+    let mut qemu = sandbox.command(format!("qemu-system-{program}"));
     qemu.env("TMPDIR", sandbox.path(""))
         .args(["-nodefaults", "-no-reboot", "-display", "none"])
-        .args(["-accel", &accel, "-cpu", cpu, "-smp", "2", "-m", "3G"])
+        .args(["-machine", machine, "-accel", accel, "-cpu", cpu])
+        .args(["-smp", "2", "-m", "3G"])
         .arg("-kernel")
-        .arg(image.join("kernel"))
+        .arg(kernel.join("kernel"))
         .arg("-initrd")
-        .arg(image.join("initrd"))
-        .args(["-append", KERNEL_ARGUMENTS])
+        .arg(kernel.join("initrd"))
+        .args([
+            "-append",
+            &format!("console={console} {timers} {KERNEL_ARGUMENTS}"),
+        ])
         .args(["-serial", "file:console.log"])
         .args(["-qmp", "unix:qmp.sock,server=on,wait=off"])
-        .args([
-            "-drive",
-            &format!("file={root},format=raw,if=virtio,snapshot=on"),
-        ])
+        .args(drive(&installed("guest").join("root.img")))
+        .args(drive(&kernel.join("modules.img")))
         .args([
             "-virtfs",
             "local,path=share,mount_tag=lab,security_model=none",
@@ -56,7 +88,7 @@ pub(super) fn command(sandbox: &Sandbox) -> Command {
             "-device",
             "virtserialport,chardev=channel",
         ])
-        .args(["-device", "virtio-rng-pci"]);
+        .args(["-device", "virtio-rng-pci", "-device", "qemu-xhci"]);
     for bridge in 1..=BRIDGES {
         qemu.args([
             "-device",
@@ -74,7 +106,7 @@ pub(super) fn command(sandbox: &Sandbox) -> Command {
     qemu
 }
 
-/// Beyond the console, these drop hardening and self-tests that are slow under emulation.
+/// These drop hardening and self-tests that are slow under emulation.
 /// `norandmaps` saves the most: programs start much sooner when their addresses stay the same.
-const KERNEL_ARGUMENTS: &str = "console=ttyS0 quiet panic=-1 net.ifnames=0 mitigations=off \
+const KERNEL_ARGUMENTS: &str = "quiet panic=-1 net.ifnames=0 mitigations=off \
     init_on_alloc=0 cryptomgr.notests audit=0 apparmor=0 nowatchdog no_timer_check tsc=reliable norandmaps";

@@ -11,6 +11,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
+use crate::guest::qemu::is_arm64;
 pub(crate) use sandbox::Sandbox;
 
 const REMEDY: &str = "run this test through scripts/test, which installs and builds the lab";
@@ -59,7 +60,7 @@ impl fmt::Display for Output {
         } = self;
         write!(
             f,
-            "status {status}\n--- stdout\n{stdout}\n--- stderr\n{stderr}"
+            "status {status}\n--- stderr\n{stderr}\n--- stdout\n{stdout}"
         )
     }
 }
@@ -145,12 +146,9 @@ pub fn volgrow_binary() -> PathBuf {
 
 pub(crate) fn built(program: &str) -> PathBuf {
     let target = std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into());
-    existing(
-        checkout()
-            .join(target)
-            .join("x86_64-unknown-linux-gnu/release")
-            .join(program),
-    )
+    let cpu = if is_arm64() { "aarch64" } else { "x86_64" };
+    let directory = format!("{cpu}-unknown-linux-gnu/release");
+    existing(checkout().join(target).join(directory).join(program))
 }
 
 fn existing(path: PathBuf) -> PathBuf {

@@ -110,6 +110,20 @@ fn histories(entries: Vec<Value>) -> BTreeMap<String, Vec<Observed>> {
     histories
 }
 
+/// A claim and its PV as the API server gives them; `None` until the claim is bound.
+pub(crate) fn objects(claim: &Value, volume: &Value) -> Option<Objects> {
+    size(&claim["status"]["capacity"])?;
+    Some(Objects {
+        version: claim["metadata"]["resourceVersion"]
+            .as_str()?
+            .parse()
+            .ok()?,
+        request: size(&claim["spec"]["resources"]["requests"])?,
+        status: status(&claim["status"]),
+        volume_capacity: size(&volume["spec"]["capacity"])?,
+    })
+}
+
 fn size(resources: &Value) -> Option<u64> {
     bytes_of(&resources["storage"])
 }

@@ -78,7 +78,7 @@ fn unseen_resizer_steps(resizer: Resizer, objects: &Objects) -> Vec<Resizer> {
         Resizer::new(false),
         Resizer::new(true),
         after(resizer, |it| it.read(objects)),
-        // The lab's resizer reads the claim before each write, which the real one does not.
+        // A test that plays the controller reads the claim before each write; the real one does not.
         after(resizer, |it| it.version = objects.version),
     ];
     next.extend(outcomes.map(|outcome| after(resizer, |it| it.call_ended(outcome))));

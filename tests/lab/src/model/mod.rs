@@ -9,7 +9,7 @@ mod kubelet;
 mod objects;
 mod resizer;
 
-pub(crate) use audit::{RESIZER, assert_models_conform};
+pub(crate) use audit::{RESIZER, assert_models_conform, objects};
 pub use kubelet::{Kubelet, NodeOutcome};
 pub use objects::{Actor, Change, Objects, Patch, Status, Step};
 pub use resizer::{ControllerOutcome, Resizer};

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::namespace::Scope;
-use super::{Controller, Event, Mode, Pod, PodBuilder, Source, bytes_of, quantity, text};
+use super::{
+    Controller, Event, Mode, Pod, PodBuilder, Source, bytes_of, quantity, storage_class, text,
+};
 use crate::eventually;
 
 const CLASSES: &str = "/apis/storage.k8s.io/v1/storageclasses";
@@ -23,13 +25,7 @@ impl ClaimBuilder {
     pub(super) fn new(scope: Arc<Scope>, source: Source, bytes: u64) -> Self {
         let name = scope.new_name("volume");
         let size = json!({"storage": quantity(bytes)});
-        let class = json!({
-            "apiVersion": "storage.k8s.io/v1",
-            "kind": "StorageClass",
-            "metadata": {"name": name},
-            "provisioner": source.provisioner,
-            "allowVolumeExpansion": true,
-        });
+        let class = storage_class(&name, &source.provisioner);
         let mut volume = json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": source.spec});
         volume["spec"]["capacity"] = size.clone();
         volume["spec"]["storageClassName"] = name.as_str().into();
@@ -82,7 +78,7 @@ impl ClaimBuilder {
         self
     }
 
-    pub fn edit_class(mut self, edit: impl FnOnce(&mut Value)) -> Self {
+    fn edit_class(mut self, edit: impl FnOnce(&mut Value)) -> Self {
         edit(&mut self.class);
         self
     }
@@ -117,6 +113,19 @@ impl ClaimBuilder {
         self.volume["spec"]["claimRef"] = json!({"namespace": self.scope.name, "name": claim});
         self.scope.api.create(&self.volume);
         self.handle()
+    }
+
+    /// Makes only the PV, as a provisioner does for a claim that waits. The handle deletes nothing.
+    pub(super) fn provisioned_for(mut self, waiting: &Value) -> Claim {
+        let (metadata, spec) = (&waiting["metadata"], &waiting["spec"]);
+        self.volume["metadata"]["name"] = crate::unique("pv").into();
+        self = self.on_both("volumeMode", spec["volumeMode"].clone());
+        self = self.on_both("accessModes", spec["accessModes"].clone());
+        let name = |field: &Value| text(field).expect("a name");
+        let mut claim =
+            self.reserved_for(&name(&metadata["name"]), &name(&spec["storageClassName"]));
+        claim.owner = false;
+        claim
     }
 
     fn handle(&self) -> Claim {

@@ -3,10 +3,12 @@
 use serde_json::{Value, json};
 
 use super::{Claim, bytes_of, quantity};
-use crate::eventually;
 use crate::model::RESIZER;
+use crate::{ApiError, eventually};
 
 pub(super) const PRE_RESIZE_CAPACITY: &str = "volume.alpha.kubernetes.io/pre-resize-capacity";
+const NO_NODE_STEP: &str = "volume.kubernetes.io/node-expansion-not-required";
+pub(super) const REFUSAL: &str = "failed to expand pvc with rpc error: out of capacity";
 
 /// The two forms of the expansion protocol.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -26,10 +28,20 @@ pub enum Failure {
     Infeasible,
 }
 
-/// Plays the controller for one claim. It never touches a disk.
+/// Plays the controller for one claim, a step at a time. It never touches a disk, and where the
+/// real one would meet a conflict it tries again.
 pub struct Controller<'a> {
     claim: &'a Claim,
     mode: Mode,
+}
+
+/// A change to the claim's status.
+#[derive(Clone, Copy)]
+pub(super) enum Mark {
+    InProgress(u64),
+    NodePending,
+    Complete(u64),
+    Failed(Failure),
 }
 
 impl<'a> Controller<'a> {
@@ -39,17 +51,8 @@ impl<'a> Controller<'a> {
 
     /// Takes up the current request, and returns it: the controller is now at work.
     pub fn start(&self) -> u64 {
-        let claim = self.update_status(|claim, status| {
-            set_condition(status, "Resizing");
-            match self.mode {
-                Mode::Legacy => remove_condition(status, "FileSystemResizePending"),
-                Mode::Recovery => {
-                    status["allocatedResources"] = claim["spec"]["resources"]["requests"].clone();
-                    set_step(status, "ControllerResizeInProgress");
-                }
-            }
-        });
-        bytes_of(&self.target(&claim)).expect("a request")
+        let request = |claim: &Value| bytes_of(&claim["spec"]["resources"]["requests"]["storage"]);
+        self.target(&self.insist(|claim| request(claim).map(Mark::InProgress)))
     }
 
     /// Raises the PV's capacity, then marks the node's step as pending.
@@ -60,94 +63,107 @@ impl<'a> Controller<'a> {
 
     /// The first half of [`finish`](Self::finish).
     pub fn raise_volume(&self) {
-        self.raise_volume_to(bytes_of(&self.target(&self.claim.get())).expect("a size"));
+        self.raise_volume_to(self.target(&self.claim.get()));
     }
 
     /// The same, for a backend that has rounded the size up.
     pub fn raise_volume_to(&self, bytes: u64) {
-        let claim = self.claim.get();
-        let mut patch = json!({"spec": {"capacity": {"storage": quantity(bytes)}}});
-        if self.claim.volume()["metadata"]["annotations"][PRE_RESIZE_CAPACITY].is_null() {
-            patch["metadata"]["annotations"][PRE_RESIZE_CAPACITY] =
-                claim["status"]["capacity"]["storage"].clone();
-        }
-        self.patch_volume(&patch);
+        self.set_capacity(bytes, true);
     }
 
-    fn patch_volume(&self, patch: &Value) {
+    pub(super) fn set_capacity(&self, bytes: u64, node_step: bool) {
+        let mut patch = json!({"spec": {"capacity": {"storage": quantity(bytes)}}});
+        if node_step
+            && self.claim.volume()["metadata"]["annotations"][PRE_RESIZE_CAPACITY].is_null()
+        {
+            patch["metadata"]["annotations"][PRE_RESIZE_CAPACITY] =
+                self.claim.get()["status"]["capacity"]["storage"].clone();
+        }
         let path = format!("{}?fieldManager={RESIZER}", self.claim.volume_path());
-        self.claim.scope.api.patch(&path, patch);
+        self.claim.scope.api.patch(&path, &patch);
     }
 
     /// The second half of [`finish`](Self::finish).
     pub fn mark_pending(&self) {
-        self.update_status(|claim, status| {
-            // Without a lock, kubelet may see the larger PV and finish first.
-            if bytes_of(&status["capacity"]["storage"]) >= bytes_of(&self.target(claim)) {
-                return;
-            }
-            set_condition(status, "FileSystemResizePending");
-            match self.mode {
-                Mode::Legacy => remove_condition(status, "Resizing"),
-                Mode::Recovery => set_step(status, "NodeResizePending"),
-            }
-        });
+        // Without a lock, kubelet may see the larger PV and finish first.
+        let is_due = |claim: &Value| {
+            bytes_of(&claim["status"]["capacity"]["storage"]) < Some(self.target(claim))
+        };
+        self.insist(|claim| is_due(claim).then_some(Mark::NodePending));
     }
 
     /// Completes the claim, as for a driver that says that no node step is needed.
     pub fn finish_without_node(&self) {
-        let capacity = json!({"storage": self.target(&self.claim.get())});
-        self.patch_volume(&json!({"spec": {"capacity": capacity}}));
-        self.update_status(|_, status| {
-            status["capacity"] = capacity.clone();
-            status["conditions"] = Value::Null;
-            status["allocatedResourceStatuses"] = Value::Null;
-        });
+        let bytes = self.target(&self.claim.get());
+        self.set_capacity(bytes, false);
+        self.insist(|_| Some(Mark::Complete(bytes)));
     }
 
     /// Records a refusal. In legacy mode there is nothing to record: the claim stays `Resizing`.
     pub fn fail(&self, failure: Failure) {
-        if self.mode == Mode::Legacy {
-            return;
-        }
-        let renamed = self.claim.scope.api.minor() >= 31;
-        self.update_status(|_, status| {
-            set_condition(status, "ControllerResizeError")["message"] =
-                "failed to expand pvc with rpc error: out of capacity".into();
-            if failure == Failure::Infeasible {
-                set_step(
-                    status,
-                    if renamed {
-                        "ControllerResizeInfeasible"
-                    } else {
-                        "ControllerResizeFailed"
-                    },
-                );
-            }
-        });
+        self.insist(|_| (self.mode == Mode::Recovery).then_some(Mark::Failed(failure)));
     }
 
-    fn target(&self, claim: &Value) -> Value {
-        match self.mode {
-            Mode::Legacy => claim["spec"]["resources"]["requests"]["storage"].clone(),
-            Mode::Recovery => claim["status"]["allocatedResources"]["storage"].clone(),
-        }
+    fn target(&self, claim: &Value) -> u64 {
+        let sizes = match self.mode {
+            Mode::Legacy => &claim["spec"]["resources"]["requests"],
+            Mode::Recovery => &claim["status"]["allocatedResources"],
+        };
+        bytes_of(&sizes["storage"]).expect("a size")
     }
 
-    /// Writes with a resourceVersion, like the real one. Its conflicts show in the audit log.
-    fn update_status(&self, edit: impl Fn(&Value, &mut Value)) -> Value {
+    fn insist(&self, mark_for: impl Fn(&Value) -> Option<Mark>) -> Value {
         eventually("the controller's write", || {
             let claim = self.claim.get();
-            let mut status = claim["status"].clone();
-            edit(&claim, &mut status);
-            let patch = json!({"metadata": {"resourceVersion": claim["metadata"]["resourceVersion"]}, "status": status});
-            let reply = self.claim.scope.api.request(
-                "PATCH",
-                &format!("{}/status?fieldManager={RESIZER}", self.claim.path()),
-                &patch,
-            );
-            reply.inspect_err(|error| assert_eq!(error.code, 409, "{}", error.message))
+            mark_for(&claim).map_or(Ok(claim.clone()), |mark| self.write(&claim, mark))
         })
+    }
+
+    /// Writes on condition that the claim is still as it was read. The error is a conflict.
+    pub(super) fn write(&self, read: &Value, mark: Mark) -> Result<Value, ApiError> {
+        let (api, is_legacy) = (&self.claim.scope.api, self.mode == Mode::Legacy);
+        let mut metadata = json!({"resourceVersion": read["metadata"]["resourceVersion"]});
+        let status = &mut read["status"].clone();
+        match mark {
+            Mark::InProgress(_) if is_legacy => {
+                set_condition(status, "Resizing");
+                remove_condition(status, "FileSystemResizePending");
+            }
+            Mark::InProgress(bytes) => {
+                set_condition(status, "Resizing");
+                set_step(status, "ControllerResizeInProgress");
+                status["allocatedResources"] = json!({"storage": quantity(bytes)});
+                metadata["annotations"][NO_NODE_STEP] = Value::Null;
+            }
+            Mark::NodePending => {
+                set_condition(status, "FileSystemResizePending");
+                match is_legacy {
+                    true => remove_condition(status, "Resizing"),
+                    false => set_step(status, "NodeResizePending"),
+                }
+            }
+            Mark::Complete(bytes) => {
+                status["capacity"] = json!({"storage": quantity(bytes)});
+                status["conditions"] = Value::Null;
+                status["allocatedResourceStatuses"] = Value::Null;
+                metadata["annotations"][NO_NODE_STEP] = (!is_legacy).then_some("true").into();
+            }
+            Mark::Failed(failure) => {
+                set_condition(status, "ControllerResizeError")["message"] = REFUSAL.into();
+                match (failure, api.minor()) {
+                    (Failure::Error, _) => {}
+                    (Failure::Infeasible, 31..) => set_step(status, "ControllerResizeInfeasible"),
+                    (Failure::Infeasible, _) => set_step(status, "ControllerResizeFailed"),
+                }
+            }
+        }
+        let path = format!("{}/status?fieldManager={RESIZER}", self.claim.path());
+        let reply = api.request(
+            "PATCH",
+            &path,
+            &json!({"metadata": metadata, "status": status}),
+        );
+        reply.inspect_err(|error| assert_eq!(error.code, 409, "{}", error.message))
     }
 }
 

@@ -4,11 +4,12 @@ mod claim;
 mod controller;
 mod namespace;
 mod pod;
+mod provisioner;
 mod resizer;
 mod source;
 mod stateful_set;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 pub use claim::{Claim, ClaimBuilder};
 pub use controller::{Controller, Failure, Mode};
@@ -41,6 +42,16 @@ pub fn bytes_of(quantity: &Value) -> Option<u64> {
         .parse::<u64>()
         .ok()?
         .checked_mul(base.pow(power as u32))
+}
+
+fn storage_class(name: &str, provisioner: &str) -> Value {
+    json!({
+        "apiVersion": "storage.k8s.io/v1",
+        "kind": "StorageClass",
+        "metadata": {"name": name},
+        "provisioner": provisioner,
+        "allowVolumeExpansion": true,
+    })
 }
 
 fn text(value: &Value) -> Option<String> {

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::{Value, json};
 
-use super::{ClaimBuilder, PodBuilder, Source, StatefulSet, text};
+use super::{ClaimBuilder, PodBuilder, Source, StatefulSet, storage_class, text};
 use crate::cluster::AgentGuard;
 use crate::host::{next_number, tail};
 use crate::model::assert_models_conform;
@@ -29,8 +29,7 @@ pub(super) struct Scope {
 
 #[derive(Clone, Debug)]
 pub struct Event {
-    /// The kind and name of the object that it is about.
-    pub kind: String,
+    /// Of the object that it is about.
     pub name: String,
     pub warning: bool,
     pub reason: String,
@@ -47,16 +46,24 @@ impl Namespace {
         agent_guard: Option<AgentGuard>,
     ) -> Self {
         // Of fixed width, so that no name is the start of another in a log.
-        let name = format!("test-{:04}", next_number());
+        Self::named(
+            format!("test-{:04}", next_number()),
+            api,
+            cluster,
+            agent_guard,
+        )
+    }
+
+    pub(crate) fn named(
+        name: String,
+        api: ControlPlane,
+        cluster: Option<Cluster>,
+        agent_guard: Option<AgentGuard>,
+    ) -> Self {
         // Privileged for hostNetwork, which spares each pod the slow network plugins.
         let labels = json!({"pod-security.kubernetes.io/enforce": "privileged"});
         api.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}}));
-        let scope = Arc::new(Scope {
-            name,
-            api,
-            cluster,
-            explained: AtomicBool::new(false),
-        });
+        let scope = Scope::new(name, api, cluster);
         eventually("the default service account", || {
             scope.api.try_get(&scope.path("serviceaccounts/default"))
         });
@@ -82,7 +89,16 @@ impl Namespace {
 
     /// Describes a StatefulSet whose claims request `bytes`, and makes their class.
     pub fn stateful_set(&self, replicas: u32, bytes: u64) -> StatefulSet {
-        StatefulSet::new(Arc::clone(&self.scope), replicas, bytes)
+        let class = self.scope.new_name("class");
+        self.scope
+            .api
+            .create(&storage_class(&class, "kubernetes.io/no-provisioner"));
+        self.stateful_set_in(&class, replicas, bytes)
+    }
+
+    /// The same in a class that exists.
+    pub fn stateful_set_in(&self, class: &str, replicas: u32, bytes: u64) -> StatefulSet {
+        StatefulSet::new(Arc::clone(&self.scope), class.into(), replicas, bytes)
     }
 
     /// Describes a writer pod whose volume has any source, such as `{"ephemeral": ...}`.
@@ -122,6 +138,15 @@ impl Drop for Namespace {
 }
 
 impl Scope {
+    pub(super) fn new(name: String, api: ControlPlane, cluster: Option<Cluster>) -> Arc<Self> {
+        Arc::new(Self {
+            name,
+            api,
+            cluster,
+            explained: AtomicBool::new(false),
+        })
+    }
+
     pub(super) fn path(&self, rest: &str) -> String {
         format!("/api/v1/namespaces/{}/{rest}", self.name)
     }
@@ -134,7 +159,6 @@ impl Scope {
     pub(super) fn events(&self) -> Vec<Event> {
         let field = |value: &Value| text(value).unwrap_or_default();
         let event = |event: &Value| Event {
-            kind: field(&event["involvedObject"]["kind"]),
             name: field(&event["involvedObject"]["name"]),
             warning: event["type"] == "Warning",
             reason: field(&event["reason"]),

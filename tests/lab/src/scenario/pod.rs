@@ -34,6 +34,8 @@ impl PodBuilder {
             "spec": {
                 "nodeName": NODE,
                 "hostNetwork": true,
+                // Under emulation it starts a pod much sooner. The agent's pod keeps runc.
+                "runtimeClassName": "crun",
                 "dnsPolicy": "Default",
                 "automountServiceAccountToken": false,
                 "terminationGracePeriodSeconds": 1,
@@ -132,7 +134,7 @@ impl Pod {
             .collect()
     }
 
-    pub fn restarts(&self) -> u64 {
+    fn restarts(&self) -> u64 {
         let restarts = &self.get()["status"]["containerStatuses"][0]["restartCount"];
         restarts.as_u64().expect("a started pod")
     }

@@ -1,15 +1,22 @@
-//! A stand-in for external-resizer that acts on its own.
+//! A stand-in for external-resizer, which follows its source. Like the real one it reads the claim
+//! once for an operation, so a write by anyone else fails that, and the driver is called again.
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::controller::PRE_RESIZE_CAPACITY;
-use super::{Claim, Failure, Mode, bytes_of};
-use crate::Disk;
+use super::controller::{Mark, PRE_RESIZE_CAPACITY, REFUSAL};
+use super::{Claim, Failure, Mode};
+use crate::model::{self, ControllerOutcome, RESIZER};
+use crate::{Disk, unique};
+
+const FAILED: &str = "VolumeResizeFailed";
+const FIRST_RETRY: Duration = Duration::from_secs(1);
+/// Also the pause after a size that is infeasible.
+const SLOWEST_RETRY: Duration = Duration::from_mins(5);
 
 /// Expands one claim whenever its request rises, until dropped.
 #[must_use]
@@ -18,41 +25,39 @@ pub struct Resizer {
     thread: Option<JoinHandle<()>>,
 }
 
+/// The last operation, which failed.
+struct Retry {
+    request: u64,
+    pause: Duration,
+    since: Instant,
+}
+
 impl Claim {
-    /// Starts a resizer whose backend grows this disk.
+    /// Starts a resizer whose backend gives this disk the very size that is asked for.
     pub fn resizer(&self, mode: Mode, disk: &Arc<Disk>) -> Resizer {
         let disk = Arc::clone(disk);
-        self.resizer_with(mode, move |bytes| {
-            disk.resize(bytes);
-            Ok(())
+        self.resizer_with(mode, move |size| {
+            disk.resize(size);
+            ControllerOutcome::Done {
+                size,
+                node_step: true,
+            }
         })
     }
 
-    /// Starts a resizer with any backend, which is given each new size. One that failed with
-    /// [`Failure::Error`] is called again; an infeasible size is left until the request changes.
+    /// Starts a resizer with any ControllerExpandVolume.
     pub fn resizer_with(
         &self,
         mode: Mode,
-        mut backend: impl FnMut(u64) -> Result<(), Failure> + Send + 'static,
+        mut driver: impl FnMut(u64) -> ControllerOutcome + Send + 'static,
     ) -> Resizer {
         let claim = self.borrowed();
         let (stop, stopped) = mpsc::channel();
         let thread = thread::spawn(move || {
-            let mut infeasible = None;
+            let mut retry = None;
             while stopped.recv_timeout(Duration::from_millis(300)) == Err(RecvTimeoutError::Timeout)
             {
-                if due(&claim, mode).is_none_or(|request| Some(request) == infeasible) {
-                    continue;
-                }
-                let controller = claim.controller(mode);
-                let bytes = controller.start();
-                match backend(bytes) {
-                    Ok(()) => controller.finish(),
-                    Err(failure) => {
-                        infeasible = (failure == Failure::Infeasible).then_some(bytes);
-                        controller.fail(failure);
-                    }
-                }
+                claim.sync(mode, &mut retry, &mut driver);
             }
         });
         Resizer {
@@ -60,28 +65,106 @@ impl Claim {
             thread: Some(thread),
         }
     }
-}
 
-/// The request, if the controller should act on it. Also tidies up after a finished expansion.
-fn due(claim: &Claim, mode: Mode) -> Option<u64> {
-    let api = &claim.scope.api;
-    let (object, volume) = (
-        api.try_get(&claim.path()).ok()?,
-        api.try_get(&claim.volume_path()).ok()?,
-    );
-    let request = bytes_of(&object["spec"]["resources"]["requests"]["storage"])?;
-    let capacity = bytes_of(&volume["spec"]["capacity"]["storage"])?;
-    let finished = bytes_of(&object["status"]["capacity"]["storage"])? >= capacity;
-    if finished && !volume["metadata"]["annotations"][PRE_RESIZE_CAPACITY].is_null() {
-        api.patch(
-            &claim.volume_path(),
-            &json!({"metadata": {"annotations": {PRE_RESIZE_CAPACITY: Value::Null}}}),
-        );
+    fn sync(
+        &self,
+        mode: Mode,
+        retry: &mut Option<Retry>,
+        driver: impl FnOnce(u64) -> ControllerOutcome,
+    ) {
+        let api = &self.scope.api;
+        let (Ok(claim), Ok(volume)) = (api.try_get(&self.path()), api.try_get(&self.volume_path()))
+        else {
+            return;
+        };
+        let Some(objects) = model::objects(&claim, &volume) else {
+            return;
+        };
+        let is_marked = !volume["metadata"]["annotations"][PRE_RESIZE_CAPACITY].is_null();
+        if is_marked && objects.status.capacity >= objects.volume_capacity {
+            let unmarked = json!({"metadata": {"annotations": {PRE_RESIZE_CAPACITY: Value::Null}}});
+            api.patch(&self.volume_path(), &unmarked);
+        }
+        retry.take_if(|it| it.request != objects.request);
+        let size = model::Resizer::new(mode == Mode::Recovery).due(&objects);
+        let Some(size) = size.filter(|_| {
+            retry
+                .as_ref()
+                .is_none_or(|it| it.since.elapsed() >= it.pause)
+        }) else {
+            return;
+        };
+        let pause = retry
+            .as_ref()
+            .map_or(FIRST_RETRY, |it| SLOWEST_RETRY.min(it.pause * 2));
+        *retry = self
+            .expand_once(mode, &claim, size, driver)
+            .err()
+            .map(|failure| Retry {
+                request: objects.request,
+                pause: if failure == Failure::Infeasible {
+                    SLOWEST_RETRY
+                } else {
+                    pause
+                },
+                since: Instant::now(),
+            });
     }
-    let step = object["status"]["allocatedResourceStatuses"]["storage"].as_str();
-    let node_at_work = mode == Mode::Recovery
-        && matches!(step, Some("NodeResizePending" | "NodeResizeInProgress"));
-    (request > capacity && !node_at_work).then_some(request)
+
+    fn expand_once(
+        &self,
+        mode: Mode,
+        read: &Value,
+        size: u64,
+        driver: impl FnOnce(u64) -> ControllerOutcome,
+    ) -> Result<(), Failure> {
+        let controller = self.controller(mode);
+        let read = &(controller.write(read, Mark::InProgress(size))).map_err(|_| Failure::Error)?;
+        self.event(read, "Resizing", "External resizer is resizing the volume");
+        let failure = match driver(size) {
+            ControllerOutcome::Done { size, node_step } => {
+                controller.set_capacity(size, node_step);
+                let (mark, reason, message) = match node_step {
+                    true => (
+                        Mark::NodePending,
+                        "FileSystemResizeRequired",
+                        "The node has yet to resize the volume",
+                    ),
+                    false => (
+                        Mark::Complete(size),
+                        "VolumeResizeSuccessful",
+                        "The volume was resized",
+                    ),
+                };
+                let written = controller.write(read, mark);
+                match &written {
+                    Ok(_) => self.event(read, reason, message),
+                    Err(conflict) => self.event(read, FAILED, &conflict.message),
+                }
+                return written.map(drop).map_err(|_| Failure::Error);
+            }
+            ControllerOutcome::Failed => Failure::Error,
+            ControllerOutcome::Infeasible => Failure::Infeasible,
+        };
+        controller.fail(failure);
+        self.event(read, FAILED, REFUSAL);
+        Err(failure)
+    }
+
+    fn event(&self, claim: &Value, reason: &str, message: &str) {
+        let (namespace, uid) = (&self.scope.name, &claim["metadata"]["uid"]);
+        self.scope.api.create(&json!({
+            "apiVersion": "v1",
+            "kind": "Event",
+            "metadata": {"namespace": namespace, "name": unique(self.name())},
+            "involvedObject": {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": namespace, "name": self.name(), "uid": uid},
+            "type": if reason == FAILED { "Warning" } else { "Normal" },
+            "reason": reason,
+            "message": message,
+            "source": {"component": RESIZER},
+            "lastTimestamp": jiff::Timestamp::now().strftime("%FT%TZ").to_string(),
+        }));
+    }
 }
 
 impl Drop for Resizer {

@@ -17,12 +17,7 @@ pub struct StatefulSet {
 }
 
 impl StatefulSet {
-    pub(super) fn new(scope: Arc<Scope>, replicas: u32, bytes: u64) -> Self {
-        let class = scope.new_name("class");
-        scope.api.create(&json!({
-            "apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": class},
-            "provisioner": "kubernetes.io/no-provisioner", "allowVolumeExpansion": true,
-        }));
+    pub(super) fn new(scope: Arc<Scope>, class: String, replicas: u32, bytes: u64) -> Self {
         let mut pod = PodBuilder::new(Arc::clone(&scope), json!({}), false).into_spec();
         pod["volumes"].as_array_mut().expect("volumes").remove(0);
         let (labels, size) = (json!({"app": "db"}), json!({"storage": quantity(bytes)}));

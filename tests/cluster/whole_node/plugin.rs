@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use volgrow_lab::{Bus, GIB, MIB, Mode};
+use volgrow_lab::{GIB, MIB, Mode};
 
 use crate::{cluster, expect};
 
@@ -10,7 +10,7 @@ use crate::{cluster, expect};
 #[ignore = "needs the lab: scripts/test cluster"]
 fn every_command_and_an_upgrade_rollback_and_uninstall_leave_the_writer_undisturbed() {
     let ns = cluster().exclusive_namespace();
-    let disk = cluster().guest().new_disk(64 * MIB).bus(Bus::Scsi).plug();
+    let disk = cluster().guest().scsi_disk(64 * MIB);
     let disk = Arc::new(disk.formatted("ext4"));
     let volume = cluster().csi_volume(disk.path());
     let claim = ns
