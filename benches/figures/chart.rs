@@ -11,7 +11,9 @@ pub fn draw(rows: &[Row]) -> String {
     let races = rows
         .iter()
         .filter_map(|Row(measure, ours, target)| match target {
-            Target::Less(_, name, theirs) => Some((measure, [("volgrow", ours), (*name, theirs)])),
+            Target::Less(_, name, theirs) | Target::AtMostBeside(_, name, theirs) => {
+                Some((measure, [("volgrow", ours), (*name, theirs)]))
+            }
             _ => None,
         });
     let (mut body, mut top) = (String::new(), 24);

@@ -11,11 +11,12 @@ use crate::row::{Row, Runs, Target};
 const RUNS: usize = 12;
 /// Kubelet syncs a pod every 60 to 90 s.
 const MEAN_SYNC_PERIOD: Duration = Duration::from_secs(75);
+const SLOW_DRIVER: Duration = Duration::from_secs(5);
 
 struct Subject {
     pod: Pod,
     claim: Claim,
-    _volume: CsiVolume,
+    volume: CsiVolume,
     disk: Disk,
 }
 
@@ -34,7 +35,7 @@ pub fn beside_kubelet() -> Vec<Row> {
             Subject {
                 pod,
                 claim,
-                _volume: volume,
+                volume,
                 disk,
             }
         })
@@ -48,33 +49,56 @@ pub fn beside_kubelet() -> Vec<Row> {
         sleep(within.mul_f64(fastrand::f64()));
         expand(&cluster, &ns, subject, size)
     };
+    let slow_down = |delay| subjects.iter().for_each(|it| it.volume.delay_expand(delay));
     // Each pod has a period of its own, so these can wait side by side.
-    let (stock_space, stock_status): (Vec<_>, Vec<_>) = scope(|scope| {
-        let runs: Vec<_> = (subjects.iter())
-            .map(|subject| scope.spawn(move || expand(subject, 640 * MIB, MEAN_SYNC_PERIOD)))
-            .collect();
-        runs.into_iter().map(|run| run.join().unwrap()).unzip()
-    });
-
+    let stock = |delay, size| -> (Vec<_>, Vec<_>) {
+        slow_down(delay);
+        scope(|scope| {
+            let runs: Vec<_> = (subjects.iter())
+                .map(|subject| scope.spawn(move || expand(subject, size, MEAN_SYNC_PERIOD)))
+                .collect();
+            runs.into_iter().map(|run| run.join().unwrap()).unzip()
+        })
+    };
+    let ours = |delay, size| -> (Vec<_>, Vec<_>) {
+        slow_down(delay);
+        (subjects.iter())
+            .map(|subject| expand(subject, size, Duration::from_secs(3)))
+            .unzip()
+    };
+    let (fast_stock, slow_stock) = (stock(Duration::ZERO, 640 * MIB), stock(SLOW_DRIVER, GIB));
     cluster.helm(&[]);
     subjects
         .iter()
         .for_each(|subject| subject.claim.wait_for_state("Ok"));
-    let (space, status): (Vec<_>, Vec<_>) = (subjects.iter())
-        .map(|subject| expand(subject, GIB, Duration::from_secs(3)))
-        .unzip();
+    let (fast, slow) = (ours(Duration::ZERO, 1536 * MIB), ours(SLOW_DRIVER, 2 * GIB));
 
-    let sooner = |times, stock| Target::Less(times, "stock kubelet", Runs::timed(stock));
+    let row = |name, ours, times, stock| {
+        Row(
+            name,
+            Runs::timed(ours),
+            Target::Less(times, "stock kubelet", Runs::timed(stock)),
+        )
+    };
     vec![
-        Row(
+        row(
             "Pending to space usable in the pod",
-            Runs::timed(space),
-            sooner(100.0, stock_space),
+            fast.0,
+            100.0,
+            fast_stock.0,
         ),
-        Row(
-            "Pending to status complete",
-            Runs::timed(status),
-            sooner(50.0, stock_status),
+        row("Pending to status complete", fast.1, 50.0, fast_stock.1),
+        row(
+            "With a driver that takes 5 s: to space usable",
+            slow.0,
+            100.0,
+            slow_stock.0,
+        ),
+        row(
+            "With a driver that takes 5 s: to status complete",
+            slow.1,
+            1.0,
+            slow_stock.1,
         ),
     ]
 }

@@ -12,7 +12,7 @@ use crate::process::Agent;
 use crate::row::{Row, Runs, Target};
 use crate::speed::{run, timed};
 
-fn count(value: usize) -> Runs {
+pub fn count(value: usize) -> Runs {
     Runs::of([value as f64], "")
 }
 
@@ -115,7 +115,7 @@ pub fn idle(fleet: &Fleet) -> Vec<Row> {
         Row(
             "Idle with 250 volumes: resident",
             mebibytes(agent.resident_mib()),
-            Target::AtMost(25.0),
+            Target::AtMost(18.0),
         ),
         Row("Idle: CPU", cpu, Target::AtMost(0.2)),
         Row(
@@ -125,7 +125,7 @@ pub fn idle(fleet: &Fleet) -> Vec<Row> {
         ),
         Row(
             "Idle: connections",
-            count(agent.connections().len()),
+            count(agent.process.connections().len()),
             Target::AtMost(8.0),
         ),
     ];

@@ -56,8 +56,7 @@ pub struct Fleet {
 
 impl Fleet {
     /// Moves the calling thread onto the node for good.
-    pub fn start() -> Self {
-        let plane = ControlPlane::shared();
+    pub fn start(plane: &'static ControlPlane) -> Self {
         plane.install_chart(&["--set=autoGrow=true", "--set=nodeSelector.absent=node"]);
         let (node, ns) = (BareNode::new(plane), plane.namespace());
         // They would only compete for the CPU: the fleet binds its own claims.
@@ -92,20 +91,26 @@ impl Fleet {
     /// Adds volumes until there are `count`.
     pub fn volumes(&self, count: usize) -> Vec<Volume> {
         let mut volumes = self.volumes.borrow_mut();
-        let names: Vec<_> = (volumes.len()..count)
-            .map(|n| format!("volume-{n:03}"))
-            .collect();
-        let pods = self.api.run_all(
-            names
-                .iter()
-                .map(|name| self.declare(name, FIRST_SIZE, &self.node.name, None)),
-        );
-        for (name, pod) in names.into_iter().zip(pods) {
-            self.node.sh(&format!("cp --sparse=always blank {name}"));
-            volumes.push(self.mount(name, &pod, "loop,nouuid"));
-        }
+        let names = (volumes.len()..count).map(|n| format!("volume-{n:03}"));
+        volumes.extend(self.volumes_on(&self.node, names.collect()));
         assert_eq!(volumes.len(), count, "a fleet only grows");
         volumes.clone()
+    }
+
+    pub fn volumes_on(&self, node: &BareNode, names: Vec<String>) -> Vec<Volume> {
+        let pods = (self.api).run_all(
+            names
+                .iter()
+                .map(|name| self.declare(name, FIRST_SIZE, &node.name, None)),
+        );
+        let volumes = names.into_iter().zip(pods).map(|(name, pod)| {
+            node.sh(&format!(
+                "cp --sparse=always '{}/blank' {name}",
+                self.node.root
+            ));
+            Self::mount(node, name, &pod, "loop,nouuid")
+        });
+        volumes.collect()
     }
 
     /// One more, with a size of its own, that [`Self::volumes`] does not count.
@@ -116,15 +121,15 @@ impl Fleet {
         self.node.sh(&format!(
             "truncate -s {bytes} {name}; mkfs.{filesystem} -q {name}"
         ));
-        self.mount(name, &pod, "loop")
+        Self::mount(&self.node, name, &pod, "loop")
     }
 
-    fn mount(&self, name: String, pod: &str, options: &str) -> Volume {
+    fn mount(node: &BareNode, name: String, pod: &str, options: &str) -> Volume {
         let path = format!("pods/{pod}/volumes/kubernetes.io~csi/{name}/mount");
-        let device = self.node.sh(&format!(
+        let device = node.sh(&format!(
             "mkdir -p {path}; mount -o {options} {name} {path}; findmnt -no SOURCE {path}"
         ));
-        let [mount_point, image] = [&path, &name].map(|path| format!("{}/{path}", self.node.root));
+        let [mount_point, image] = [&path, &name].map(|path| format!("{}/{path}", node.root));
         Volume {
             name,
             mount_point,
@@ -240,11 +245,22 @@ impl Fleet {
     }
 
     pub async fn provide(&self, volume: &Volume, bytes: u64) {
-        let size = json!({"storage": quantity(bytes)});
         volume.enlarge_disk(bytes);
+        self.raise_volume(volume, bytes).await;
+    }
+
+    async fn raise_volume(&self, volume: &Volume, bytes: u64) {
+        let size = json!({"storage": quantity(bytes)});
         self.api
             .patch(VOLUMES, &volume.name, json!({"spec": {"capacity": size}}))
             .await;
+    }
+
+    /// The controller's work and kubelet's, with no disk behind them.
+    pub async fn declare_success(&self, volume: &Volume, bytes: u64) {
+        self.take_up(volume, bytes).await;
+        self.raise_volume(volume, bytes).await;
+        self.complete(volume, bytes).await;
     }
 
     pub async fn mark_pending(&self, volume: &Volume) {

@@ -15,6 +15,7 @@ mod cost;
 mod fleet;
 mod headroom;
 mod lvm;
+mod many_nodes;
 mod process;
 mod row;
 mod speed;
@@ -34,7 +35,11 @@ enum Group {
     Cluster,
     /// Beside growpart, pvresize and lvextend, in the guest
     Lvm,
-    /// One growth, and one check
+    /// 200 agents on one API server
+    Agents,
+    /// One agent's dropped watches, among 5,000 nodes
+    Reconnect,
+    /// One growth, one check, and a late disk
     Single,
     /// 25 and 250 volumes; 1,000 and 10,000 mounts
     Scale,
@@ -68,7 +73,7 @@ struct Arguments {
 
 fn main() {
     let arguments = Arguments::parse();
-    let fleet = LazyCell::new(Fleet::start);
+    let fleet = LazyCell::new(|| Fleet::start(volgrow_lab::ControlPlane::shared()));
     let mut rows = Vec::new();
     println!("{}", row::HEADER);
     for group in <Group as clap::ValueEnum>::value_variants() {
@@ -78,6 +83,8 @@ fn main() {
         let measured = match group {
             Group::Cluster => cluster::beside_kubelet(),
             Group::Lvm => lvm::beside_the_tools(),
+            Group::Agents => many_nodes::apart(many_nodes::load),
+            Group::Reconnect => many_nodes::apart(many_nodes::dropped_watch),
             Group::Single => speed::single(&fleet),
             Group::Scale => cost::scale(&fleet),
             Group::Burst => speed::burst(&fleet),

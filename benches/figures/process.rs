@@ -18,9 +18,13 @@ pub struct Agent<'a> {
 impl<'a> Agent<'a> {
     /// Returns once it has looked at every volume.
     pub fn start(fleet: &'a Fleet, flags: &[&str]) -> Self {
+        Self::started_by(fleet, || fleet.node.agent(flags))
+    }
+
+    pub fn started_by(fleet: &'a Fleet, start: impl FnOnce() -> AgentProcess<'a>) -> Self {
         let agent = Self {
             earlier_requests: fleet.plane.agent_requests(&fleet.node.name).len(),
-            process: fleet.node.agent(flags),
+            process: start(),
             fleet,
         };
         agent.settle();
@@ -60,22 +64,9 @@ impl<'a> Agent<'a> {
         self.status().vmrss.unwrap() as f64 / 1024.0
     }
 
-    /// One line of `ss` for each connection to the API server.
-    pub fn connections(&self) -> Vec<String> {
-        let all = self
-            .fleet
-            .node
-            .sh("ss -HOtnip state established dport = :443");
-        let own = format!("pid={},", self.pid());
-        all.lines()
-            .filter(|line| line.contains(&own))
-            .map(String::from)
-            .collect()
-    }
-
     /// Bytes to and from the API server.
     pub fn traffic(&self) -> u64 {
-        let connections = self.connections();
+        let connections = self.process.connections();
         let words = connections.iter().flat_map(|line| line.split_whitespace());
         let counts = words.filter_map(|word| {
             word.strip_prefix("bytes_sent:")

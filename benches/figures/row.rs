@@ -64,6 +64,10 @@ pub enum Target {
     /// At most this many times the named baseline.
     Within(f64, &'static str, Runs),
     AtMost(f64),
+    /// The same, beside a named baseline.
+    AtMostBeside(f64, &'static str, Runs),
+    /// A figure from which others are worked out.
+    None,
 }
 
 pub struct Row(pub &'static str, pub Runs, pub Target);
@@ -86,6 +90,12 @@ impl fmt::Display for Row {
                 let ratio = ours.median() / theirs.median();
                 write!(f, "{name}: {theirs} | {ratio:.2}× | at most {times}×")?;
                 ratio <= *times
+            }
+            Target::None => return write!(f, "| | | |"),
+            Target::AtMostBeside(limit, name, theirs) => {
+                let ratio = figure(theirs.median() / ours.median());
+                write!(f, "{name}: {theirs} | {ratio}× less | at most {limit}")?;
+                ours.values.iter().all(|value| value <= limit)
             }
             Target::AtMost(limit) => {
                 write!(f, "| | at most {limit}")?;

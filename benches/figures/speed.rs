@@ -43,7 +43,42 @@ fn time_in(ioctl: &str, program: &[&str]) -> Duration {
 
 pub fn single(fleet: &Fleet) -> Vec<Row> {
     let volumes = fleet.volumes(25);
-    vec![one_growth(fleet, &volumes[1..]), one_check(&volumes[0])]
+    vec![
+        one_growth(fleet, &volumes[1..]),
+        one_check(&volumes[0]),
+        late_disk(fleet, &volumes[1..]),
+    ]
+}
+
+/// A loop device's refresh is announced as a disk's growth is. Its file's growth alone is not.
+fn late_disk(fleet: &Fleet, volumes: &[Volume]) -> Row {
+    const UNTIL_SLOWEST_POLL: Duration = Duration::from_secs(45);
+    let (agent, size) = (Agent::start(fleet, &[]), fleet.next_size());
+    fleet.api.run_all(
+        volumes
+            .iter()
+            .map(|volume| fleet.declare_success(volume, size)),
+    );
+    sleep(UNTIL_SLOWEST_POLL);
+    let arrive = |volume: &Volume, is_announced| {
+        sleep(Duration::from_millis(fastrand::u64(300..1500)));
+        let arrived = Timestamp::now();
+        volume.enlarge_disk(size);
+        if is_announced {
+            run(&["losetup", "--set-capacity", &volume.device]);
+        }
+        sleep(Duration::from_millis(200));
+        eventually("the growth", || agent.growths(arrived).pop())
+    };
+    let (announced, silent): (Vec<_>, Vec<_>) = (volumes.as_chunks().0.iter())
+        .map(|[volume, twin]| (arrive(volume, true), arrive(twin, false)))
+        .unzip();
+    let target = Target::AtMostBeside(100.0, "one that it does not", Runs::timed(silent));
+    Row(
+        "A late disk that the kernel announces, to space usable",
+        Runs::timed(announced),
+        target,
+    )
 }
 
 fn one_growth(fleet: &Fleet, volumes: &[Volume]) -> Row {
@@ -72,7 +107,7 @@ fn one_growth(fleet: &Fleet, volumes: &[Volume]) -> Row {
             (grown, delivered - began + ioctls)
         })
         .unzip();
-    let target = Target::Within(3.0, "the ioctls and one watch delivery", Runs::timed(bare));
+    let target = Target::Within(1.15, "the ioctls and one watch delivery", Runs::timed(bare));
     Row("Pending to grown, natively", Runs::timed(ours), target)
 }
 
