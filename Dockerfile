@@ -11,5 +11,5 @@ RUN target="$(rustc --print host-tuple)" && \
     cp "target/$target/release/volgrow" /volgrow
 
 FROM scratch
-COPY --from=build /volgrow /src/LICENSE /
+COPY --from=build /volgrow /src/LICENSE /src/NOTICE /
 ENTRYPOINT ["/volgrow"]

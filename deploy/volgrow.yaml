@@ -8,7 +8,7 @@ metadata:
   labels:
     app.kubernetes.io/name: volgrow
     app.kubernetes.io/instance: "volgrow"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     pod-security.kubernetes.io/enforce: privileged
     pod-security.kubernetes.io/audit: privileged
     pod-security.kubernetes.io/warn: privileged
@@ -24,7 +24,7 @@ metadata:
   labels:
     app.kubernetes.io/name: volgrow
     app.kubernetes.io/instance: "volgrow"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   hard:
     pods: 1M
@@ -44,7 +44,7 @@ metadata:
   labels:
     app.kubernetes.io/name: volgrow
     app.kubernetes.io/instance: "volgrow"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 ---
 # Source: volgrow/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -54,7 +54,7 @@ metadata:
   labels:
     app.kubernetes.io/name: volgrow
     app.kubernetes.io/instance: "volgrow"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [""]
     resources: [nodes, persistentvolumeclaims, persistentvolumes, pods]
@@ -82,7 +82,7 @@ metadata:
   labels:
     app.kubernetes.io/name: volgrow
     app.kubernetes.io/instance: "volgrow"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -102,7 +102,7 @@ metadata:
   labels:
     app.kubernetes.io/name: volgrow
     app.kubernetes.io/instance: "volgrow"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   selector:
     matchLabels:
@@ -117,7 +117,7 @@ spec:
       labels:
         app.kubernetes.io/name: volgrow
         app.kubernetes.io/instance: "volgrow"
-        app.kubernetes.io/version: "0.1.0"
+        app.kubernetes.io/version: "0.2.0"
     spec:
       serviceAccountName: volgrow
       # A Service named volgrow would otherwise set VOLGROW_* variables, which are flags.
@@ -142,7 +142,7 @@ spec:
                 - virtual-kubelet
       containers:
         - name: agent
-          image: "localhost/volgrow:0.1.0"
+          image: "localhost/volgrow:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - agent
@@ -221,7 +221,7 @@ metadata:
   labels:
     app.kubernetes.io/name: volgrow
     app.kubernetes.io/instance: "volgrow"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -269,7 +269,7 @@ metadata:
   labels:
     app.kubernetes.io/name: volgrow
     app.kubernetes.io/instance: "volgrow"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -315,7 +315,7 @@ metadata:
   labels:
     app.kubernetes.io/name: volgrow
     app.kubernetes.io/instance: "volgrow"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -380,7 +380,7 @@ metadata:
   labels:
     app.kubernetes.io/name: volgrow
     app.kubernetes.io/instance: "volgrow"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: volgrow-pods
   validationActions: [Deny]
@@ -393,7 +393,7 @@ metadata:
   labels:
     app.kubernetes.io/name: volgrow
     app.kubernetes.io/instance: "volgrow"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: volgrow-persistentvolumeclaims
   validationActions: [Deny]
@@ -406,7 +406,7 @@ metadata:
   labels:
     app.kubernetes.io/name: volgrow
     app.kubernetes.io/instance: "volgrow"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: volgrow-persistentvolumes
   validationActions: [Deny]

@@ -1,5 +1,5 @@
 image:
-  # No image is published. Make one with scripts/image: see docs/install.md.
+  # Where the nodes find the image: see docs/install.md.
   repository: localhost/volgrow
   # Defaults to the chart's appVersion.
   tag: ""
