@@ -1,12 +1,17 @@
-//! Requests by path, such as `/api/v1/nodes/node-1`. They cost a tenth of a run of kubectl.
+//! Requests by path, such as `/api/v1/nodes/node-1`. Tests poll with these, so they start no process.
 
-use std::io::Write;
-use std::process::{Command, Stdio};
+use std::error::Error;
+use std::time::Duration;
 
+use http::header::{CONTENT_TYPE, HOST};
+use http_body_util::BodyExt;
+use hyper_util::rt::TokioIo;
 use serde_json::Value;
 
 use super::ControlPlane;
-use crate::Output;
+use crate::host::run;
+
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A refusal by the API server. Code 0 means that it did not answer.
 #[derive(Clone, Debug, PartialEq)]
@@ -54,11 +59,35 @@ impl ControlPlane {
 
     /// Any request, as an admin. `PATCH` is a JSON merge patch.
     pub fn request(&self, method: &str, path: &str, body: &Value) -> Result<Value, ApiError> {
-        // Through `kubectl proxy`, which saves a TLS handshake each time.
-        let mut curl = Command::new("curl");
-        curl.args(["--noproxy", "*", "--unix-socket"])
-            .arg(self.path("api.sock"));
-        send(curl.arg(format!("http://localhost{path}")), method, body)
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .unwrap();
+        let reply = runtime.block_on(async {
+            tokio::time::timeout(TIMEOUT, self.exchange(method, path, body)).await?
+        });
+        parse(&reply.map_err(|error| unanswered(error.to_string()))?)
+    }
+
+    /// Through `kubectl proxy`, whose socket is within reach from outside the network namespace.
+    async fn exchange(
+        &self,
+        method: &str,
+        path: &str,
+        body: &Value,
+    ) -> Result<String, Box<dyn Error>> {
+        let socket = tokio::net::UnixStream::connect(self.path("api.sock")).await?;
+        let (mut sender, connection) =
+            hyper::client::conn::http1::handshake(TokioIo::new(socket)).await?;
+        tokio::spawn(connection);
+        let request = http::Request::builder()
+            .method(method)
+            .uri(path)
+            .header(HOST, "localhost")
+            .header(CONTENT_TYPE, content_type(method))
+            .body(text_of(body))?;
+        let reply = sender.send_request(request).await?.collect().await?;
+        Ok(String::from_utf8(reply.to_bytes().into())?)
     }
 
     /// Any request, with a bearer token.
@@ -70,51 +99,42 @@ impl ControlPlane {
         body: &Value,
     ) -> Result<Value, ApiError> {
         let mut curl = self.command("curl");
-        curl.args(["--cacert", "certs/apiserver.crt", "--oauth2-bearer", token]);
-        send(curl.arg(format!("https://127.0.0.1{path}")), method, body)
+        curl.args(["--silent", "--show-error", "--globoff", "--request", method])
+            .args(["--max-time", &TIMEOUT.as_secs().to_string()])
+            .args(["--cacert", "certs/apiserver.crt", "--oauth2-bearer", token])
+            .args([
+                "--header",
+                &format!("Content-Type: {}", content_type(method)),
+            ])
+            .args(["--data-raw", &text_of(body)]);
+        let output = run(curl.arg(format!("https://127.0.0.1{path}")));
+        match output.success() {
+            true => parse(&output.stdout),
+            false => Err(unanswered(output.to_string())),
+        }
     }
 }
 
-fn send(curl: &mut Command, method: &str, body: &Value) -> Result<Value, ApiError> {
-    let unanswered = |message: String| ApiError { code: 0, message };
-    curl.args([
-        "--silent",
-        "--show-error",
-        "--globoff",
-        "--max-time",
-        "60",
-        "--request",
-        method,
-    ]);
-    if !body.is_null() {
-        let format = if method == "PATCH" {
-            "merge-patch+json"
-        } else {
-            "json"
-        };
-        curl.args([
-            "--data-binary",
-            "@-",
-            "--header",
-            &format!("Content-Type: application/{format}"),
-        ]);
+fn content_type(method: &str) -> &'static str {
+    match method {
+        "PATCH" => "application/merge-patch+json",
+        _ => "application/json",
     }
-    curl.stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped());
-    let output = curl.spawn().and_then(|mut child| {
-        if !body.is_null() {
-            child
-                .stdin
-                .take()
-                .unwrap()
-                .write_all(body.to_string().as_bytes())?;
-        }
-        child.wait_with_output()
-    });
-    let output = Output::from(output.map_err(|error| unanswered(format!("curl: {error}")))?);
-    let reply: Value =
-        serde_json::from_str(&output.stdout).map_err(|_| unanswered(output.to_string()))?;
+}
+
+fn text_of(body: &Value) -> String {
+    match body {
+        Value::Null => String::new(),
+        _ => body.to_string(),
+    }
+}
+
+fn unanswered(message: String) -> ApiError {
+    ApiError { code: 0, message }
+}
+
+fn parse(text: &str) -> Result<Value, ApiError> {
+    let reply: Value = serde_json::from_str(text).map_err(|_| unanswered(text.into()))?;
     if reply["status"] == "Failure" {
         let code = reply["code"].as_u64().unwrap_or(0) as u16;
         return Err(ApiError {

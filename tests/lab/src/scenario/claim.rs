@@ -84,11 +84,24 @@ impl ClaimBuilder {
     }
 
     /// Creates all three, and waits until the claim is bound.
-    pub fn create(self) -> Claim {
+    pub fn create(mut self) -> Claim {
         let claim = self.handle();
-        for object in [&self.class, &self.volume, &self.claim] {
-            self.scope.api.create(object);
-        }
+        let api = &self.scope.api;
+        let wait_for_volume = |phase: &str| {
+            eventually(&format!("the PV to be {phase}"), || {
+                api.get(&claim.volume_path())["status"]["phase"] == phase
+            });
+        };
+        api.create(&self.class);
+        api.create(&self.volume);
+        wait_for_volume("Available");
+        // The binder's two workers often conflict over the PV. A change to the claim, here the
+        // removal of a label, makes it go on without waiting for its next round.
+        self.claim["metadata"]["labels"]["binding"] = "true".into();
+        api.create(&self.claim);
+        wait_for_volume("Bound");
+        let unlabelled = json!({"metadata": {"labels": {"binding": null}}});
+        api.patch(&claim.path(), &unlabelled);
         claim.wait_until_bound();
         claim
     }
