@@ -91,7 +91,7 @@ impl Cluster {
             kubeconfig(API_SERVER, "ca.crt", "kubelet"),
         );
         // The volume manager keeps its stock timing. Only bookkeeping is calmed.
-        let config = json!({
+        let mut config = json!({
             "apiVersion": "kubelet.config.k8s.io/v1beta1",
             "kind": "KubeletConfiguration",
             "authentication": {"anonymous": {"enabled": true}, "webhook": {"enabled": false}},
@@ -108,6 +108,11 @@ impl Cluster {
             "containerLogMonitorInterval": "10m",
             "nodeStatusUpdateFrequency": "30s",
         });
+        if self.minor() >= 32 {
+            // Tests that kill a container need not wait ever longer for the next.
+            config["featureGates"] = json!({"KubeletCrashLoopBackOffMax": true});
+            config["crashLoopBackOff"] = json!({"maxContainerRestartPeriod": "4s"});
+        }
         self.guest.write("/etc/kubelet/config", config.to_string());
     }
 
@@ -116,7 +121,7 @@ impl Cluster {
         self.guest.sh(format!(
             "GOGC=400 kubelet --config=/etc/kubelet/config --kubeconfig=/etc/kubelet/kubeconfig \
              --root-dir={KUBELET_ROOT} --hostname-override={NODE} --node-ip={ADDRESS} \
-             --housekeeping-interval=50s --v=2 {gates} >>/var/log/kubelet.log 2>&1 &
+             --housekeeping-interval=50s --v=2 --vmodule=pod_workers=4 {gates} >>/var/log/kubelet.log 2>&1 &
              echo $! >/run/kubelet.pid"
         ));
     }
@@ -125,6 +130,14 @@ impl Cluster {
     pub fn restart_kubelet(&self) {
         self.guest.sh("pid=$(</run/kubelet.pid); kill -KILL $pid; while [ -e /proc/$pid ]; do sleep 0.1; done");
         self.start_kubelet();
+    }
+
+    /// The log line that ended kubelet's last sync of a pod, unless another is running or queued.
+    pub(crate) fn finished_sync(&self, pod_uid: &str) -> Option<String> {
+        let last = self.guest.run(format!(
+            "tac /var/log/kubelet.log | grep --max-count=1 'pod_workers.go.*{pod_uid}'"
+        ));
+        Some(last.stdout).filter(|line| line.contains("Processing pod event done"))
     }
 
     /// The lines of kubelet's log, at verbosity 2, that contain `text`.

@@ -1,13 +1,17 @@
 //! A pod that writes to a volume.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use super::namespace::Scope;
 use super::{Event, text};
 use crate::cluster::IMAGE;
-use crate::{Guest, KUBELET_ROOT, NODE, Writes, eventually};
+use crate::{Cluster, Guest, KUBELET_ROOT, NODE, Writes, eventually};
+
+/// After a sync, kubelet's volume manager reads the pod's PVs in a loop of its own, ten times a second.
+const VOLUME_MANAGER_LAG: Duration = Duration::from_millis(1200);
 
 /// A pod that does not exist yet. Its volume is called `data`, and is at `/data`.
 #[must_use]
@@ -164,7 +168,13 @@ impl Pod {
             self.get()["status"]["phase"] == "Running"
         });
         // Kubelet syncs a pod a few more times as it starts, and would notice an expansion unprompted.
-        std::thread::sleep(std::time::Duration::from_secs(4));
+        let finished_sync = || self.cluster().finished_sync(&self.uid);
+        let mut last = None;
+        eventually("kubelet's last sync of the pod", || {
+            std::thread::sleep(VOLUME_MANAGER_LAG);
+            let before = std::mem::replace(&mut last, finished_sync());
+            last.is_some() && last == before
+        });
     }
 
     /// What the writer has done, at most a moment ago.
@@ -240,12 +250,12 @@ impl Pod {
         )
     }
 
+    fn cluster(&self) -> &Cluster {
+        self.scope.cluster.as_ref().expect("a cluster with a node")
+    }
+
     fn guest(&self) -> &Guest {
-        self.scope
-            .cluster
-            .as_ref()
-            .expect("a cluster with a node")
-            .guest()
+        self.cluster().guest()
     }
 }
 
