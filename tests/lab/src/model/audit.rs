@@ -1,6 +1,6 @@
 //! Reads each claim's history from the audit log, and holds the models against it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use serde_json::Value;
 
@@ -38,6 +38,9 @@ fn in_order<'a>(entries: impl Iterator<Item = &'a str>) -> Vec<Value> {
         Some(_) => entry["requestReceivedTimestamp"].to_string(),
         None => entry["stageTimestamp"].to_string(),
     });
+    // A write that changes nothing is answered with the version that the object had.
+    let mut versions = HashSet::new();
+    entries.retain(|entry| version(entry).is_none_or(|it| versions.insert(it)));
     let mut stored: Vec<_> = entries.iter().filter(|it| version(it).is_some()).collect();
     stored.sort_by_key(|entry| version(entry));
     let mut stored = stored.into_iter();
@@ -149,5 +152,29 @@ fn status(status: &Value) -> Status {
         resize_pending: has("FileSystemResizePending"),
         // Kubernetes 1.30 has the step without the condition.
         node_error: has("NodeResizeError") || step == Some("NodeResizeFailed"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_write_that_changes_nothing_does_not_put_a_conflict_before_its_cause() {
+        let versions = [Some("1"), Some("2"), None, Some("1")];
+        let entry = |(time, version): (usize, &Option<&str>)| {
+            json!({
+                "level": "RequestResponse", "requestReceivedTimestamp": time, "stageTimestamp": time,
+                "responseStatus": {"code": version.map_or(409, |_| 200)},
+                "responseObject": {"metadata": {"resourceVersion": version}},
+            })
+            .to_string()
+        };
+        let log: Vec<_> = versions.iter().enumerate().map(entry).collect();
+        let ordered = in_order(log.iter().map(String::as_str));
+        let found: Vec<_> = ordered.iter().map(version).collect();
+        assert_eq!(found, [Some(1), Some(2), None]);
     }
 }
