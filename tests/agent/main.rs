@@ -11,9 +11,9 @@
 
 mod auto_grow;
 mod bad_start;
+mod dashboard;
 mod interference;
 mod metrics;
-mod monitoring;
 mod odd_objects;
 mod operation;
 mod protocol;

@@ -24,7 +24,8 @@ fn a_volumes_series_follow_it_and_leave_with_it() {
         Image::blank(GIB),
     );
     let _raw_pod = node.map(&raw, &image);
-    let agent = node.agent(&[]);
+    // After a nudge the filesystem would be left to a kubelet, which is not there, for two minutes.
+    let agent = node.agent(&["--no-nudge"]);
     let scrape = |words: &[&str]| value(&agent.http("/metrics").1, words);
     let of_volume = |metric: &str| scrape(&[metric, volume.claim.name()]);
 

@@ -88,11 +88,14 @@ fn an_idle_agent_writes_nothing_and_holds_nothing_also_after_a_kill() {
     });
     std::thread::sleep(A_WHILE);
     assert_eq!(agent_writes(&ns, "persistentvolumeclaims"), writes);
-    let open = node.sh(&format!("ls -l /proc/{}/fd", agent.process.id()));
-    assert!(
-        !open.contains(&node.root) && !open.contains("loop"),
-        "{open}"
-    );
+    // It reads sysfs for an instant whenever another test resizes a loop device.
+    eventually("no open file of a volume", || {
+        let open = node.sh(&format!("ls -l /proc/{}/fd | cat", agent.process.id()));
+        match open.contains("socket") && !open.contains(&node.root) && !open.contains("loop") {
+            true => Ok(()),
+            false => Err(open),
+        }
+    });
 }
 
 #[test]
@@ -210,10 +213,11 @@ fn agents_in_a_larger_cluster_start_further_apart() {
 fn a_node_whose_watches_broke_takes_a_turn_that_no_other_can() {
     let plane = own_plane(&["--set=nodeSelector.absent=node"]);
     let (node, ns) = (BareNode::new(plane), plane.namespace());
-    let volume = node.volume(&ns, 320 * MIB);
-    (0..100).for_each(|n| plane.add_node(&format!("other-{n}")));
+    (0..250).for_each(|n| plane.add_node(&format!("other-{n}")));
+    // The attempt begins within 2 s, and is given up when the node's delay has passed.
     let mut agents = std::iter::repeat_with(|| node.unready_agent(&[]));
-    let _agent = agents.find(|it| it.startup_delay().as_millis() > 2100);
+    let _agent = agents.find(|it| it.startup_delay().as_secs() >= 7);
+    let volume = node.volume(&ns, 320 * MIB);
     volume.claim.wait_for_state("Ok");
 
     plane.reset_connections();

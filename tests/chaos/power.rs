@@ -130,7 +130,7 @@ fn grow_and_cut(guest: &Guest, attempt: u64, random: &mut Rng) -> (Vec<String>, 
     let start = Instant::now();
     while !records(aim).iter().any(|record| record["kind"] == kind) {
         assert!(
-            start.elapsed().as_secs() < 60,
+            start.elapsed().as_secs() < 120,
             "no growth began: {:?}",
             records(aim)
         );

@@ -322,7 +322,10 @@ impl Volume {
             let said = &self.claim.get()["metadata"]["annotations"];
             let report: Value =
                 serde_json::from_str(said["volgrow.io/report"].as_str().unwrap()).unwrap();
-            (said["volgrow.io/state"] == "Ok" && report["target"] == size).then_some(report)
+            // A sample fails while the mount is covered, and the usage then follows in the next report.
+            let has_usage = self.stack == Stack::Raw || space_in(&report).is_some();
+            (said["volgrow.io/state"] == "Ok" && report["target"] == size && has_usage)
+                .then_some(report)
         });
         if self.stack != Stack::Raw {
             let before = std::mem::replace(&mut self.reported, space_in(&report).expect("a usage"));

@@ -8,7 +8,8 @@ use crate::cluster;
 
 /// 5Gi at 64Mi a second. Allocating takes the blocks as writing would, at a rate that an emulated
 /// disk can keep.
-const WRITER: &str = "n=0; while [ $n -lt 80 ]; do n=$((n + 1)); busybox fallocate -l 67108864 /data/$n || exit 1; sleep 1; done";
+const WRITER: &str = "until [ -e /data/go ]; do sleep 1; done
+    n=0; while [ $n -lt 80 ]; do n=$((n + 1)); busybox fallocate -l 67108864 /data/$n || exit 1; sleep 1; done";
 
 /// Returns the writer's final phase and output, and the claim's final size.
 fn write_five_times_the_first_size(limit: &str) -> (String, String, u64) {
@@ -29,6 +30,10 @@ fn write_five_times_the_first_size(limit: &str) -> (String, String, u64) {
         .script(WRITER)
         .edit(|pod| pod["spec"]["restartPolicy"] = "Never".into())
         .create();
+    // While a pod starts, the agent leaves its volume to kubelet for 10 s.
+    pod.wait_until_settled();
+    claim.wait_for_state("Ok");
+    (cluster().guest()).write(format!("{}/go", pod.volume_on_node()), "");
 
     let phase = eventually_within(
         std::time::Duration::from_secs(400),

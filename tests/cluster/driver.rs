@@ -123,6 +123,7 @@ fn a_long_ext4_growth_is_handed_to_the_driver_after_a_rescan() {
     claim.expand(110 * GIB, Mode::Recovery);
 
     expect::completion(&ns, &claim, &pod, 110 * GIB);
+    eventually("the report", || claim.report()["inUse"] == 110 * GIB);
     expect::report(&claim, "Ok", "CoversCapacity");
     assert!(claim.report()["lastGrowth"].is_null());
 }

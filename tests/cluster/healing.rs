@@ -86,8 +86,9 @@ fn a_full_volume_is_healed_under_a_crash_looping_pod() {
     let fill = "busybox dd if=/dev/zero of=/data/full bs=1M count=40 && sleep 600";
     let pod = claim.pod().script(fill).create();
     let container = || pod.get()["status"]["containerStatuses"][0].clone();
+    // `CrashLoopBackOff` itself may show for only an instant, since this kubelet syncs hourly.
     eventually("a crash loop", || {
-        container()["state"]["waiting"]["reason"] == "CrashLoopBackOff"
+        container()["restartCount"].as_u64() >= Some(2)
     });
 
     disk.resize(GIB);

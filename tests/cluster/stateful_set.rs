@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use volgrow_lab::{Claim, MIB, Mode, Pod};
+use volgrow_lab::{Claim, GIB, MIB, Mode, Pod, eventually};
 
 use crate::{cluster, expect};
 
@@ -44,6 +44,9 @@ fn three_replicas_grow_both_ways_with_no_failed_write() {
     assert_eq!(set.template_size(), 256 * MIB);
 
     set.annotate_class("volgrow.io/statefulset-limit", "1Gi");
+    eventually("the agent to know the limit", || {
+        (claims.iter()).all(|claim| claim.report()["statefulSetLimit"] == GIB)
+    });
     set.annotate("size.volgrow.io/data", "512Mi");
     grows("wait sts/db", 512 * MIB);
     assert_eq!(set.template_size(), 256 * MIB);

@@ -68,7 +68,8 @@ fn a_btrfs_whose_commit_failed_keeps_the_size_on_its_disk() {
 
     let FullPool { pool, device, dir } = &fs;
     sh(format!(
-        "umount {dir}; mount -o remount,size=100M {pool}; mount {device} {dir}"
+        "umount {dir}; lab-guest await-free {device}
+         mount -o remount,size=100M {pool}; mount {device} {dir}"
     ));
     fs.check().can_grow().size(512 * MIB);
     volgrow(format!("grow {dir}")).at_max().size(4 * GIB);

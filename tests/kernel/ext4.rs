@@ -128,7 +128,8 @@ fn recorded_errors_are_reported_before_anyone_asks_for_space() {
     fs.stop_writer();
     let (device, dir) = (disk.path(), &fs.dir);
     sh(format!(
-        "umount {dir}; e2fsck -p {device} || [ $? = 1 ]; mount {device} {dir}"
+        "umount {dir}; lab-guest await-free {device}
+         e2fsck -p {device} || [ $? = 1 ]; mount {device} {dir}"
     ));
     fs.grow("").at_max().size(128 * MIB);
     fs.finish();
@@ -163,7 +164,7 @@ fn reserved_descriptors_without_a_resize_inode_are_refused() {
     let errors = guest().read(format!("/sys/fs/ext4/{}/errors_count", &device[5..]));
     assert_eq!(errors.unwrap().trim(), "0");
     sh(format!(
-        "umount {dir}; {}; e2fsck -fn {device}",
+        "umount {dir}; lab-guest await-free {device}; {}; e2fsck -fn {device}",
         feature('+')
     ));
 }

@@ -1,7 +1,6 @@
 //! What the scenarios share: running volgrow, and a filesystem that proves it came to no harm.
 
 use std::fmt;
-use std::time::Duration;
 
 use serde_json::Value;
 use volgrow_lab::{Guest, Output, VolumeGroup, Writer, unique};
@@ -320,17 +319,12 @@ impl Mounted {
             hashes,
             ..
         } = &self;
-        // Under emulation, checking 16Ti takes about two minutes.
-        let checked = guest().run_within(
-            Duration::from_mins(6),
-            format!(
-                "options=$(findmnt -no FS-OPTIONS {dir}); umount {dir}
+        sh(format!(
+            "options=$(findmnt -no FS-OPTIONS {dir}); umount {dir}
              lab-guest await-free {device}; {checker} {device}
              mount -o $options,ro {device} {dir}
              (cd {dir}; md5sum --quiet -c <<<'{hashes}'); umount {dir}"
-            ),
-        );
-        assert!(checked.success(), "{checked}");
+        ));
     }
 }
 

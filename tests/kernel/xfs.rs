@@ -116,7 +116,9 @@ fn growth_survives_a_crash_and_log_recovery() {
     let (device, dir) = (disk.path(), &fs.dir);
     sh(format!("xfs_io -x -c 'shutdown -f' {dir}"));
     fs.check("").unknown("MeasurementFailed");
-    sh(format!("umount {dir}; mount {device} {dir}"));
+    sh(format!(
+        "umount {dir}; lab-guest await-free {device}; mount {device} {dir}"
+    ));
     fs.check("").at_max().size(GIB);
     fs.finish();
 }

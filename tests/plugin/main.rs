@@ -8,6 +8,7 @@
 )]
 
 mod doctor;
+mod filling;
 mod habits;
 mod odd_objects;
 mod resize;
@@ -15,7 +16,6 @@ mod stateful_set;
 mod status;
 mod stuck;
 mod update_template;
-mod usage;
 mod wait;
 
 use std::sync::OnceLock;

@@ -11,6 +11,8 @@ const PROGRESS: Duration = Duration::from_secs(10);
 
 fn main() {
     let cluster = step("Starting Kubernetes, with one node in QEMU", Cluster::stock);
+    // Now, since a script cannot run if another thread forked while it was being written.
+    cluster.wrappers();
     let shop = cluster.named_namespace("shop");
     cluster.kubectl(&["config", "set-context", "--current", "--namespace=shop"]);
     // helm looks for its release in the context's namespace, so this comes after that is set.

@@ -307,7 +307,9 @@ fn a_set_that_a_webhook_keeps_from_retaining_its_claims_is_refused() {
     let rule = json!({"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["statefulsets"]});
     let patch = json!([{"op": "add", "path": "/spec/persistentVolumeClaimRetentionPolicy/whenDeleted", "value": "Delete"}]);
     let webhook = plane().mutate(scene.ns.name(), rule, &patch);
-    eventually("the webhook", || !scene.resize(2, "--dry-run").success());
+    eventually("the webhook", || {
+        (scene.resize(2, "--dry-run").to_string()).contains("would not let it retain")
+    });
     expect(&scene.resize(2, ""), 4, &["would not let it retain"]);
     assert!(!fs::exists(scene.file()).unwrap());
     plane().delete(&webhook);

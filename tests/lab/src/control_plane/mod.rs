@@ -324,7 +324,10 @@ impl ControlPlane {
         let (directory, config, home) =
             (self.path("bin"), self.path("kubeconfig"), self.path("home"));
         let (entry, programs) = (self.0.sandbox.entry().join(" "), path_with_plugin());
-        fs::create_dir_all(&directory).unwrap();
+        if directory.exists() {
+            return directory;
+        }
+        fs::create_dir(&directory).unwrap();
         for program in [self.program("kubectl"), installed("helm").join("helm")] {
             let path = directory.join(program.file_name().unwrap());
             let variables = format!(

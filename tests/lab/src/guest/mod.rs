@@ -19,6 +19,9 @@ use crate::writer::Writer;
 use channel::Channel;
 use qmp::Qmp;
 
+/// Only for a hang. Under emulation, checking 16Ti takes about two minutes.
+const SCRIPT_TIMEOUT: Duration = Duration::from_mins(6);
+
 /// Debian 12 with udevd, the storage tools, and the static `volgrow` in `/usr/local/bin`.
 ///
 /// Any number of threads may use it at once. Clones are handles to the same guest.
@@ -96,15 +99,10 @@ impl Guest {
         self.run(&script).or_panic(script.as_ref())
     }
 
-    /// Like [`sh`](Self::sh), but the script may fail. Panics if it runs for two minutes.
+    /// Like [`sh`](Self::sh), but the script may fail. Panics if it hangs.
     #[track_caller]
     pub fn run(&self, script: impl AsRef<str>) -> Output {
-        self.run_within(TIMEOUT, script)
-    }
-
-    /// [`run`](Self::run), with another limit.
-    #[track_caller]
-    pub fn run_within(&self, timeout: Duration, script: impl AsRef<str>) -> Output {
+        let timeout = SCRIPT_TIMEOUT;
         let script = script.as_ref();
         let output = self.call(
             script,

@@ -46,10 +46,10 @@ fn every_query_of_the_dashboard_has_an_answer() {
 
     node.fill(&full);
     node.fill(&capped);
+    grown.image.resize(GIB);
     for volume in [&grown, &short] {
         volume.claim.expand(GIB, Mode::Recovery);
     }
-    grown.image.resize(GIB);
 
     let dashboard: Value =
         serde_json::from_str(include_str!("../../deploy/chart/files/dashboard.json")).unwrap();
