@@ -113,6 +113,8 @@ fn expand(cluster: &Cluster, ns: &Namespace, subject: &Subject, size: u64) -> (D
     controller.start();
     disk.resize(size);
     controller.raise_volume();
+    // The guest's udev is still at work on the disk, which is no part of either side's time.
+    sleep(Duration::from_millis(300));
     let usable = scope(|scope| {
         let usable = scope.spawn(|| {
             cluster.guest().wait_for_space(&mount, size / 5 * 4);

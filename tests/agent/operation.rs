@@ -1,7 +1,7 @@
 //! The agent as a service: logs, health, signals, outages and load.
 
 use serde_json::json;
-use volgrow_lab::{BareNode, BareVolume, GIB, MIB, Mode, eventually};
+use volgrow_lab::{BareNode, BareVolume, GIB, MIB, Mode, eventually, eventually_within};
 
 use crate::{A_WHILE, agent_writes, own_plane, plane, wait_until_let_go};
 
@@ -89,7 +89,7 @@ fn an_idle_agent_writes_nothing_and_holds_nothing_also_after_a_kill() {
     std::thread::sleep(A_WHILE);
     assert_eq!(agent_writes(&ns, "persistentvolumeclaims"), writes);
     // It reads sysfs for an instant whenever another test resizes a loop device.
-    eventually("no open file of a volume", || {
+    eventually_within(A_WHILE, "no open file of a volume", || {
         let open = node.sh(&format!("ls -l /proc/{}/fd | cat", agent.process.id()));
         match open.contains("socket") && !open.contains(&node.root) && !open.contains("loop") {
             true => Ok(()),

@@ -89,7 +89,7 @@ fn every_stack_converges_unharmed() {
     println!("{growths} growths, {reports} reports audited, faults: {counts:?}");
 }
 
-/// The agent as a plain process on the node: kubelet would restart it ever more slowly.
+/// The agent as a plain process on the node: kubelet would be slow to restart it.
 struct Agent<'a>(&'a Cluster);
 
 impl<'a> Agent<'a> {

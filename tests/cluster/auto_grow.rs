@@ -30,7 +30,7 @@ fn write_five_times_the_first_size(limit: &str) -> (String, String, u64) {
         .script(WRITER)
         .edit(|pod| pod["spec"]["restartPolicy"] = "Never".into())
         .create();
-    // While a pod starts, the agent leaves its volume to kubelet for 10 s.
+    // An expansion that meets a starting pod is left to kubelet for up to 10 s.
     pod.wait_until_settled();
     claim.wait_for_state("Ok");
     (cluster().guest()).write(format!("{}/go", pod.volume_on_node()), "");

@@ -103,8 +103,8 @@ fn a_slow_driver_that_extends_a_logical_volume_is_prompted_and_left_to_finish() 
     claim.expand(GIB, Mode::Recovery);
 
     expect::completion(&ns, &claim, &pod, GIB);
+    eventually("the report", || claim.report()["inUse"] == GIB);
     expect::report(&claim, "Ok", "CoversCapacity");
-    assert_eq!(claim.report()["inUse"], GIB);
     assert!(claim.report()["lastGrowth"].is_null());
     assert_eq!(volume.calls("NodeExpandVolume"), 1);
 }

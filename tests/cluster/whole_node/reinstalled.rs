@@ -128,6 +128,7 @@ fn every_layer_grows_in_one_pass(it: Scene) {
     let layers = report["layers"].as_array().expect("layers");
     let kinds: Vec<_> = layers.iter().map(|layer| &layer["kind"]).collect();
     assert_eq!(kinds, ["xfs", "crypt", "multipath", "scsi", "scsi"]);
+    expect::event(&it.claim, "VolumeGrown");
     let events = it.claim.events().into_iter();
     assert_eq!(events.filter(|it| it.reason == "VolumeGrown").count(), 1);
 }

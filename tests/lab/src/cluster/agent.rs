@@ -115,7 +115,7 @@ impl<'a> Agent<'a> {
         pid.parse().unwrap()
     }
 
-    /// Sends a signal such as `KILL` or `TERM`. Kubelet restarts a dead agent, with growing delays.
+    /// Sends a signal such as `KILL` or `TERM`. Kubelet restarts a dead agent.
     pub fn signal(&self, name: &str) {
         self.0.guest.sh(format!("kill -{name} {}", self.pid()));
     }

@@ -140,7 +140,7 @@ impl Cluster {
         Some(last.stdout).filter(|line| line.contains("Processing pod event done"))
     }
 
-    /// The lines of kubelet's log, at verbosity 2, that contain `text`.
+    /// The lines of kubelet's log that contain `text`.
     pub fn kubelet_log(&self, text: &str) -> String {
         self.guest
             .run(format!("grep -F -- '{text}' /var/log/kubelet.log"))

@@ -87,7 +87,7 @@ impl ControlPlane {
             .header(CONTENT_TYPE, content_type(method))
             .body(text_of(body))?;
         let reply = sender.send_request(request).await?.collect().await?;
-        Ok(String::from_utf8(reply.to_bytes().into())?)
+        Ok(String::from_utf8_lossy(&reply.to_bytes()).into())
     }
 
     /// Any request, with a bearer token.

@@ -238,7 +238,9 @@ impl Scope {
                 .collect();
             eprintln!("--- agent\n{}", tail(&lines.join("\n"), 30));
             let log = cluster.kubelet_log(&self.name);
-            let lines: Vec<_> = tail(&log, 12)
+            let is_routine = |line: &str| line.starts_with('I') && line.contains("pod_workers.go");
+            let log: Vec<_> = log.lines().filter(|line| !is_routine(line)).collect();
+            let lines: Vec<_> = tail(&log.join("\n"), 12)
                 .lines()
                 .map(|line| line.chars().take(400).collect::<String>())
                 .collect();
