@@ -1,8 +1,8 @@
-//! The rows that race a baseline, as pairs of bars.
+//! The timed rows that have a baseline, as pairs of bars.
 
 use std::fmt::Write;
 
-use crate::row::{Row, Target, figure};
+use crate::row::{MILLISECONDS, Row, Target, figure};
 
 const PAIR_HEIGHT: usize = 72;
 const LONGEST_BAR: f64 = 430.0;
@@ -10,11 +10,14 @@ const LONGEST_BAR: f64 = 430.0;
 pub fn draw(rows: &[Row]) -> String {
     let races = rows
         .iter()
+        .filter(|Row(_, ours, _)| ours.unit == MILLISECONDS)
         .filter_map(|Row(measure, ours, target)| match target {
-            Target::Less(_, name, theirs) | Target::AtMostBeside(_, name, theirs) => {
+            Target::Less(_, name, theirs)
+            | Target::Within(_, name, theirs)
+            | Target::AtMostBeside(_, name, theirs) => {
                 Some((measure, [("volgrow", ours), (*name, theirs)]))
             }
-            _ => None,
+            Target::AtMost(_) | Target::None => None,
         });
     let (mut body, mut top) = (String::new(), 24);
     for (measure, pair) in races {

@@ -8,7 +8,7 @@ use volgrow_lab::{Claim, Cluster, CsiVolume, Disk, GIB, MIB, Mode, Namespace, Po
 
 use crate::row::{Row, Runs, Target};
 
-const RUNS: usize = 12;
+const RUNS: u32 = 12;
 /// Kubelet syncs a pod every 60 to 90 s.
 const MEAN_SYNC_PERIOD: Duration = Duration::from_secs(75);
 const SLOW_DRIVER: Duration = Duration::from_secs(5);
@@ -28,7 +28,7 @@ pub fn beside_kubelet() -> Vec<Row> {
             let disk = cluster
                 .guest()
                 .disk(320 * MIB)
-                .formatted(["ext4", "xfs"][n % 2]);
+                .formatted(["ext4", "xfs"][n as usize % 2]);
             let volume = cluster.csi_volume(disk.path());
             let claim = ns.claim(&volume, 320 * MIB).create();
             let pod = claim.pod().script("sleep 3600").create();
@@ -45,17 +45,19 @@ pub fn beside_kubelet() -> Vec<Row> {
     }
     sleep(Duration::from_secs(5));
 
-    let expand = |subject, size, within: Duration| {
-        sleep(within.mul_f64(fastrand::f64()));
+    let expand = |subject, size, after| {
+        sleep(after);
         expand(&cluster, &ns, subject, size)
     };
     let slow_down = |delay| subjects.iter().for_each(|it| it.volume.delay_expand(delay));
-    // Each pod has a period of its own, so these can wait side by side.
+    // Each pod has a period of its own, so these can wait side by side. Random moments would
+    // leave the median of so few to luck.
     let stock = |delay, size| -> (Vec<_>, Vec<_>) {
         slow_down(delay);
         scope(|scope| {
-            let runs: Vec<_> = (subjects.iter())
-                .map(|subject| scope.spawn(move || expand(subject, size, MEAN_SYNC_PERIOD)))
+            let runs: Vec<_> = (subjects.iter().zip(0..))
+                .map(|(subject, n)| (subject, MEAN_SYNC_PERIOD * n / RUNS))
+                .map(|(subject, after)| scope.spawn(move || expand(subject, size, after)))
                 .collect();
             runs.into_iter().map(|run| run.join().unwrap()).unzip()
         })
@@ -63,7 +65,7 @@ pub fn beside_kubelet() -> Vec<Row> {
     let ours = |delay, size| -> (Vec<_>, Vec<_>) {
         slow_down(delay);
         (subjects.iter())
-            .map(|subject| expand(subject, size, Duration::from_secs(3)))
+            .map(|subject| expand(subject, size, Duration::from_millis(fastrand::u64(..3000))))
             .unzip()
     };
     let (fast_stock, slow_stock) = (stock(Duration::ZERO, 640 * MIB), stock(SLOW_DRIVER, GIB));
@@ -84,10 +86,10 @@ pub fn beside_kubelet() -> Vec<Row> {
         row(
             "Pending to space usable in the pod",
             fast.0,
-            100.0,
+            763.0,
             fast_stock.0,
         ),
-        row("Pending to status complete", fast.1, 50.0, fast_stock.1),
+        row("Pending to status complete", fast.1, 67.0, fast_stock.1),
         row(
             "With a driver that takes 5 s: to space usable",
             slow.0,

@@ -76,6 +76,7 @@ impl fmt::Display for Row {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self(measure, ours, target) = self;
         write!(f, "| {measure} | {ours} | ")?;
+        let unit = ours.unit;
         let met = match target {
             Target::Less(times, name, theirs) => {
                 let ratio = theirs.median() / ours.median();
@@ -94,11 +95,14 @@ impl fmt::Display for Row {
             Target::None => return write!(f, "| | | |"),
             Target::AtMostBeside(limit, name, theirs) => {
                 let ratio = figure(theirs.median() / ours.median());
-                write!(f, "{name}: {theirs} | {ratio}× less | at most {limit}")?;
+                write!(
+                    f,
+                    "{name}: {theirs} | {ratio}× less | at most {limit}{unit}"
+                )?;
                 ours.values.iter().all(|value| value <= limit)
             }
             Target::AtMost(limit) => {
-                write!(f, "| | at most {limit}")?;
+                write!(f, "| | at most {limit}{unit}")?;
                 ours.values.iter().all(|value| value <= limit)
             }
         };

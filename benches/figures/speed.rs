@@ -146,7 +146,7 @@ fn one_check(
         "blockdev, blkid twice, xfs_growfs",
         Runs::timed(upstream),
     );
-    Row("One NeedResize, nothing to do", Runs::timed(ours), target)
+    Row("One check, nothing to do", Runs::timed(ours), target)
 }
 
 pub fn burst(fleet: &Fleet) -> Vec<Row> {
