@@ -88,8 +88,10 @@ fn a_false_success_is_healed(cluster: &Cluster, web: &Pod) {
     wait_for(cluster, "The storage system grows the disk", "Observing");
     // Spares the wait for kubelet's periodic sync.
     web.touch();
-    eventually("kubelet", || {
-        cluster.get(claim)["status"]["capacity"]["storage"] == "20Gi"
+    step("Kubelet calls the driver", || {
+        eventually("kubelet", || {
+            cluster.get(claim)["status"]["capacity"]["storage"] == "20Gi"
+        });
     });
     show(cluster, "kubectl get pvc uploads");
     show(cluster, "kubectl exec web -- df -h /data");
@@ -105,7 +107,7 @@ fn a_false_success_is_healed(cluster: &Cluster, web: &Pod) {
 fn keep(cluster: &Cluster) -> ! {
     println!(
         "
-The cluster is still up, and goes on provisioning and resizing. Try these, or the guides in docs/guides:
+The cluster is still up, and goes on provisioning and resizing. Try these, or a guide in docs/guides that uses kubectl:
     export PATH={}:$PATH
     kubectl volgrow status --sort-by used
     kubectl volgrow resize uploads --by 50% --yes --wait
