@@ -75,7 +75,11 @@ impl Scene {
 
     /// All that a replacement must keep.
     pub fn identity(&self) -> Value {
-        let mut set = self.set.get();
+        // A new set has no revision until its controller has acted on it.
+        let mut set = eventually("the set's status", || {
+            Some(self.set.get())
+                .filter(|set| set["status"]["observedGeneration"] == set["metadata"]["generation"])
+        });
         set["spec"]["volumeClaimTemplates"][0]["spec"]["resources"].take();
         let objects = self.objects();
         let uids = objects
