@@ -89,6 +89,11 @@ fn multipath_paths_can_disagree_and_other_disks_are_left_alone() {
     assert_eq!(sizes, format!("{GIB}\n{}", 2 * GIB));
     assert_eq!(disk.kernel_size(), GIB);
     assert_eq!(guest.sh(format!("lsblk -no TYPE {}", other.path())), "disk");
+    let member = guest.sh(format!(
+        "udevadm settle; udevadm info --query=property --property=ID_FS_TYPE --value {}",
+        disk.paths()[0]
+    ));
+    assert_eq!(member, "mpath_member");
 }
 
 #[test]

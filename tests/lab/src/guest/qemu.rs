@@ -59,9 +59,14 @@ pub(super) fn command(sandbox: &Sandbox) -> Command {
 
     let mut qemu = sandbox.command(format!("qemu-system-{program}"));
     qemu.env("TMPDIR", sandbox.path(""))
+        // Huge pages for the table of translated code, where QEMU spends a quarter of its time.
+        .env("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")
         .args(["-nodefaults", "-no-reboot", "-display", "none"])
         .args(["-machine", machine, "-accel", accel, "-cpu", cpu])
         .args(["-smp", "2", "-m", "3G"])
+        // An emulated CPU starts a request sooner than it could wake another thread for it.
+        .args(["-global", "virtio-blk-pci.ioeventfd=off"])
+        .args(["-global", "virtio-scsi-pci.ioeventfd=off"])
         .arg("-kernel")
         .arg(kernel.join("kernel"))
         .arg("-initrd")
@@ -84,7 +89,7 @@ pub(super) fn command(sandbox: &Sandbox) -> Command {
         ])
         .args([
             "-device",
-            "virtio-serial",
+            "virtio-serial,max_ports=2,ioeventfd=off",
             "-device",
             "virtserialport,chardev=channel",
         ])
@@ -106,7 +111,8 @@ pub(super) fn command(sandbox: &Sandbox) -> Command {
     qemu
 }
 
-/// These drop hardening and self-tests that are slow under emulation.
+/// These drop hardening, self-tests and statistics that are slow under emulation.
 /// `norandmaps` saves the most: programs start much sooner when their addresses stay the same.
 const KERNEL_ARGUMENTS: &str = "quiet panic=-1 net.ifnames=0 mitigations=off \
-    init_on_alloc=0 cryptomgr.notests audit=0 apparmor=0 nowatchdog no_timer_check tsc=reliable norandmaps";
+    init_on_alloc=0 hardened_usercopy=off randomize_kstack_offset=off lsm=capability audit=0 psi=0 \
+    cryptomgr.notests nowatchdog no_timer_check tsc=reliable norandmaps";
