@@ -96,17 +96,17 @@ get_actionlint() {
 }
 
 # The last release's chart and image, built from git. Optimising it would take minutes more.
-get_last-release() (
-    say "Building release $last_release (a few minutes)"
+get_last-release() {
+    say "Building release $last_release"
     mkdir "$1/source"
     git archive "$last_release" | tar -x -C "$1/source" || die "this clone lacks commit $last_release"
-    target_dir=$1/source/target
-    export CARGO_TARGET_DIR=$target_dir CARGO_PROFILE_RELEASE_{OPT_LEVEL=0,LTO=off,CODEGEN_UNITS=16}
-    build_static x86_64 --locked --bin volgrow --manifest-path "$1/source/Cargo.toml" >&2
-    "$1/source/scripts/image" --binary "$(static_dir x86_64)/volgrow" --output "$1/image.tar" >/dev/null
+    # In the usual target directory, and with today's features, most dependencies are already compiled.
+    cargo rustc --locked --manifest-path "$1/source/Cargo.toml" --target-dir "$target_dir" --bin volgrow \
+        --features serde_json/raw_value -- -C target-feature=+crt-static -C strip=symbols >&2
+    "$1/source/scripts/image" --binary "$target_dir/debug/volgrow" --output "$1/image.tar" >/dev/null
     mv "$1/source/deploy/chart" "$1/"
     rm -r "$1/source"
-)
+}
 
 # from_crate DIR NAME VERSION: unoptimised, since these tools take far longer to build than to run.
 from_crate() {
