@@ -350,6 +350,26 @@ mod tests {
     }
 
     #[test]
+    fn a_filesystem_that_holds_the_runtimes_state_is_shared() {
+        for (file, restriction) in [
+            ("/etc/hosts", Some(Restriction::Shared)),
+            ("/etc/hostname", Some(Restriction::Shared)),
+            ("/etc/resolv.conf", Some(Restriction::Shared)),
+            ("/elsewhere", None),
+        ] {
+            let lines = format!(
+                "1 0 0:9 / / rw - overlay o rw\n\
+                 2 1 8:16 /sandboxes/a/file {file} rw - xfs /dev/sdb rw\n\
+                 3 1 8:16 / /k/{LOCAL_MOUNT} rw - xfs /dev/sdb rw\n"
+            );
+            let table = MountTable::parse(lines.as_bytes());
+            let mounts = KubeletMounts::new(&table, Path::new("/k"), None);
+            let found = mounts.locate(&local_volume(1), &[writer()]).unwrap();
+            assert_eq!(found.restriction, restriction, "{file}");
+        }
+    }
+
+    #[test]
     fn a_subtree_may_be_the_volumes_own_only_if_no_other_volume_is_on_its_device() {
         let is_subtree = |volume, lines: &[_]| {
             let found = mounts(lines).locate(&volume, &[writer()]).unwrap();
