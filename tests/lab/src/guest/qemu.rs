@@ -57,6 +57,12 @@ pub(super) fn command(sandbox: &Sandbox) -> Command {
         None => "highres=off",
     };
 
+    // An emulated CPU starts a request sooner than it could wake another thread for it.
+    let ioeventfd = match accel {
+        "kvm" => "ioeventfd=on",
+        _ => "ioeventfd=off",
+    };
+
     let mut qemu = sandbox.command(format!("qemu-system-{program}"));
     qemu.env("TMPDIR", sandbox.path(""))
         // Huge pages for the table of translated code, where QEMU spends a quarter of its time.
@@ -64,9 +70,8 @@ pub(super) fn command(sandbox: &Sandbox) -> Command {
         .args(["-nodefaults", "-no-reboot", "-display", "none"])
         .args(["-machine", machine, "-accel", accel, "-cpu", cpu])
         .args(["-smp", "2", "-m", "3G"])
-        // An emulated CPU starts a request sooner than it could wake another thread for it.
-        .args(["-global", "virtio-blk-pci.ioeventfd=off"])
-        .args(["-global", "virtio-scsi-pci.ioeventfd=off"])
+        .args(["-global", &format!("virtio-blk-pci.{ioeventfd}")])
+        .args(["-global", &format!("virtio-scsi-pci.{ioeventfd}")])
         .arg("-kernel")
         .arg(kernel.join("kernel"))
         .arg("-initrd")
@@ -89,7 +94,7 @@ pub(super) fn command(sandbox: &Sandbox) -> Command {
         ])
         .args([
             "-device",
-            "virtio-serial,max_ports=2,ioeventfd=off",
+            &format!("virtio-serial,max_ports=2,{ioeventfd}"),
             "-device",
             "virtserialport,chardev=channel",
         ])
