@@ -10,7 +10,8 @@ make_manuals() {
     "$1" completions bash >"$work/share/bash-completion/completions/volgrow"
     "$1" completions zsh >"$work/share/zsh/vendor-completions/_volgrow"
     "$1" completions fish >"$work/share/fish/vendor_completions.d/volgrow.fish"
-    pack -C "$work" share | gzip -9n >"$work/files/volgrow-$version-manuals.tar.gz"
+    # Under /usr/local, zsh looks in another directory.
+    pack -C "$work" --transform s/vendor-completions/site-functions/ share | gzip -9n >"$work/files/volgrow-$version-manuals.tar.gz"
 }
 
 # make_archives PROGRAMS_DIR: also leaves the image's tree in $work/image-ARCH.
