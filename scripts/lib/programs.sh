@@ -95,18 +95,29 @@ get_actionlint() {
     rm "$1/archive"
 }
 
-# The last release's chart and image, built from git. Optimising it would take minutes more.
-get_last-release() {
+# last_release_with IMAGE_COMMAND DIR: the last release's chart and image, from git.
+last_release_with() {
     say "Building release $last_release"
-    mkdir "$1/source"
-    git archive "$last_release" | tar -x -C "$1/source" || die "this clone lacks commit $last_release"
-    # In the usual target directory, and with today's features, most dependencies are already compiled.
-    cargo rustc --locked --manifest-path "$1/source/Cargo.toml" --target-dir "$target_dir" --bin volgrow \
-        --features serde_json/raw_value -- -C target-feature=+crt-static -C strip=symbols >&2
-    "$1/source/scripts/image" --binary "$target_dir/debug/volgrow" --output "$1/image.tar" >/dev/null
-    mv "$1/source/deploy/chart" "$1/"
-    rm -r "$1/source"
+    mkdir "$2/source"
+    git archive "$last_release" | tar -x -C "$2/source" || die "this clone lacks commit $last_release"
+    "$1" "$2/source" --output "$2/image.tar" >&2
+    mv "$2/source/deploy/chart" "$2/"
+    rm -r "$2/source"
 }
+
+# In the usual target directory, and with today's features, most dependencies are already compiled.
+quick_image() {
+    ! grep -qxF "version = \"$(app_version)\"" "$1/Cargo.toml" ||
+        die "raise the version: cargo would take today's library for that of $last_release"
+    cargo rustc --locked --manifest-path "$1/Cargo.toml" --target-dir "$target_dir" --bin volgrow \
+        --features serde_json/raw_value -- -C target-feature=+crt-static -C strip=symbols --emit "link=$1/volgrow"
+    "$1/scripts/image" --binary "$1/volgrow" "${@:2}"
+}
+
+optimised_image() { CARGO_TARGET_DIR=$1/target "$1/scripts/image" "${@:2}"; }
+
+get_last-release() { last_release_with quick_image "$1"; }
+get_last-release-optimised() { last_release_with optimised_image "$1"; }
 
 # from_crate DIR NAME VERSION: unoptimised, since these tools take far longer to build than to run.
 from_crate() {

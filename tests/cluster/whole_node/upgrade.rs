@@ -1,6 +1,5 @@
 //! From the last release to the files of the next, and back, each time in mid-expansion.
 
-use serde_json::json;
 use volgrow_lab::{GIB, MIB, Mode, eventually};
 
 use crate::{cluster, expect};
@@ -16,7 +15,7 @@ fn an_upgrade_and_a_rollback_disturb_no_pod_and_lose_no_report() {
         .claim(&cluster().csi_volume(disk.path()), 64 * MIB)
         .create();
     let pod = claim.pod().create();
-    let quota = allow_priority_class();
+    let quota = cluster().allow_priority_class();
     cluster().agent().upgrade_to(&last);
     pod.wait_until_writing();
     let grow = |size| {
@@ -58,15 +57,4 @@ fn an_upgrade_and_a_rollback_disturb_no_pod_and_lose_no_report() {
         grow(size);
     }
     cluster().delete(quota);
-}
-
-/// The lab has GKE's rule, and release 0.1.0 left this quota to the admin. Returns its path.
-fn allow_priority_class() -> &'static str {
-    let class =
-        json!({"scopeName": "PriorityClass", "operator": "In", "values": ["system-node-critical"]});
-    cluster().create(&json!({
-        "apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"namespace": "volgrow", "name": "by-hand"},
-        "spec": {"hard": {"pods": "10"}, "scopeSelector": {"matchExpressions": [class]}},
-    }));
-    "/api/v1/namespaces/volgrow/resourcequotas/by-hand"
 }
