@@ -45,19 +45,18 @@ pub fn beside_kubelet() -> Vec<Row> {
     }
     sleep(Duration::from_secs(5));
 
-    let expand = |subject, size, after| {
-        sleep(after);
-        expand(&cluster, &ns, subject, size)
-    };
     let slow_down = |delay| subjects.iter().for_each(|it| it.volume.delay_expand(delay));
     // Each pod has a period of its own, so these can wait side by side. Random moments would
     // leave the median of so few to luck.
     let stock = |delay, size| -> (Vec<_>, Vec<_>) {
         slow_down(delay);
         scope(|scope| {
+            let (cluster, ns) = (&cluster, &ns);
             let runs: Vec<_> = (subjects.iter().zip(0..))
                 .map(|(subject, n)| (subject, MEAN_SYNC_PERIOD * n / RUNS))
-                .map(|(subject, after)| scope.spawn(move || expand(subject, size, after)))
+                .map(|(subject, after)| {
+                    scope.spawn(move || expand(cluster, ns, subject, size, after))
+                })
                 .collect();
             runs.into_iter().map(|run| run.join().unwrap()).unzip()
         })
@@ -155,13 +154,20 @@ fn one_by_one(
     size: u64,
 ) -> impl Iterator<Item = (Duration, Duration)> {
     subjects.iter().map(move |subject| {
-        sleep(Duration::from_millis(fastrand::u64(..3000)));
-        expand(cluster, ns, subject, size)
+        let after = Duration::from_millis(fastrand::u64(..3000));
+        expand(cluster, ns, subject, size, after)
     })
 }
 
 /// From the controller's last write: how long until the space was there, and until kubelet's last.
-fn expand(cluster: &Cluster, ns: &Namespace, subject: &Subject, size: u64) -> (Duration, Duration) {
+fn expand(
+    cluster: &Cluster,
+    ns: &Namespace,
+    subject: &Subject,
+    size: u64,
+    after: Duration,
+) -> (Duration, Duration) {
+    sleep(after);
     let Subject {
         pod, claim, disk, ..
     } = subject;
