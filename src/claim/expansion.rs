@@ -4,9 +4,6 @@ use super::pvc::ResizeStatus;
 use super::{BoundVolume, Claim, Source};
 use crate::model::Bytes;
 
-/// Some providers deliver slightly less than they declare: up to 1% is let pass, and this at most.
-const MAX_TOLERANCE: Bytes = Bytes::mib(16);
-
 /// Whose turn it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Phase {
@@ -73,20 +70,16 @@ impl Expansion {
     /// Whether `size` is as good as the target. The tolerance never swallows a small expansion.
     pub(crate) fn is_met_by(self, size: Bytes) -> bool {
         let slack = match self.target.saturating_sub(self.granted) {
-            Bytes::ZERO => tolerance(self.target),
-            step => tolerance(self.target).min(Bytes(step.0 / 2)),
+            Bytes::ZERO => self.target.tolerance(),
+            step => self.target.tolerance().min(Bytes(step.0 / 2)),
         };
         size.saturating_add(slack) >= self.target
     }
 
     /// Whether `size` is as good as what was granted before this expansion.
     pub(crate) fn is_honoured_by(self, size: Bytes) -> bool {
-        size.saturating_add(tolerance(self.granted)) >= self.granted
+        size.saturating_add(self.granted.tolerance()) >= self.granted
     }
-}
-
-pub(super) fn tolerance(declared: Bytes) -> Bytes {
-    Bytes(declared.0 / 100).min(MAX_TOLERANCE)
 }
 
 fn phase(claim: &Claim, volume: &BoundVolume, expand_local: bool) -> Phase {

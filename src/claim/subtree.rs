@@ -1,7 +1,6 @@
 //! Some drivers make a filesystem for each volume, and give the pod a subvolume or a directory of it.
 //! Others give it a directory of a pool. Only the device's size tells the two apart.
 
-use super::expansion::tolerance;
 use super::{Cause, Published, Situation};
 use crate::model::{Assessment, Bytes, LayerKind};
 
@@ -21,7 +20,7 @@ impl Situation {
         let fits = |size: Bytes| {
             declared
                 .iter()
-                .any(|&it| size.0.abs_diff(it.0) <= tolerance(it).0)
+                .any(|&it| size.0.abs_diff(it.0) <= it.tolerance().0)
         };
         match coverage.base_kind {
             // A partition that may grow counts with the size that is wanted, which would always fit.

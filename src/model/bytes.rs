@@ -60,6 +60,12 @@ impl Bytes {
         Self(self.0.saturating_sub(other.0))
     }
 
+    /// How much less still counts as this size, since providers and partitioning tools round: 1%,
+    /// and at most 16Mi.
+    pub fn tolerance(self) -> Self {
+        Self(self.0 / 100).min(Self::mib(16))
+    }
+
     /// The exact size as a Kubernetes quantity, in the largest unit that divides it.
     pub fn to_quantity(self) -> String {
         let units = DECIMAL_UNITS.into_iter().chain(BINARY_UNITS);

@@ -127,6 +127,12 @@ pub enum Reason {
     InternalRealtimeSection,
     /// The other paths of a multipath map have grown, and one on standby does not give its size.
     PathOnStandby,
+    /// ext4's journal cannot hold the transaction that adds a block group.
+    JournalTooSmall,
+    /// The kernel has shut the filesystem down, and fails every call on it.
+    FilesystemShutDown,
+    /// The device given lies beneath a mounted filesystem, which was probably meant.
+    MountedAbove,
 }
 
 /// A reason, with the sentence that explains it.

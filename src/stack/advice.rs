@@ -52,11 +52,14 @@ pub(super) fn limit_among<'a>(layers: impl Iterator<Item = &'a Planned<'a>>) -> 
     layers.into_iter().rev().find_map(|layer| {
         let (node, room) = (layer.node, layer.possible_room);
         let unblocked = node.driver.possible(room);
-        let would_gain = (layer.is_in_pool || node.has_members) && unblocked > layer.possible;
-        let blocker = node.blockers.first().filter(|_| would_gain);
+        let ceiling = node.ceiling.as_ref().map(|it| it.finding.clone());
+        let blocker = (node.blockers.first().cloned())
+            .or_else(|| node.driver.refusal(unblocked))
+            .or(ceiling)
+            .filter(|_| unblocked > layer.possible);
         let members = node.driver.describe_members(&layer.possible_members());
         (node.driver.describe_limit(room))
-            .or(blocker.cloned())
+            .or(blocker)
             .or(members.filter(|_| unblocked <= node.size))
     })
 }

@@ -80,6 +80,13 @@ pub(crate) fn grow_only(
             steps.push(Step { to, ..planned });
         }
     }
+    if let (Ok(stack), false) = (&stack, steps.is_empty()) {
+        for Planned { node, .. } in Plan::new(stack, options).layers() {
+            if let Err(error) = node.driver.after_growth() {
+                tracing::warn!(name = node.name, %error, "could not finish after the growth");
+            }
+        }
+    }
     Growth {
         before,
         steps,

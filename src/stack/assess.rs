@@ -8,7 +8,9 @@ use crate::model::{Assessment, Bytes, Coverage, Finding, Layer, LayerKind, Reaso
 pub(super) fn assess(plan: &Plan) -> Assessment {
     let steps: Vec<_> = plan.steps().map(step).collect();
     let obstacle = obstacle(plan);
-    let held_back = advice::unused_room(plan).or_else(|| advice::limit_among(plan.layers()));
+    let held_back = (plan.mounted_above.cloned())
+        .or_else(|| advice::unused_room(plan))
+        .or_else(|| advice::limit_among(plan.layers()));
     let (verdict, reason, message) = match (&obstacle, steps.is_empty()) {
         (None, true) => (
             Verdict::AtMax,
@@ -180,7 +182,13 @@ fn at_max_message(plan: &Plan, held_back: Option<&Finding>) -> String {
         (Some(held), true) => format!("{has}, and could reach {possible}. {}", held.message),
         (Some(held), false) => format!("{has}. {}", held.message),
         (None, true) => format!("{has}, which is all that was wanted; it could reach {possible}."),
-        (None, false) => format!("{has} and uses all the space there is."),
+        (None, false) => match plan.layers().find(|layer| layer.node.hides_below) {
+            Some(lowest) => format!(
+                "{has} and fills {}, beneath which volgrow cannot see.",
+                lowest.node.name
+            ),
+            None => format!("{has} and uses all the space there is."),
+        },
     }
 }
 
@@ -196,6 +204,9 @@ fn grow_message(plan: &Plan, obstacle: Option<&Finding>, held_back: Option<&Find
     };
     match (obstacle, plan.wanted, held_back) {
         (Some(cause), ..) | (None, None, Some(cause)) => format!("{gain}. {}", cause.message),
+        (None, _, Some(cause)) if cause.reason == Reason::MountedAbove => {
+            format!("{gain}. {}", cause.message)
+        }
         (None, Some(wanted), _) => format!("{gain}, which covers the {wanted} wanted."),
         (None, None, None) => format!("{gain}."),
     }

@@ -13,6 +13,7 @@
 //! # Ok::<(), stack::Error>(())
 //! ```
 
+mod above;
 mod advice;
 mod apply;
 mod assess;

@@ -60,7 +60,10 @@ pub(super) fn is_node(mount: &Mount) -> bool {
 
 /// Opens the mount, and proves that it is still the one in the table.
 pub(super) fn open(mount: &Mount) -> Result<Handle, Error> {
-    let handle = Handle::open(mount).or_fail_to("open", "the mount point")?;
+    let handle = match Handle::open(mount) {
+        Err(error) if error.raw_os_error() == Some(nix::libc::EIO) => return Err(shut_down()),
+        other => other.or_fail_to("open", "the mount point")?,
+    };
     handle.ok_or_else(mount_changed)
 }
 
@@ -85,6 +88,13 @@ fn line_of(id: u64) -> io::Result<Option<Vec<u8>>> {
     lines
         .find(|line| !line.as_ref().is_ok_and(is_other))
         .transpose()
+}
+
+fn shut_down() -> Error {
+    let message = "The kernel has shut the filesystem down, after an I/O error or on finding \
+                   damage, and every read and write fails. Fix its storage, then stop its users \
+                   and mount it again.";
+    Error::new(Reason::FilesystemShutDown, message)
 }
 
 fn mount_changed() -> Error {

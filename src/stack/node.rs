@@ -8,7 +8,7 @@ use super::error::RUN_PRIVILEGED;
 use crate::model::{Bytes, Finding, LayerKind, Reason, printable};
 use crate::sys::host::Capability;
 
-/// How one kind of layer grows. Only the last three methods do I/O.
+/// How one kind of layer grows. Only the last four methods do I/O.
 pub(super) trait Driver {
     /// The room that several layers beneath it give. Paths lead to one disk, so theirs is the least.
     fn combine(&self, lower: &[Bytes]) -> Option<Bytes> {
@@ -86,6 +86,11 @@ pub(super) trait Driver {
         Ok(())
     }
 
+    /// Does what had to wait until the filesystem had its space.
+    fn after_growth(&self) -> io::Result<()> {
+        Ok(())
+    }
+
     /// Makes the growing call. `to` exceeds the size just measured, unless a growth is unfinished.
     fn grow(&self, _to: Bytes) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
@@ -133,6 +138,8 @@ pub(super) struct Node {
     /// Whether what lies below is a pool, or its members. Their sizes need not agree, and their
     /// troubles are not this volume's until it needs them to grow.
     pub(super) has_members: bool,
+    /// Whether something lies beneath it that could not be measured.
+    pub(super) hides_below: bool,
     /// Whether what lies below is shared with other volumes.
     pub(super) shares_below: bool,
     pub(super) ceiling: Option<Ceiling>,
@@ -162,6 +169,7 @@ impl Node {
             actual: size,
             below: Vec::new(),
             has_members: false,
+            hides_below: false,
             shares_below: false,
             ceiling: None,
             blockers: Vec::new(),
@@ -206,6 +214,8 @@ pub(super) struct Stack {
     pub(super) name: String,
     /// The top layer. Btrfs has one for each member device; all else has one.
     pub(super) members: Vec<Node>,
+    /// For a device: the filesystems that are mounted further up.
+    pub(super) mounted_above: Option<Finding>,
 }
 
 pub(super) fn total(sizes: impl Iterator<Item = Bytes>) -> Bytes {

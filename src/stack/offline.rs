@@ -4,8 +4,6 @@ use std::io;
 use std::path::Path;
 
 use nix::fcntl::OFlag;
-use nix::mount::MsFlags;
-use nix::sched::{CloneFlags, unshare};
 use sys_mount::{MountFlags, Unmount, UnmountFlags};
 
 use super::apply::unchanged;
@@ -15,6 +13,7 @@ use super::node::display_path;
 use super::{Error, Mount, MountTable, Options, Volume, check, fs, grow};
 use crate::model::{Assessment, DeviceNumber, Growth, Reason, Step, Verdict};
 use crate::sys::host::Capability;
+use crate::sys::namespace::with_private_mounts;
 use crate::sys::{self, Device, device_number};
 
 /// Like [`check`], for the filesystem on an unmounted device. It is mounted read-only, with no
@@ -112,8 +111,7 @@ impl Unmounted {
         }
     }
 
-    /// Runs `action` in a thread with a mount namespace of its own, which ends with the thread
-    /// however the process dies.
+    /// Runs `action` on a mount that nothing else can see.
     fn mounted<T: Send>(
         &self,
         flags: MountFlags,
@@ -127,7 +125,6 @@ impl Unmounted {
             .canonicalize()
             .or_fail_to("find", "a temporary directory")?;
         let work = || {
-            enter_private_namespace().or_fail_to("make", "a private mount namespace")?;
             let mounted = sys_mount::Mount::builder()
                 .fstype(self.filesystem.name)
                 .flags(flags | MountFlags::NODEV | MountFlags::NOEXEC | MountFlags::NOSUID)
@@ -138,16 +135,8 @@ impl Unmounted {
             (mounted.unmount(UnmountFlags::empty())).or_fail_to("unmount", name)?;
             outcome?.ok_or_else(|| Error::new(Reason::MountChanged, "The private mount vanished."))
         };
-        std::thread::scope(|scope| scope.spawn(work).join())
-            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        with_private_mounts(work).or_fail_to("make", "a private mount namespace")?
     }
-}
-
-fn enter_private_namespace() -> io::Result<()> {
-    unshare(CloneFlags::CLONE_NEWNS)?;
-    // Nothing propagates out, yet unmounts still arrive, so no other volume is kept busy.
-    let (none, flags) = (None::<&str>, MsFlags::MS_REC | MsFlags::MS_SLAVE);
-    Ok(nix::mount::mount(none, "/", none, flags, none)?)
 }
 
 /// Who uses the device, as far as this host can tell.

@@ -22,6 +22,8 @@ pub struct Options {
     pub host_root: Option<PathBuf>,
     /// What `lvm` may be run for: the one on `PATH` or, with `host_root`, the host's.
     pub lvm: Lvm,
+    /// Whether to look for mounts above a device, which a person may have meant in its place.
+    pub names_mounts_above: bool,
     pub(crate) lvm_host: Host,
     pub(crate) group_rules: GroupRules,
     /// Whether the filesystem is mounted only for this call.

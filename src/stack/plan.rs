@@ -338,6 +338,7 @@ pub(super) struct Plan<'a> {
     pub(super) wanted: Option<Bytes>,
     pub(super) wants_all: bool,
     pub(super) is_offline: bool,
+    pub(super) mounted_above: Option<&'a Finding>,
     pub(super) members: Vec<Planned<'a>>,
     /// Measurements that contradict each other. While there is one, there are no steps.
     pub(super) fault: Option<Finding>,
@@ -384,6 +385,7 @@ impl<'a> Plan<'a> {
             wanted,
             wants_all: options.wants_all,
             is_offline: options.is_offline,
+            mounted_above: stack.mounted_above.as_ref(),
             members,
             fault,
         }

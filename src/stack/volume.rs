@@ -9,7 +9,7 @@ use nix::sys::statvfs::FsFlags;
 use super::error::Measuring;
 use super::mount::{is_node, is_whole, open};
 use super::node::{Stack, display_path, shell_word};
-use super::{Error, Mount, MountTable, Options, block, fs};
+use super::{Error, Mount, MountTable, Options, above, block, fs};
 use crate::model::{DeviceNumber, Reason};
 use crate::sys::queries::Queries;
 use crate::sys::{Device, device_number};
@@ -47,6 +47,10 @@ impl Volume {
             }
             other => other.or_fail_to("look up", &name)?,
         };
+        // A filesystem that has shut down cannot be looked at.
+        if let Some(mount) = table.at(&real).filter(|mount| mount.is_block_backed()) {
+            return Ok(Self::through(mount, &table));
+        }
         let found = real.metadata().or_fail_to("look up", &name)?;
         if found.file_type().is_block_device() {
             return Ok(Self::on_device(device_number(found.rdev()), &table));
@@ -134,6 +138,10 @@ impl Volume {
                 let device = Device::new(*number).or_fail_to("find device", number)?;
                 Ok(Stack {
                     members: vec![block::discover(&device, options, queries)?],
+                    mounted_above: options
+                        .names_mounts_above
+                        .then(|| above::mounts(&device))
+                        .flatten(),
                     name: device.name,
                 })
             }

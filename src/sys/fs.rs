@@ -84,6 +84,13 @@ pub(crate) fn ext4_resize(file: &File, blocks: u64) -> io::Result<()> {
     Ok(())
 }
 
+/// The most blocks that one transaction may have, in the journal that jbd2 calls `journal`.
+pub(crate) fn largest_transaction(journal: &str) -> io::Result<u64> {
+    let info = std::fs::read_to_string(format!("/proc/fs/jbd2/{journal}/info"))?;
+    let blocks = (info.split_once("each up to ")).and_then(|(_, rest)| rest.split(' ').next());
+    (blocks.and_then(|it| it.parse().ok())).ok_or_else(|| malformed("journal statistics"))
+}
+
 /// Returns once the filesystem is not frozen. No call asks that, so this one waits for write access
 /// and then fails: no filesystem has attributes in this namespace.
 pub(crate) fn wait_for_thaw(file: &File) {

@@ -16,6 +16,7 @@ pub(crate) mod host;
 pub(crate) mod lvm;
 mod mounts;
 pub(crate) mod multipathd;
+pub(crate) mod namespace;
 pub(crate) mod queries;
 mod sectors;
 pub(crate) mod signature;

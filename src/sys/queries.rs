@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 
 use super::dm::Table;
-use super::lvm::{self, Host, VolumeGroup};
+use super::lvm::{self, Host, Report};
 use super::{Device, capacity, multipathd};
 use crate::model::Bytes;
 
@@ -17,13 +17,13 @@ pub(crate) trait Queries {
     fn dm_table(&self, device: &Device) -> io::Result<Option<Table>>;
     fn is_multipathd_reachable(&self, host_root: Option<&Path>) -> bool;
     /// The error says why lvm gave no report.
-    fn volume_groups(&self, host: Host) -> Result<&[VolumeGroup], String>;
+    fn lvm_report(&self, host: Host) -> Result<&Report, String>;
 }
 
 /// The running system. Asking lvm takes a process, so its answer is kept as long as this is.
 #[derive(Default)]
 pub(crate) struct Live {
-    volume_groups: OnceCell<Result<Vec<VolumeGroup>, String>>,
+    lvm_report: OnceCell<Result<Report, String>>,
 }
 
 impl Queries for Live {
@@ -43,11 +43,11 @@ impl Queries for Live {
         multipathd::connect(host_root).is_ok()
     }
 
-    fn volume_groups(&self, host: Host) -> Result<&[VolumeGroup], String> {
-        let ask = || lvm::volume_groups(host).map_err(|error| error.to_string());
-        self.volume_groups
+    fn lvm_report(&self, host: Host) -> Result<&Report, String> {
+        let ask = || lvm::report(host).map_err(|error| error.to_string());
+        self.lvm_report
             .get_or_init(ask)
-            .as_deref()
+            .as_ref()
             .map_err(String::clone)
     }
 }

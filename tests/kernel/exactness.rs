@@ -2,8 +2,6 @@
 //!
 //! `EXACTNESS_SEEDS=0..1000 scripts/test kernel exactness --nocapture` runs every case.
 
-use std::sync::atomic::{AtomicU64, Ordering};
-
 use fastrand::Rng;
 use serde_json::Value;
 use volgrow_lab::{KIB, MIB};
@@ -11,7 +9,6 @@ use volgrow_lab::{KIB, MIB};
 use crate::support::*;
 
 const QUICK_SEEDS: &str = "0..12";
-const WORKERS: usize = 3;
 
 #[test]
 #[ignore = "needs the lab: scripts/test kernel"]
@@ -19,36 +16,8 @@ fn predictions_are_exact() {
     let seeds = std::env::var("EXACTNESS_SEEDS").unwrap_or(QUICK_SEEDS.into());
     let (first, end) = seeds.split_once("..").unwrap();
     let (first, end): (u64, u64) = (first.parse().unwrap(), end.parse().unwrap());
-    let next = AtomicU64::new(first);
-    let work = || {
-        let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        let attempt = |seed| (seed, std::panic::catch_unwind(|| run(seed)).ok());
-        seeds
-            .take_while(|&seed| seed < end)
-            .map(attempt)
-            .collect::<Vec<_>>()
-    };
-    let outcomes: Vec<_> = std::thread::scope(|scope| {
-        let workers = [(); WORKERS].map(|()| scope.spawn(work));
-        workers
-            .into_iter()
-            .flat_map(|worker| worker.join().unwrap())
-            .collect()
-    });
-
-    let failed: Vec<_> = outcomes
-        .iter()
-        .filter(|it| it.1.is_none())
-        .map(|it| it.0)
-        .collect();
-    assert!(failed.is_empty(), "seeds that failed: {failed:?}");
-    let count = |test: fn(&Sizes) -> bool| {
-        outcomes
-            .iter()
-            .flat_map(|it| &it.1)
-            .filter(|it| test(it))
-            .count()
-    };
+    let outcomes = in_parallel(first..end, run);
+    let count = |test: fn(&Sizes) -> bool| outcomes.iter().filter(|it| test(it)).count();
     println!(
         "{} cases: {} grew, {} left a tail unused, {} equal the tool's size, {} exceed it, {} stop short of a size that the checker refuses",
         outcomes.len(),
@@ -120,6 +89,7 @@ fn run(seed: u64) -> Sizes {
         checker(&mkfs)
     ));
     assert!(output.success(), "{case}\n{output}");
+    guest().assert_kernel_is_well();
 
     let parts: Vec<_> = output.stdout.split("@@").collect();
     let [checked, grown] = [0, 1].map(|part| serde_json::from_str::<Value>(parts[part]).unwrap());

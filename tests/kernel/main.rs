@@ -21,12 +21,14 @@ macro_rules! kernel_tests {
 mod btrfs;
 mod captures;
 mod crypt;
+mod default_layouts;
 mod disks;
 mod durability;
 mod essentials;
 mod exactness;
 mod ext4;
 mod guide;
+mod host;
 mod lab;
 mod lvm;
 mod lvm_refusals;

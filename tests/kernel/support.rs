@@ -336,3 +336,44 @@ pub fn checker(kind: &str) -> &'static str {
         _ => "btrfs check",
     }
 }
+
+/// Runs every case, a few at a time, and fails at the end with the cases that did.
+pub fn in_parallel<C: fmt::Debug + Clone + Send, T: Send>(
+    cases: impl Iterator<Item = C> + Send,
+    run: impl Fn(C) -> T + Sync,
+) -> Vec<T> {
+    let cases = std::sync::Mutex::new(cases);
+    let work = || {
+        let attempt = |case: C| {
+            let outcome =
+                std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| run(case.clone())));
+            outcome.map_err(|_| case)
+        };
+        Vec::from_iter(std::iter::from_fn(|| cases.lock().unwrap().next()).map(attempt))
+    };
+    let (passed, failed): (Vec<_>, Vec<_>) = std::thread::scope(|scope| {
+        let workers = [(); 3].map(|()| scope.spawn(work)).into_iter();
+        workers
+            .flat_map(|it| it.join().unwrap())
+            .partition(Result::is_ok)
+    });
+    let failed: Vec<_> = failed.into_iter().filter_map(Result::err).collect();
+    assert!(failed.is_empty(), "these failed: {failed:?}");
+    passed.into_iter().flatten().collect()
+}
+
+/// A script for `check --all`, in which the first of `mounts` is also at /media.
+///
+/// Other tests' volumes are left out: some of them hang on purpose. A private namespace would
+/// keep them busy, so it drops them first, and then those that were mounted meanwhile.
+pub fn check_all_among(mounts: &[&str], options: &str) -> String {
+    format!(
+        r#"{UNSHARED} bash -ec 'mount --bind {} /media
+           drop() {{ findmnt -rno TARGET | grep -e ^/mnt/ -e ^/run/layout -e /modules$ | grep -vx -e {} | sort -r |
+               while read -r it; do printf "%b\0" "$it"; done | xargs -0r umount -l -c || :; }}
+           drop; mount --make-rprivate /; drop
+           exec volgrow check --all {options}'"#,
+        mounts[0],
+        mounts.join(" -e ")
+    )
+}

@@ -193,19 +193,9 @@ fn check_all_lists_each_filesystem_once_with_what_holds_it_back() {
     plain.resize(128 * MIB);
     eventually("the size", || plain.kernel_size() == 128 * MIB);
 
-    // Other tests' volumes are left out: some of them hang on purpose. A private namespace would
-    // keep them busy, so it drops them first, and then those that were mounted meanwhile.
     let check_all = |options: &str| {
-        guest().run(format!(
-            r#"{}; {UNSHARED} bash -ec 'mount --bind {1} /media
-               drop() {{ findmnt -rno TARGET | grep -e ^/mnt/ -e /modules$ | grep -vx -e {1} -e {2} | sort -r |
-                   while read -r it; do printf "%b\0" "$it"; done | xargs -0r umount -l -c || :; }}
-               drop; mount --make-rprivate /; drop
-               exec volgrow check --all {options}'"#,
-            group.prelude(),
-            fs.dir,
-            behind.dir
-        ))
+        let script = check_all_among(&[&fs.dir, &behind.dir], options);
+        guest().run(format!("{}; {script}", group.prelude()))
     };
     let listed = check_all("-o json");
     assert_eq!(listed.status, 3, "{listed}");

@@ -226,6 +226,10 @@ fn describe(found: &Assessment, table: String) -> String {
         .layers
         .first()
         .is_some_and(|top| !top.kind.is_filesystem())
+        && !found
+            .held_back
+            .iter()
+            .any(|it| it.reason == Reason::MountedAbove)
     {
         let note = "note: Nothing on this device is mounted here, so its contents were not looked \
                     at. For a filesystem on it, mount it or pass --offline.";

@@ -48,6 +48,7 @@ impl Entry {
         (found.obstacle.clone())
             .or(unknown)
             .or(found.held_back.clone())
+            .or(found.blockers.first().cloned())
     }
 
     /// A filesystem that volgrow does not grow, such as the EFI partition's, is no error here.
@@ -93,8 +94,13 @@ fn text(entries: &[Entry]) -> String {
         ]
     });
     let details = entries.iter().filter_map(|entry| {
-        let has_news = entry.found.verdict == Verdict::Grow || entry.cause().is_some();
-        has_news.then(|| format!("{}: {}", printable(&entry.path), entry.found.message))
+        let (found, cause) = (&entry.found, entry.cause());
+        let has_news = found.verdict == Verdict::Grow || cause.is_some();
+        let unsaid = cause.filter(|cause| !found.message.contains(&cause.message));
+        let unsaid = unsaid
+            .map(|cause| format!(" {}", cause.message))
+            .unwrap_or_default();
+        has_news.then(|| format!("{}: {}{unsaid}", printable(&entry.path), found.message))
     });
     let paragraphs: Vec<_> = [output::table(header, rows)]
         .into_iter()

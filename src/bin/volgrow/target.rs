@@ -100,6 +100,7 @@ impl Target {
         }
         options.lvm = if self.grow_lvm { Lvm::Grow } else { Lvm::Read };
         options.grow_partition = self.grow_partition;
+        options.names_mounts_above = true;
         options.assume_backports = self.assume_backports;
         options.host_root.clone_from(&self.host_root);
         options

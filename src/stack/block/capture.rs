@@ -12,7 +12,7 @@ use crate::model::{Bytes, DeviceNumber};
 use crate::sys::Device;
 use crate::sys::capacity::Standby;
 use crate::sys::dm::Table;
-use crate::sys::lvm::{Host, VolumeGroup};
+use crate::sys::lvm::{Host, Report};
 use crate::sys::queries::Queries;
 
 /// A sysfs tree in a temporary directory, with the answers that its devices gave.
@@ -95,7 +95,7 @@ impl Queries for Capture {
         self.multipathd_runs
     }
 
-    fn volume_groups(&self, _: Host) -> Result<&[VolumeGroup], String> {
+    fn lvm_report(&self, _: Host) -> Result<&Report, String> {
         Err("a capture has no lvm".into())
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::model::LayerKind;
 use crate::stack::node::{Fixed, Node};
-use crate::stack::{Error, Options};
+use crate::stack::{Error, Lvm, Options};
 use crate::sys::Device;
 use crate::sys::queries::Queries;
 
@@ -15,6 +15,16 @@ pub(super) struct Context<'a> {
 }
 
 impl Context<'_> {
+    /// The permissions are for the volume's own partition or group, not for what that lies on.
+    pub(super) fn beneath_base<T>(self, discover: impl FnOnce(Context) -> T) -> T {
+        let options = &Options {
+            grow_partition: false,
+            lvm: self.options.lvm.min(Lvm::Read),
+            ..self.options.clone()
+        };
+        discover(Context { options, ..self })
+    }
+
     /// Describes a lower device and all beneath it.
     pub(super) fn discover(self, lower: &Device) -> Result<Node, Error> {
         (self.walk)(lower, self)

@@ -32,6 +32,7 @@ type Probe = fn(&Device, Bytes, Context) -> Result<Option<Node>, Error>;
 
 const LAYERS: &[Probe] = &[
     partition::probe,
+    partition::mapped::probe,
     loopback::probe,
     scsi::probe,
     nvme::probe,
@@ -67,6 +68,10 @@ fn walk(device: &Device, context: Context) -> Result<Node, Error> {
     let node = known.unwrap_or_else(|| Ok(other::describe(device, size, context)))?;
     Ok(Node {
         path: Some(device.path_for_people()),
+        hides_below: node.below.is_empty()
+            && (device.has("loop")
+                || device.has("dm")
+                || device.lower().is_ok_and(|it| !it.is_empty())),
         ..node
     })
 }

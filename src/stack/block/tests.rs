@@ -19,6 +19,7 @@ fn try_check(capture: &Capture, wanted_mib: Option<u32>) -> Result<Assessment, E
         ..Options::default()
     };
     let stack = Stack {
+        mounted_above: None,
         members: vec![discover(&top, &options, capture)?],
         name: top.name,
     };

@@ -20,7 +20,7 @@ const FILESYSTEMS: &[Filesystem] = &[ext4::EXT3, ext4::EXT4, xfs::XFS, btrfs::BT
 
 /// The root of an image-based host, and the like. Its data lives in other filesystems.
 pub(super) const IMAGES: [&str; 4] = ["overlay", "squashfs", "erofs", "iso9660"];
-const MOST_MOUNTS_NAMED: usize = 5;
+pub(super) const MOST_MOUNTS_NAMED: usize = 5;
 
 pub(super) fn supported(name: &str) -> Result<&'static Filesystem, Error> {
     let known = FILESYSTEMS.iter().find(|known| known.name == name);
@@ -73,7 +73,10 @@ pub(super) fn discover(
     let filesystem = supported(&mount.fs_type)?;
     let mut members = Vec::new();
     // The filesystem is measured before its device, so growth in between never looks like loss.
-    for (mut node, device) in (filesystem.discover)(open(mount)?, mount, options)? {
+    let measured = open(mount).and_then(|file| (filesystem.discover)(file, mount, options));
+    for (mut node, device) in
+        measured.map_err(|error| with_deepest_cause(error, mount, options, queries))?
+    {
         block_if_read_only(&mut node, mount, &device);
         let lower = block::discover(&device, options, queries)?;
         node.unfinished_growth = node.driver.unfinished_growth();
@@ -82,7 +85,27 @@ pub(super) fn discover(
     Ok(Stack {
         name: display_path(&mount.mount_point),
         members,
+        mounted_above: None,
     })
+}
+
+/// A filesystem that cannot be read often has a disk that can say why.
+fn with_deepest_cause(
+    error: Error,
+    mount: &Mount,
+    options: &Options,
+    queries: &dyn Queries,
+) -> Error {
+    let device = Device::new(mount.device).ok();
+    let beneath = || block::discover(&device?, options, queries).err();
+    match error.finding().reason {
+        Reason::MeasurementFailed => beneath().unwrap_or(error),
+        reason @ (Reason::FilesystemShutDown | Reason::FilesystemErrors) => match beneath() {
+            Some(cause) => Error::new(reason, format!("{cause} {error}")),
+            None => error,
+        },
+        _ => error,
+    }
 }
 
 /// The mounts of the filesystem that is on `device`, wholly or in part.

@@ -89,6 +89,7 @@ impl Model {
             }];
         }
         let stack = Stack {
+            mounted_above: None,
             name: String::new(),
             members: below,
         };

@@ -1,5 +1,6 @@
 //! The host's own `lvm`, which holds LVM's metadata and locks. It is the only program that is run.
 
+mod files;
 mod process;
 mod report;
 
@@ -10,8 +11,9 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 pub(crate) use process::Host;
-pub(crate) use report::{LogicalVolume, PhysicalVolume, VolumeGroup};
+pub(crate) use report::{Allocation, Extents, LogicalVolume, PhysicalVolume, Report, VolumeGroup};
 
+use self::files::StandIn;
 use super::lock_within;
 use crate::model::Bytes;
 
@@ -21,15 +23,28 @@ const GROUP_LOCK_TIMEOUT: Duration = Duration::from_secs(20);
 /// Any `lvs` holds LVM's own lock for a moment.
 const LVM_LOCK_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Every group that lvm sees. It takes no lock, so it waits for none, and it writes nothing.
-pub(crate) fn volume_groups(host: Host) -> io::Result<Vec<VolumeGroup>> {
-    let output = host.enter(|| process::query(host, report::ARGUMENTS))?;
+/// All that lvm sees. It takes no lock, so it waits for none, and it writes nothing.
+pub(crate) fn report(host: Host) -> io::Result<Report> {
+    let query = || process::query(host, report::ARGUMENTS);
+    let output = host.enter(|| files::with_devices_file_read_only(host, query))?;
     // Trouble with one group fails the command, and the others are listed all the same.
     match report::parse(&output.stdout, &output.stderr) {
-        Ok(groups) if output.success || !groups.is_empty() => Ok(groups),
+        Ok(report) if output.success || !report.groups.is_empty() => Ok(report),
         Err(error) if output.success => Err(error),
+        _ if output.stderr.contains("unrecognized option") => Err(io::Error::other(
+            "lvm is too old; volgrow needs lvm2 2.03 or later",
+        )),
         _ => Err(output.into_error()),
     }
+}
+
+/// Whether the latest backup of the group's metadata is only in memory.
+pub(crate) fn lacks_backup(host: Host, group_uuid: &str) -> io::Result<bool> {
+    host.enter(|| Ok(stand_in(group_uuid).has_backup()))
+}
+
+fn stand_in(group_uuid: &str) -> StandIn {
+    StandIn(Path::new(LOCK_DIRECTORY).join(format!("lvm-{group_uuid}")))
 }
 
 /// The right to change one group, among all volgrow processes on the host.
@@ -38,6 +53,7 @@ pub(crate) fn volume_groups(host: Host) -> io::Result<Vec<VolumeGroup>> {
 pub(crate) struct GroupLock {
     host: Host,
     file: File,
+    stand_in: StandIn,
 }
 
 impl GroupLock {
@@ -59,7 +75,11 @@ impl GroupLock {
             io::ErrorKind::WouldBlock => busy("another volgrow is changing its volume group"),
             _ => error,
         })?;
-        Ok(Self { host, file })
+        Ok(Self {
+            host,
+            file,
+            stand_in: stand_in(group_uuid),
+        })
     }
 
     /// Makes a physical volume follow its device, up or down.
@@ -77,25 +97,55 @@ impl GroupLock {
         self.run("lvchange", &["--refresh", volume])
     }
 
+    /// Writes the backup that a full filesystem had no room for, if it has room now.
+    pub(crate) fn back_up(&self, group: &str) -> io::Result<()> {
+        if self.host.enter(|| Ok(files::lack_space(self.host)))? {
+            let why = format!(
+                "lvm's directory is still full; run `vgcfgbackup {group}` once it has room"
+            );
+            return Err(io::Error::new(io::ErrorKind::StorageFull, why));
+        }
+        self.run("vgcfgbackup", &[group])?;
+        self.host.enter(|| self.stand_in.remove_backup())
+    }
+
     fn run(&self, command: &str, arguments: &[&str]) -> io::Result<()> {
-        // A command that waited could act hours later, and it must never be killed.
-        let no_waiting = [
-            command,
-            "--config",
-            "global/wait_for_locks=0 log/report_command_log=0",
-        ];
-        let (arguments, start) = ([&no_waiting, arguments].concat(), Instant::now());
+        let start = Instant::now();
+        let mut is_full = self.host.enter(|| Ok(files::lack_space(self.host)))?;
         loop {
-            let output =
-                (self.host).enter(|| process::change(self.host, &arguments, &self.file))?;
+            let output = self
+                .host
+                .enter(|| self.run_once(command, arguments, is_full))?;
             if output.success {
                 return Ok(());
+            } else if !is_full && output.stderr.contains("No space left on device") {
+                // Its archive is elsewhere than usual, or the space has just run out.
+                is_full = true;
             } else if !is_about_a_lock(&output.stderr) {
                 return Err(output.into_error());
             } else if start.elapsed() >= LVM_LOCK_TIMEOUT {
                 return Err(busy("another command holds LVM's lock; `lslocks` names it"));
             }
             std::thread::sleep(Duration::from_millis(100));
+        }
+    }
+
+    fn run_once(
+        &self,
+        command: &str,
+        arguments: &[&str],
+        is_full: bool,
+    ) -> io::Result<process::Output> {
+        // A command that waited could act hours later, and it must never be killed.
+        let mut settings = "global/wait_for_locks=0 log/report_command_log=0".to_owned();
+        if is_full {
+            settings.push_str(&self.stand_in.settings());
+        }
+        let arguments = [&[command, "--config", &settings], arguments].concat();
+        let change = || process::change(self.host, &arguments, &self.file);
+        match is_full {
+            true => files::with_devices_file_read_only(self.host, change),
+            false => change(),
         }
     }
 }

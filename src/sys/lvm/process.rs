@@ -16,6 +16,7 @@ use nix::unistd::Pid;
 
 use crate::model::printable;
 use crate::sync;
+use crate::sys::namespace::on_own_thread;
 
 /// lvm reads every disk on the host, and one of them may not answer.
 const QUERY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -58,12 +59,7 @@ impl Host {
             }
             work()
         };
-        std::thread::scope(|scope| {
-            std::thread::Builder::new()
-                .spawn_scoped(scope, on_node)?
-                .join()
-                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        })
+        on_own_thread(on_node)
     }
 }
 

@@ -19,9 +19,16 @@ pub(super) const ARGUMENTS: &[&str] = &[
     "--configreport", "vg", "-o", "vg_uuid,vg_name,vg_attr,vg_extent_size,vg_tags",
     "--configreport", "pv", "-o", "pv_uuid,pv_name,pv_major,pv_minor,pv_attr,pv_size,pv_free,pe_start,pv_mda_count",
     "--configreport", "lv", "-o", "lv_uuid,lv_name,lv_attr,lv_size,lv_kernel_major,lv_kernel_minor,pool_lv_uuid,data_percent,metadata_percent",
-    "--configreport", "seg", "-o", "lv_uuid,segtype,stripes,seg_start",
+    "--configreport", "seg", "-o", "lv_uuid,segtype,stripes,seg_start,seg_le_ranges",
     "--configreport", "pvseg", "-o", "pvseg_start", "-S", "pvseg_size=0",
 ];
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Report {
+    pub groups: Vec<VolumeGroup>,
+    /// The physical volumes that are in no group.
+    pub unassigned: Vec<PhysicalVolume>,
+}
 
 #[derive(Clone, Debug)]
 pub(crate) struct VolumeGroup {
@@ -64,9 +71,43 @@ pub(crate) struct LogicalVolume {
     /// Of its last segment, which an extension continues.
     pub segment_type: String,
     pub stripes: usize,
+    pub allocation: Allocation,
+    /// For each segment, in order: the extents of each stripe.
+    pub segments: Vec<Vec<Extents>>,
     pub pool_uuid: String,
     /// For a pool: how full the fuller of its data and its metadata is.
     pub percent_used: Option<f64>,
+}
+
+/// Where lvm may put new extents.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Allocation {
+    /// Only directly after the last ones.
+    Contiguous,
+    /// Only on the physical volumes that hold the last ones.
+    Cling,
+    Normal,
+}
+
+/// A run of extents on one physical volume.
+#[derive(Clone, Debug)]
+pub(crate) struct Extents {
+    pub path: String,
+    pub first: u64,
+    pub last: u64,
+}
+
+impl Extents {
+    /// `/dev/sda:0-15`
+    fn parse(text: &str) -> Option<Self> {
+        let (path, range) = text.rsplit_once(':')?;
+        let (first, last) = range.split_once('-')?;
+        Some(Self {
+            path: path.into(),
+            first: first.parse().ok()?,
+            last: last.parse().ok()?,
+        })
+    }
 }
 
 #[derive(Deserialize)]
@@ -131,6 +172,7 @@ struct SegmentRow {
     stripes: usize,
     #[serde(deserialize_with = "number")]
     seg_start: u64,
+    seg_le_ranges: String,
 }
 
 fn number<'de, T: FromStr, D: Deserializer<'de>>(from: D) -> Result<T, D::Error> {
@@ -139,13 +181,21 @@ fn number<'de, T: FromStr, D: Deserializer<'de>>(from: D) -> Result<T, D::Error>
 }
 
 /// A duplicate device is in no row: lvm only warns of it, with the UUID.
-pub(super) fn parse(json: &str, warnings: &str) -> io::Result<Vec<VolumeGroup>> {
+pub(super) fn parse(json: &str, warnings: &str) -> io::Result<Report> {
     let document: Document =
         serde_json::from_str(json).map_err(|_| malformed("report from lvm"))?;
+    let mut unassigned = Vec::new();
     let group = |section: Section| {
-        let row = section.vg.into_iter().next()?;
         let physical = section.pv.into_iter().map(|row| physical(row, warnings));
-        let logical = section.lv.into_iter().map(|row| logical(row, &section.seg));
+        let Some(row) = section.vg.into_iter().next() else {
+            unassigned.extend(physical);
+            return None;
+        };
+        let inherited = row.vg_attr.chars().nth(4);
+        let logical = section
+            .lv
+            .into_iter()
+            .map(|row| logical(row, &section.seg, inherited));
         Some(VolumeGroup {
             uuid: row.vg_uuid.replace('-', ""),
             name: row.vg_name,
@@ -156,7 +206,8 @@ pub(super) fn parse(json: &str, warnings: &str) -> io::Result<Vec<VolumeGroup>> 
             logical_volumes: logical.collect(),
         })
     };
-    Ok(document.report.into_iter().filter_map(group).collect())
+    let groups = document.report.into_iter().filter_map(group).collect();
+    Ok(Report { groups, unassigned })
 }
 
 fn physical(row: PhysicalRow, warnings: &str) -> PhysicalVolume {
@@ -173,9 +224,20 @@ fn physical(row: PhysicalRow, warnings: &str) -> PhysicalVolume {
     }
 }
 
-fn logical(row: LogicalRow, segments: &[SegmentRow]) -> LogicalVolume {
-    let own = segments.iter().filter(|it| it.lv_uuid == row.lv_uuid);
-    let last = own.max_by_key(|segment| segment.seg_start);
+fn logical(row: LogicalRow, segments: &[SegmentRow], group_policy: Option<char>) -> LogicalVolume {
+    let mut own: Vec<_> = segments
+        .iter()
+        .filter(|it| it.lv_uuid == row.lv_uuid)
+        .collect();
+    own.sort_by_key(|segment| segment.seg_start);
+    let last = own.last();
+    let extents = |it: &&SegmentRow| {
+        it.seg_le_ranges
+            .split(',')
+            .filter_map(Extents::parse)
+            .collect()
+    };
+    let policy = row.lv_attr.to_ascii_lowercase().chars().nth(2);
     let (data, metadata) = (row.data_percent.parse(), row.metadata_percent.parse());
     LogicalVolume {
         uuid: row.lv_uuid.replace('-', ""),
@@ -185,6 +247,12 @@ fn logical(row: LogicalRow, segments: &[SegmentRow]) -> LogicalVolume {
         size: Bytes(row.lv_size),
         segment_type: last.map(|it| it.segtype.clone()).unwrap_or_default(),
         stripes: last.map_or(1, |it| it.stripes.max(1)),
+        allocation: match policy.filter(|&own| own != 'i').or(group_policy) {
+            Some('c') => Allocation::Contiguous,
+            Some('l') => Allocation::Cling,
+            _ => Allocation::Normal,
+        },
+        segments: own.iter().map(extents).collect(),
         pool_uuid: row.pool_lv_uuid.replace('-', ""),
         percent_used: data.ok().zip(metadata.ok()).map(|(a, b)| f64::max(a, b)),
     }

@@ -5,7 +5,7 @@ use std::num::NonZeroU64;
 use crate::model::{Amount, Bytes, Finding, Reason};
 use crate::stack::node::{round_down, total};
 use crate::sys::Device;
-use crate::sys::lvm::{LogicalVolume, VolumeGroup};
+use crate::sys::lvm::{Allocation, Extents, LogicalVolume, PhysicalVolume, VolumeGroup};
 
 /// A full thin pool stops every volume in it.
 const FULLEST_THIN_POOL: f64 = 80.0;
@@ -83,9 +83,38 @@ impl Extension {
             .iter()
             .zip(gains)
             .filter(|(it, _)| it.is_allocatable);
-        let free = usable.map(|(member, gain)| member.free.saturating_add(gain));
-        let allocatable = striped(free.collect(), self.volume.stripes);
+        let allocatable = match self.volume.allocation {
+            Allocation::Normal => {
+                let free = usable.map(|(member, gain)| member.free.saturating_add(gain));
+                striped(free.collect(), self.volume.stripes)
+            }
+            Allocation::Contiguous | Allocation::Cling => {
+                let room = |end: &Extents| {
+                    let own = usable.clone().find(|(member, _)| member.path == end.path);
+                    own.map_or(Bytes::ZERO, |(member, gain)| {
+                        self.room_to_continue(end, member, gain)
+                    })
+                };
+                let ends = self.volume.segments.last().into_iter().flatten();
+                let each = ends.map(room).min().unwrap_or_default();
+                Bytes(each.0.saturating_mul(self.volume.stripes as u64))
+            }
+        };
         size.saturating_add(round_down(allocatable.min(spare), self.unit()))
+    }
+
+    /// What a stripe can take on the physical volume where it ends.
+    fn room_to_continue(&self, end: &Extents, member: &PhysicalVolume, gain: Bytes) -> Bytes {
+        if self.volume.allocation == Allocation::Cling {
+            return member.free.saturating_add(gain);
+        }
+        let offset = |extent: u64| Bytes(extent.saturating_mul(self.group.extent.get()));
+        let in_use =
+            (self.group.logical_volumes.iter()).flat_map(|it| it.segments.iter().flatten());
+        let following = in_use.filter(|it| it.path == end.path && it.first > end.last);
+        let limit = following.map(|it| offset(it.first)).min();
+        (limit.unwrap_or(member.size.saturating_add(gain)))
+            .saturating_sub(offset(end.last.saturating_add(1)))
     }
 
     /// The size that covers `wanted`, in the steps that lvextend takes.
@@ -229,7 +258,6 @@ fn striped(mut free: Vec<Bytes>, stripes: usize) -> Bytes {
 mod tests {
     use super::*;
     use crate::model::{DeviceNumber, Percent};
-    use crate::sys::lvm::PhysicalVolume;
 
     /// A volume of 16Mi, on physical volumes of 100Mi with this much free.
     fn volume(stripes: usize, free: &[u32]) -> Extension {
@@ -251,6 +279,8 @@ mod tests {
             size: Bytes::mib(16),
             segment_type: "linear".into(),
             stripes,
+            allocation: Allocation::Normal,
+            segments: Vec::new(),
             pool_uuid: String::new(),
             percent_used: None,
         };

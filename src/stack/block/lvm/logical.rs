@@ -8,7 +8,7 @@ use crate::model::{Bytes, Finding, Reason};
 use crate::stack::node::{Driver, shell_word, total};
 use crate::stack::options::GroupRules;
 use crate::sys::Device;
-use crate::sys::lvm::PhysicalVolume;
+use crate::sys::lvm::{Allocation, PhysicalVolume};
 
 pub(super) struct Logical {
     pub(super) device: Device,
@@ -19,6 +19,8 @@ pub(super) struct Logical {
     pub(super) extension: Extension,
     pub(super) refusal: Option<Finding>,
     pub(super) rules: GroupRules,
+    /// The physical volumes on the group's disks that are in no group.
+    pub(super) unassigned: Vec<PhysicalVolume>,
     /// `None` unless it may grow.
     pub(super) permit: Option<Permit>,
 }
@@ -38,6 +40,35 @@ impl Logical {
             true => members.iter().zip(reported).map(gain).collect(),
             false => Vec::new(),
         }
+    }
+
+    /// Names a physical volume that the group could be given.
+    fn unassigned_space(&self) -> Option<String> {
+        let PhysicalVolume { path, size, .. } = self.unassigned.first()?;
+        Some(format!(
+            "The physical volume {path} on the same disk has {size}, and is in no group. If it is \
+             meant for this one, run `vgextend {} {}` on its host.",
+            shell_word(&self.extension.group.name),
+            shell_word(path)
+        ))
+    }
+
+    /// Says so if the allocation policy keeps free space from the volume.
+    fn policy_limit(&self, gains: &[Bytes]) -> Option<String> {
+        let allows = match self.extension.volume.allocation {
+            Allocation::Contiguous => "contiguous, takes only the space directly after it",
+            Allocation::Cling => "cling, takes only space on the same physical volumes",
+            Allocation::Normal => return None,
+        };
+        let mut normal = self.extension.clone();
+        normal.volume.allocation = Allocation::Normal;
+        let largest = |it: &Extension| it.largest_size(gains, self.rules.reserve);
+        (largest(&normal) > largest(&self.extension)).then(|| {
+            format!(
+                "Its allocation policy, {allows}. To lift that, run `lvchange --alloc normal {}` on its host.",
+                shell_word(&self.extension.name())
+            )
+        })
     }
 
     /// Who has the free space, and how much.
@@ -112,6 +143,15 @@ impl Driver for Logical {
         let (extension, supply) = (&self.extension, self.supply());
         let gain = total(members.iter().copied()).saturating_sub(extension.group_size());
         let (free, stripes) = (extension.group_free(), extension.volume.stripes);
+        if let Some(cause) = self
+            .policy_limit(&self.gains(members))
+            .or_else(|| self.unassigned_space())
+        {
+            return Some(Finding::new(
+                Reason::VolumeGroupFull,
+                format!("{supply}. {cause}"),
+            ));
+        }
         if free.saturating_add(gain) == Bytes::ZERO {
             return None;
         }
@@ -155,15 +195,12 @@ impl Driver for Logical {
                 .rules
                 .reserve
                 .map(|it| format!(", and keeps {it} in reserve"));
-            let remedy = match stripes {
-                1 => "Enlarge one of its disks, or add one with vgextend".into(),
-                _ => format!("Enlarge {stripes} of its disks, one for each stripe"),
-            };
-            let cause = format!(
-                "{}{}. {remedy}.",
-                self.supply(),
-                reserve.unwrap_or_default()
-            );
+            let remedy = self.policy_limit(&[]).or_else(|| self.unassigned_space());
+            let remedy = remedy.unwrap_or_else(|| match stripes {
+                1 => "Enlarge one of its disks, or add one with vgextend.".into(),
+                _ => format!("Enlarge {stripes} of its disks, one for each stripe."),
+            });
+            let cause = format!("{}{}. {remedy}", self.supply(), reserve.unwrap_or_default());
             (Reason::VolumeGroupFull, cause)
         };
         Some(Finding::new(
@@ -177,6 +214,10 @@ impl Driver for Logical {
     /// Whoever extended it may have ended before the flush.
     fn flush(&self) -> io::Result<()> {
         (self.permit.as_ref()).map_or(Ok(()), |permit| permit.flush(&self.extension.group))
+    }
+
+    fn after_growth(&self) -> io::Result<()> {
+        (self.permit.as_ref()).map_or(Ok(()), |permit| permit.back_up(&self.extension.group))
     }
 
     fn grow(&self, to: Bytes) -> io::Result<()> {

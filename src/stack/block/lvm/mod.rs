@@ -15,12 +15,17 @@ use crate::stack::node::{Driver, Node, Remedy, total};
 use crate::stack::{Error, Lvm, Options};
 use crate::sys::Device;
 use crate::sys::host::Capability;
+use crate::sys::lvm::{PhysicalVolume, Report};
 
 /// `LVM-` and the group's UUID.
 const GROUP_PREFIX_LENGTH: usize = 36;
 
+pub(in crate::stack) fn is_logical_volume(device: &Device) -> bool {
+    device.dm_uuid().starts_with("LVM-")
+}
+
 pub(super) fn probe(device: &Device, size: Bytes, context: Context) -> Result<Option<Node>, Error> {
-    if !device.dm_uuid().starts_with("LVM-") {
+    if !is_logical_volume(device) {
         return Ok(None);
     }
     // The permission is for this volume's group, not for one that a physical volume lies in.
@@ -30,7 +35,14 @@ pub(super) fn probe(device: &Device, size: Bytes, context: Context) -> Result<Op
     };
     let beneath = Context { options, ..context };
     let mut node = match look_up(device, context) {
-        Ok(extension) => reported(device, size, extension, context.options, beneath),
+        Ok((extension, report)) => reported(
+            device,
+            size,
+            extension,
+            &report.unassigned,
+            context.options,
+            beneath,
+        ),
         Err(why) => unreported(device, size, &why, context.options, beneath),
     };
     (node.shares_below, node.has_members) = (true, true);
@@ -43,12 +55,13 @@ pub(super) fn probe(device: &Device, size: Bytes, context: Context) -> Result<Op
 }
 
 /// The error completes "The free space is unknown:".
-fn look_up(device: &Device, context: Context) -> Result<Extension, String> {
+fn look_up<'a>(device: &Device, context: Context<'a>) -> Result<(Extension, &'a Report), String> {
     if context.options.lvm == Lvm::Off {
         return Err("running lvm is not allowed".into());
     }
-    let groups = context.queries.volume_groups(context.options.whose_lvm())?;
-    Extension::of(groups, device)
+    let report = context.queries.lvm_report(context.options.whose_lvm())?;
+    Extension::of(&report.groups, device)
+        .map(|extension| (extension, report))
         .ok_or_else(|| "lvm does not list the volume; check its filter and its devices file".into())
 }
 
@@ -56,6 +69,7 @@ fn reported(
     device: &Device,
     size: Bytes,
     mut extension: Extension,
+    unassigned: &[PhysicalVolume],
     options: &Options,
     beneath: Context,
 ) -> Node {
@@ -105,12 +119,33 @@ fn reported(
         extension,
         refusal,
         rules: options.group_rules,
+        unassigned: on_the_same_disks(unassigned, &devices),
         permit,
     };
     Node {
         blockers,
         ..Node::new(LayerKind::Lvm, &name, size, driver).over(pool)
     }
+}
+
+/// Those on the disks of the group's members were probably made for it, from a disk's new space.
+fn on_the_same_disks(
+    unassigned: &[PhysicalVolume],
+    members: &[Option<Device>],
+) -> Vec<PhysicalVolume> {
+    let disk_of = |partition: &Device| match partition.has("partition") {
+        true => Some(partition.disk().ok()?.number),
+        false => Some(partition.lower().ok()?.first()?.number),
+    };
+    let shares_a_disk = |spare: &&PhysicalVolume| {
+        members.iter().flatten().any(|member| {
+            let disk = spare
+                .device
+                .and_then(|number| disk_of(&member.sibling(number).ok()?));
+            disk.is_some() && disk == disk_of(member)
+        })
+    };
+    unassigned.iter().filter(shares_a_disk).cloned().collect()
 }
 
 /// It is never grown.

@@ -26,13 +26,21 @@ impl Permit {
         let lock = GroupLock::acquire(self.host, &self.group_uuid)?;
         let changed =
             || io::Error::new(io::ErrorKind::ResourceBusy, "its volume group has changed");
-        let now = Extension::of(&lvm::volume_groups(self.host)?, &self.volume)
+        let now = Extension::of(&lvm::report(self.host)?.groups, &self.volume)
             .filter(|now| now.group_refusal(self.tag).is_none())
             .filter(still_holds)
             .ok_or_else(changed)?;
         // A command that fails may have written too.
         let outcome = run(&lock, &now);
         outcome.and(self.flush(&now.group))
+    }
+
+    /// Writes the backup of the group's metadata, if a full filesystem had no room for it.
+    pub(super) fn back_up(&self, group: &VolumeGroup) -> io::Result<()> {
+        if !lvm::lacks_backup(self.host, &self.group_uuid)? {
+            return Ok(());
+        }
+        GroupLock::acquire(self.host, &self.group_uuid)?.back_up(&group.name)
     }
 
     /// lvm leaves its metadata in the disks' write caches. Until they are flushed, a power cut can

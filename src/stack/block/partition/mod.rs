@@ -5,6 +5,7 @@ mod edit;
 pub(crate) mod fuzz;
 mod gpt;
 mod logical;
+pub(super) mod mapped;
 mod mbr;
 mod table;
 #[cfg(test)]
@@ -19,8 +20,8 @@ use super::context::Context;
 use super::guards;
 use crate::model::{Bytes, Finding, LayerKind, Reason};
 use crate::stack::error::Measuring;
-use crate::stack::node::{Ceiling, Driver, Node, Remedy};
-use crate::stack::{Error, Lvm, Options, plan};
+use crate::stack::node::{Ceiling, Driver, Node, Remedy, total};
+use crate::stack::{Error, plan};
 use crate::sys::host::Capability;
 use crate::sys::{self, Device, DirectDisk};
 
@@ -38,6 +39,8 @@ struct Partition {
     limits: Limits,
     /// Where the disk's last partition ends.
     last_end: Bytes,
+    /// The sum of the disk's partitions.
+    allocated: Bytes,
 }
 
 impl Partition {
@@ -49,24 +52,31 @@ impl Partition {
             .iter()
             .map(locate)
             .collect::<io::Result<Vec<_>>>()?;
+        let extent = Extent {
+            number: device.read("partition")?,
+            start,
+            size,
+        };
+        Ok(Self::among(&siblings, device, disk, extent))
+    }
+
+    /// `siblings` are the start and the size of each of the disk's partitions.
+    fn among(siblings: &[(Bytes, Bytes)], device: &Device, disk: Device, extent: Extent) -> Self {
         let starts = siblings.iter().map(|&(start, _)| start);
         let ends = siblings
             .iter()
             .map(|&(start, size)| start.saturating_add(size));
-        Ok(Self {
+        Self {
             device: device.clone(),
-            extent: Extent {
-                number: device.read("partition")?,
-                start,
-                size,
-            },
+            disk,
+            extent,
             limits: Limits {
-                next: starts.filter(|&other| other > start).min(),
+                next: starts.filter(|&other| other > extent.start).min(),
                 ..Limits::default()
             },
             last_end: ends.max().unwrap_or_default(),
-            disk,
-        })
+            allocated: total(siblings.iter().map(|&(_, size)| size)),
+        }
     }
 
     /// Adds what the table knows to what the kernel does.
@@ -87,6 +97,15 @@ impl Partition {
         aligned
             .saturating_sub(self.extent.start)
             .max(self.limits.recorded)
+    }
+
+    /// Like [`Self::up_to`], but a gain within the tolerance is not worth a write to the table.
+    fn worthwhile_up_to(&self, end: Bytes) -> Bytes {
+        let (size, larger) = (self.extent.size, self.up_to(end));
+        match larger.saturating_sub(size) > size.tolerance() {
+            true => larger,
+            false => larger.min(size).max(self.limits.recorded),
+        }
     }
 
     fn size_for(&self, wanted: Bytes) -> Option<Bytes> {
@@ -117,7 +136,7 @@ impl Partition {
             .into_iter()
             .chain(addressable)
             .min_by_key(|it| it.0)?;
-        let size = self.up_to(end).max(self.extent.size);
+        let size = self.worthwhile_up_to(end).max(self.extent.size);
         Some(Ceiling {
             size,
             finding: Finding::new(reason, format!("{name} cannot grow past {size}: {why}.")),
@@ -128,7 +147,7 @@ impl Partition {
 impl Driver for Partition {
     fn fit(&self, room: Bytes) -> Bytes {
         let end = room.saturating_sub(self.limits.tail);
-        self.up_to(end.min(self.limits.next.unwrap_or(end)))
+        self.worthwhile_up_to(end.min(self.limits.next.unwrap_or(end)))
     }
 
     fn footprint(&self, size: Bytes) -> Bytes {
@@ -153,14 +172,26 @@ impl Driver for Partition {
     }
 
     fn describe_limit(&self, room: Bytes) -> Option<Finding> {
-        let Ceiling { size, finding } = self.ceiling()?;
-        let unused = room.saturating_sub(self.last_end.max(self.footprint(size)));
-        (unused >= LEAST_UNUSED).then(|| {
+        let (name, disk) = (&self.device.name, &self.disk.name);
+        if let Some(Ceiling { size, finding }) = self.ceiling() {
+            let unused = room.saturating_sub(self.last_end.max(self.footprint(size)));
+            if unused >= LEAST_UNUSED {
+                let message = format!(
+                    "{disk} has {unused} unused at its end, but {}",
+                    finding.message
+                );
+                return Some(Finding::new(finding.reason, message));
+            }
+        }
+        let own_end = self.footprint(self.extent.size);
+        let after_own = self.limits.next.unwrap_or(own_end).saturating_sub(own_end);
+        let gaps = (self.last_end.saturating_sub(self.allocated)).saturating_sub(after_own);
+        (gaps > LEAST_UNUSED.saturating_add(Bytes(ALIGNMENT))).then(|| {
             let message = format!(
-                "{} has {unused} unused at its end, but {}",
-                self.disk.name, finding.message
+                "{disk} has {gaps} unused in front of or between its partitions, and {name} grows \
+                 only into space directly after it."
             );
-            Finding::new(finding.reason, message)
+            Finding::new(Reason::PartitionBoxedIn, message)
         })
     }
 
@@ -259,14 +290,7 @@ pub(super) fn probe(device: &Device, size: Bytes, context: Context) -> Result<Op
     }
     let name = &device.name;
     let mut partition = Partition::measure(device, size).or_fail_to("locate", name)?;
-    // The permissions are for this volume's partition, not for what its disk lies on.
-    let options = &Options {
-        grow_partition: false,
-        lvm: context.options.lvm.min(Lvm::Read),
-        ..context.options.clone()
-    };
-    let disk = Context { options, ..context }.discover(&partition.disk)?;
-
+    let disk = context.beneath_base(|context| context.discover(&partition.disk))?;
     let mut node = if context.options.grow_partition {
         let blockers = preflight(&mut partition)?;
         let node = Node::new(LayerKind::Partition, name, size, partition.clone());

@@ -90,7 +90,10 @@ fn discover(file: File, mount: &Mount, options: &Options) -> Result<Vec<Member>,
         superblock.size(),
         driver,
     );
-    node.ceiling = superblock.ceiling();
+    let journal = largest_transaction(&superblock, &device)
+        .or_fail_to("read about the journal of", &device.name)?
+        .and_then(|blocks| superblock.journal_ceiling(blocks));
+    node.ceiling = journal.or_else(|| superblock.ceiling());
     node.blockers.extend(refusals(&superblock, &device.name));
     if mount.backup_superblock {
         let message = format!(
@@ -104,6 +107,19 @@ fn discover(file: File, mount: &Mount, options: &Options) -> Result<Vec<Member>,
         node.blockers.extend(kernel_bugs::exposing(&superblock));
     }
     Ok(vec![(node.needing(Capability::Resource), device)])
+}
+
+/// In blocks, or `None` if no journal is in use. Its share of the journal differs between kernels,
+/// so the kernel is asked.
+fn largest_transaction(superblock: &Superblock, device: &Device) -> io::Result<Option<u64>> {
+    let journal = match superblock.journal_inode {
+        _ if !superblock.has_journal() => return Ok(None),
+        0 => device
+            .sibling(sys::device_number(superblock.journal_device))?
+            .kernel_name(),
+        inode => format!("{}-{inode}", device.kernel_name()),
+    };
+    sys::unless_gone(sys::fs::largest_transaction(&journal))
 }
 
 /// After a failed write, the superblock can show a growth that was never committed.

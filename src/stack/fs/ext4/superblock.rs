@@ -28,6 +28,7 @@ const FLEX_BG: u64 = 0x200;
 // s_feature_ro_compat
 const SPARSE_SUPER: u64 = 0x1;
 const BIGALLOC: u64 = 0x200;
+const METADATA_CSUM: u64 = 0x400;
 
 /// mke2fs and resize2fs drop a last group with fewer data blocks.
 const MIN_LAST_GROUP_DATA_BLOCKS: u64 = 50;
@@ -48,6 +49,9 @@ pub(super) struct Superblock {
     first_meta_bg: u64,
     /// Groups in a flex group.
     flex_size: NonZeroU64,
+    /// Zero for an external journal, which lies on `journal_device`.
+    pub(super) journal_inode: u64,
+    pub(super) journal_device: u64,
     state: u64,
     /// Whether the first or last error on record is an I/O error of the present mount.
     pub(super) io_error_since_mount: bool,
@@ -100,6 +104,8 @@ impl Superblock {
                 (FLEX_BG, &log @ 1..=31) => NonZeroU64::new(1 << log)?,
                 _ => NonZeroU64::MIN,
             },
+            journal_inode: le32(bytes, 0xe0)?,
+            journal_device: le32(bytes, 0xe4)?,
             state: le16(bytes, 0x3a)?,
             io_error_since_mount: is_recent_io_error(0x198, 0x27a)?
                 || is_recent_io_error(0x1cc, 0x27b)?,
@@ -169,10 +175,7 @@ impl Superblock {
         let added = last_group(to.0 / self.block_size).saturating_sub(last);
         let flex = self.flex_size;
         let is_exposed = flex > NonZeroU64::MIN && last % flex == 0 && added / flex == 1;
-        let one_more = last
-            .saturating_add(2)
-            .saturating_mul(self.group_blocks.get());
-        is_exposed.then(|| self.bytes(one_more.saturating_add(self.first_block)))
+        is_exposed.then(|| self.size_with_groups(last.saturating_add(2)))
     }
 
     /// The size that the filesystem takes in `room`: whole clusters, less a useless last group.
@@ -222,14 +225,58 @@ impl Superblock {
         for_kernel.max(for_tools).saturating_add(bitmaps_and_inodes)
     }
 
+    /// Adding groups is one journal transaction, which touches every reserved descriptor block. If
+    /// that exceeds `largest_transaction`, the kernel gives ENOSPC. If it does so only with the
+    /// journal's own blocks, kernels without commit 27ba5b67312a hang or hit a BUG. The last group
+    /// can still be filled.
+    pub(super) fn journal_ceiling(&self, largest_transaction: u64) -> Option<Ceiling> {
+        let needed = (self.credits_to_add_groups())
+            .saturating_add(self.journal_overhead(largest_transaction));
+        (needed > largest_transaction).then(|| {
+            let size = self.size_with_groups(self.groups(self.blocks));
+            let message = format!(
+                "The filesystem cannot grow past {size} while it is mounted: that takes {needed} \
+                 blocks of its journal at once, and this kernel allows {largest_transaction}. \
+                 Unmount it and run resize2fs, or give it a larger journal with tune2fs."
+            );
+            Ceiling {
+                size,
+                finding: Finding::new(Reason::JournalTooSmall, message),
+            }
+        })
+    }
+
+    /// What the kernel's `ext4_flex_group_add` asks of the journal.
+    fn credits_to_add_groups(&self) -> u64 {
+        const FIXED: u64 = 4;
+        const REVOKED_CLUSTERS: u64 = 8;
+        let revoke_space = self.block_size.get().saturating_sub(20);
+        let revoked = self.cluster_blocks.get().saturating_mul(REVOKED_CLUSTERS);
+        FIXED
+            .saturating_add(self.descriptor_blocks(self.flex_size.get()))
+            .saturating_add(self.reserved_descriptor_blocks)
+            .saturating_add(revoked.div_ceil(revoke_space / 8))
+    }
+
+    /// The commit block and the descriptor blocks that every transaction keeps for itself.
+    fn journal_overhead(&self, largest_transaction: u64) -> u64 {
+        let (headers, tag_size) = match (self.ro_compat & METADATA_CSUM != 0, self.is_64bit()) {
+            (true, _) => (48, 16),
+            (false, true) => (44, 12),
+            (false, false) => (44, 8),
+        };
+        let tags = self
+            .block_size
+            .get()
+            .saturating_sub(headers)
+            .checked_div(tag_size);
+        (largest_transaction.div_ceil(tags.unwrap_or(1))).saturating_add(1)
+    }
+
     /// The lowest of the limits on online growth.
     pub(super) fn ceiling(&self) -> Option<Ceiling> {
-        let groups_size = |groups: u64| {
-            let blocks = groups.saturating_mul(self.group_blocks.get());
-            self.bytes(blocks.saturating_add(self.first_block))
-        };
         let inodes = Some((
-            groups_size(MAX_32_BIT / self.group_inodes),
+            self.size_with_groups(MAX_32_BIT / self.group_inodes),
             Reason::InodeCountLimit,
             "it would have more than 2^32 inodes. Copy the data to a filesystem made at the size \
              wanted",
@@ -245,7 +292,8 @@ impl Superblock {
         // resize2fs stops here too. Growing turns meta_bg on, which must not move the ceiling.
         let made_with_meta_bg = self.has_meta_bg() && self.first_meta_bg == 0;
         let table_room = self.group_blocks.get().saturating_sub(self.first_block);
-        let described = groups_size(table_room.saturating_mul(self.descriptors_per_block.get()));
+        let described =
+            self.size_with_groups(table_room.saturating_mul(self.descriptors_per_block.get()));
         let descriptors = (!made_with_meta_bg && self.size() <= described).then_some((
             described,
             Reason::DescriptorLimit,
@@ -294,6 +342,11 @@ impl Superblock {
         blocks
             .saturating_sub(self.first_block)
             .div_ceil(self.group_blocks.get())
+    }
+
+    fn size_with_groups(&self, groups: u64) -> Bytes {
+        let blocks = groups.saturating_mul(self.group_blocks.get());
+        self.bytes(blocks.saturating_add(self.first_block))
     }
 
     fn descriptor_blocks(&self, groups: u64) -> u64 {

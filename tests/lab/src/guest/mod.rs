@@ -119,6 +119,23 @@ impl Guest {
         output
     }
 
+    /// Panics if the kernel has logged a warning, an oops or a BUG since it booted.
+    #[track_caller]
+    pub fn assert_kernel_is_well(&self) {
+        const DIED_OR_WARNED: u64 = 1 << 7 | 1 << 9;
+        let taint: u64 = self
+            .read("/proc/sys/kernel/tainted")
+            .unwrap()
+            .trim()
+            .parse()
+            .unwrap();
+        assert!(
+            taint & DIED_OR_WARNED == 0,
+            "{}",
+            self.sh("dmesg | grep -A30 'cut here'")
+        );
+    }
+
     /// A file's text, if it can be read. Starts no process, so it is the cheap way to poll.
     #[track_caller]
     pub fn read(&self, path: impl AsRef<str>) -> Option<String> {

@@ -26,6 +26,7 @@ pub(super) fn check_geometry(superblock: &Superblock, room: Bytes) {
     let inodes = superblock.groups(most) * superblock.group_inodes.get();
     assert!(inodes < 1 << 32, "{superblock:?}");
     superblock.adds_plain_groups_under_meta_bg();
+    superblock.journal_ceiling(room.0);
 }
 
 /// What mke2fs makes of 1 GiB by default, with some 32-bit fields changed.

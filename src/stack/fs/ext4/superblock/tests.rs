@@ -110,3 +110,24 @@ fn arbitrary_bytes_never_panic_and_never_pass_the_device() {
     }
     assert!(parsed > 10_000);
 }
+
+#[test]
+fn the_reserved_descriptors_must_fit_one_transaction() {
+    // As mke2fs makes it on 31Mi, where Linux 6.1 allows 256 blocks and 6.11 allows 341.
+    let ceiling = |reserved: u64, largest_transaction| {
+        let small = superblock(&[
+            (0x4, 31 * 1024),
+            (0x14, 1),
+            (0x18, 0),
+            (0x20, 8192),
+            (0x60, IS_64BIT | FLEX_BG),
+            (0x64, SPARSE_SUPER | METADATA_CSUM),
+            (0xcc, reserved << 16),
+            (0x174, 4),
+        ]);
+        small.journal_ceiling(largest_transaction).map(|it| it.size)
+    };
+    assert_eq!(ceiling(244, 256), None);
+    assert_eq!(ceiling(245, 256), Some(Bytes((32 << 20) + 1024)));
+    assert_eq!(ceiling(247, 341), None);
+}
