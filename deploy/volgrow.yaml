@@ -8,7 +8,7 @@ metadata:
   labels:
     app.kubernetes.io/name: volgrow
     app.kubernetes.io/instance: "volgrow"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     pod-security.kubernetes.io/enforce: privileged
     pod-security.kubernetes.io/audit: privileged
     pod-security.kubernetes.io/warn: privileged
@@ -24,7 +24,7 @@ metadata:
   labels:
     app.kubernetes.io/name: volgrow
     app.kubernetes.io/instance: "volgrow"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   hard:
     pods: 1M
@@ -44,7 +44,7 @@ metadata:
   labels:
     app.kubernetes.io/name: volgrow
     app.kubernetes.io/instance: "volgrow"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 ---
 # Source: volgrow/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -54,7 +54,7 @@ metadata:
   labels:
     app.kubernetes.io/name: volgrow
     app.kubernetes.io/instance: "volgrow"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   - apiGroups: [""]
     resources: [nodes, persistentvolumeclaims, persistentvolumes, pods]
@@ -82,7 +82,7 @@ metadata:
   labels:
     app.kubernetes.io/name: volgrow
     app.kubernetes.io/instance: "volgrow"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -102,7 +102,9 @@ metadata:
   labels:
     app.kubernetes.io/name: volgrow
     app.kubernetes.io/instance: "volgrow"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
+  annotations:
+    volgrow.io/request-bounds: '{"maxRequest":"16Ti","storageClasses":[]}'
 spec:
   selector:
     matchLabels:
@@ -117,7 +119,9 @@ spec:
       labels:
         app.kubernetes.io/name: volgrow
         app.kubernetes.io/instance: "volgrow"
-        app.kubernetes.io/version: "0.2.0"
+        app.kubernetes.io/version: "0.3.0"
+      annotations:
+        volgrow.io/agent-settings: '{"autoGrow":false,"defaultPolicy":"grow","expandLocal":false,"growLvm":false,"ipv4Only":false,"nudge":true,"policy":"grow","statefulSets":false}'
     spec:
       serviceAccountName: volgrow
       # A Service named volgrow would otherwise set VOLGROW_* variables, which are flags.
@@ -142,12 +146,13 @@ spec:
                 - virtual-kubelet
       containers:
         - name: agent
-          image: "localhost/volgrow:0.2.0"
+          image: "localhost/volgrow:0.3.0"
           imagePullPolicy: IfNotPresent
           args:
             - agent
             - "--kubelet-root=/var/lib/kubelet"
             - "--listen=0.0.0.0:9808"
+            - --listen-ipv6
             - --policy=grow
             - --default-policy=grow
             - --log-format=text
@@ -157,8 +162,6 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: spec.nodeName
-            - name: VOLGROW_LISTEN_IPV6
-              value: "true"
           ports:
             - name: http
               containerPort: 9808
@@ -221,7 +224,7 @@ metadata:
   labels:
     app.kubernetes.io/name: volgrow
     app.kubernetes.io/instance: "volgrow"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -269,7 +272,7 @@ metadata:
   labels:
     app.kubernetes.io/name: volgrow
     app.kubernetes.io/instance: "volgrow"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -315,7 +318,7 @@ metadata:
   labels:
     app.kubernetes.io/name: volgrow
     app.kubernetes.io/instance: "volgrow"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -380,7 +383,7 @@ metadata:
   labels:
     app.kubernetes.io/name: volgrow
     app.kubernetes.io/instance: "volgrow"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: volgrow-pods
   validationActions: [Deny]
@@ -393,7 +396,7 @@ metadata:
   labels:
     app.kubernetes.io/name: volgrow
     app.kubernetes.io/instance: "volgrow"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: volgrow-persistentvolumeclaims
   validationActions: [Deny]
@@ -406,7 +409,7 @@ metadata:
   labels:
     app.kubernetes.io/name: volgrow
     app.kubernetes.io/instance: "volgrow"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: volgrow-persistentvolumes
   validationActions: [Deny]

@@ -52,6 +52,10 @@ hostNetwork: false
 admissionPolicies:
   # Confine the agent's writes with ValidatingAdmissionPolicies: see docs/security.md.
   enabled: true
+  # With autoGrow or statefulSets: the largest size that a node's token may request for a PVC.
+  maxRequest: 16Ti
+  # If any are listed, it may raise PVCs only in these StorageClasses.
+  storageClasses: []
 
 # On OpenShift: lets the agent's pod, and no other, use the privileged SCC.
 openShift: false

@@ -3,10 +3,9 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use clap::builder::BoolishValueParser;
-
 use super::reconciler::Config;
 use crate::claim::{Defaults, Policy};
+use crate::model::setting::switch;
 
 /// The flags of `volgrow agent`.
 #[derive(Clone, Debug, clap::Args)]
@@ -35,7 +34,7 @@ pub struct Args {
     pub(super) listen: SocketAddr,
 
     /// Also serve on that port at every IPv6 address, if the node has IPv6
-    #[arg(long, env = "VOLGROW_LISTEN_IPV6", value_parser = BoolishValueParser::new())]
+    #[arg(long, env = "VOLGROW_LISTEN_IPV6", value_parser = switch)]
     pub(super) listen_ipv6: bool,
 
     /// The most that any claim gets: grow, observe or ignore
@@ -47,33 +46,33 @@ pub struct Args {
     pub(super) default_policy: Policy,
 
     /// Never annotate pods; kubelet then finishes at its next periodic sync
-    #[arg(long, env = "VOLGROW_NO_NUDGE", value_parser = BoolishValueParser::new())]
+    #[arg(long, env = "VOLGROW_NO_NUDGE", value_parser = switch)]
     pub(super) no_nudge: bool,
 
     /// Leave usage out of the claims' reports; the metrics still have it
-    #[arg(long, env = "VOLGROW_NO_USAGE_REPORTS", value_parser = BoolishValueParser::new())]
+    #[arg(long, env = "VOLGROW_NO_USAGE_REPORTS", value_parser = switch)]
     pub(super) no_usage_reports: bool,
 
     /// Raise a local PV's capacity to its claim's request, once the space is measured
-    #[arg(long, env = "VOLGROW_EXPAND_LOCAL", value_parser = BoolishValueParser::new())]
+    #[arg(long, env = "VOLGROW_EXPAND_LOCAL", value_parser = switch)]
     pub(super) expand_local: bool,
 
     /// Raise the request of a nearly full claim whose StorageClass has volgrow.io/auto-limit
-    #[arg(long, env = "VOLGROW_AUTO_GROW", value_parser = BoolishValueParser::new())]
+    #[arg(long, env = "VOLGROW_AUTO_GROW", value_parser = switch)]
     pub(super) auto_grow: bool,
 
     /// Raise a claim's request to the size that its StatefulSet declares, if its StorageClass has
     /// volgrow.io/statefulset-limit
-    #[arg(long, env = "VOLGROW_STATEFULSETS", value_parser = BoolishValueParser::new())]
+    #[arg(long, env = "VOLGROW_STATEFULSETS", value_parser = switch)]
     pub(super) statefulsets: bool,
 
     /// Extend the logical volume of a local PV whose StorageClass has volgrow.io/lvm-limit, with the
     /// node's lvm. Needs --expand-local, and the node's PID namespace
-    #[arg(long, env = "VOLGROW_GROW_LVM", value_parser = BoolishValueParser::new())]
+    #[arg(long, env = "VOLGROW_GROW_LVM", value_parser = switch)]
     pub(super) grow_lvm: bool,
 
     /// Trust that the kernel has the ext4 resize fixes that its version number predates
-    #[arg(long, env = "VOLGROW_ASSUME_BACKPORTS", value_parser = BoolishValueParser::new())]
+    #[arg(long, env = "VOLGROW_ASSUME_BACKPORTS", value_parser = switch)]
     pub(super) assume_backports: bool,
 
     /// Where the host's / is visible, for loop devices' files and multipathd's socket

@@ -91,15 +91,20 @@ impl KubeletMounts {
             .filter_map(|pod| self.pod_mount(volume, pod))
             .chain(std::iter::once_with(|| self.staged(volume)).flatten());
         let given = mounts.next().filter(|mount| mount.is_block_backed())?;
-        // While no writer has its mount, any writable one of the same filesystem will do. One that
-        // was given a read-only mount is meant to have that.
-        let mut writers = consumers.iter().filter(|pod| !pod.read_only);
-        let is_published = writers.any(|pod| self.pod_mount(volume, &pod.pod_uid).is_some());
-        let stands_in = |other: &&Mount| !other.read_only && other.device == given.device;
-        let mount = (given.read_only && !is_published && !volume.multi_node)
-            .then(|| mounts.find(stands_in))
-            .flatten()
-            .unwrap_or(given);
+        // Any writer's writable mount will do and, while no writer has its mount, any other of the same
+        // filesystem. Writers that were all given read-only mounts are meant to have those.
+        let writers = consumers.iter().filter(|pod| !pod.read_only);
+        let mut published = writers
+            .filter_map(|pod| self.pod_mount(volume, &pod.pod_uid))
+            .peekable();
+        let is_writable = |other: &&Mount| !other.read_only && other.device == given.device;
+        let writable = match published.peek() {
+            Some(_) => published.find(is_writable),
+            None => (given.read_only && !volume.multi_node)
+                .then(|| mounts.find(is_writable))
+                .flatten(),
+        };
+        let mount = writable.unwrap_or(given);
         let restriction = if self.is_shared(volume, given) {
             Some(Restriction::Shared)
         } else if volume.multi_writer {
@@ -428,7 +433,7 @@ mod tests {
     #[test]
     fn an_inline_volume_cannot_pose_as_the_pv() {
         let impostor = Consumer {
-            inline_volumes: vec!["pv".into()],
+            inline_volumes: ["pv".into()].into(),
             ..writer()
         };
         assert_eq!(

@@ -10,10 +10,12 @@ use futures::{AsyncBufRead, AsyncBufReadExt, StreamExt};
 use kube::api::{Api, ListParams, WatchEvent, WatchParams};
 use kube::runtime::watcher::Event;
 use kube::{Error, ResourceExt};
+use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout};
 
 use crate::kubernetes::{Object, Partial, name_selector};
 
+static LISTS: Semaphore = Semaphore::const_new(8);
 const PAGE: u32 = 500;
 const RENEWAL_SECONDS: u32 = 290;
 /// A watch that the server has not ended by then has stalled.
@@ -94,6 +96,8 @@ async fn list<K: Partial>(
         false => ListParams::default().limit(PAGE),
     };
     params.field_selector.clone_from(&selection.fields);
+    // A tenant's claim can have over a megabyte, and a pod can name hundreds.
+    let _turn = LISTS.acquire().await;
     apply(Event::Init);
     loop {
         let page = api.list(&params).await?;

@@ -11,6 +11,7 @@ use super::reconciler::{Time, WakeOn};
 use super::status::VolumeStatusCache;
 use super::usage_history::UsageHistory;
 use crate::claim::Sample;
+use crate::model::{Layer, LayerKind};
 use crate::stack::{self, Mount};
 use crate::sync::lock;
 
@@ -77,6 +78,8 @@ impl SampledFilesystem {
             return;
         };
         let Some(sample) = sampler.sample(&self.mount, self.wake_on.headroom()) else {
+            // A measurement names the cause, and its result replaces this entry.
+            sampler.wake.notify_one();
             return;
         };
         let now = sampler.clock.now();
@@ -104,6 +107,9 @@ fn start_passes(
             let filesystem = entry.filesystem.iter();
             let due = filesystem.filter(|it| it.wake_on.threshold.is_some() == auto_grow);
             due.for_each(|it| it.take_sample(&entry.sampler));
+            if !auto_grow && has_offline_disk(&entry.findings.report.layers) {
+                entry.sampler.wake.notify_one();
+            }
         }
     };
     AbortOnDropHandle::new(tokio::spawn(async move {
@@ -118,4 +124,10 @@ fn start_passes(
             }
         }
     }))
+}
+
+/// The kernel announces nothing when a disk goes offline, and `statfs` answers from memory.
+fn has_offline_disk(layers: &[Layer]) -> bool {
+    let mut disks = layers.iter().filter(|layer| layer.kind == LayerKind::Scsi);
+    disks.any(|disk| stack::is_scsi_disk_offline(&disk.name))
 }

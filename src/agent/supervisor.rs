@@ -21,6 +21,9 @@ use super::{mounts, task};
 use crate::claim::Annotations;
 use crate::claim::pod::{self, ClaimKey, Consumer, PodClaims};
 
+/// Several times what a node can attach, and well within the chart's memory limit.
+const MOST_CLAIMS: usize = 1024;
+
 pub(super) async fn run(args: &Args, context: Arc<Context>) -> Result<(), Error> {
     let client = context.clients.for_requests();
     let on_this_node = Selection::pods_on(&args.node_name);
@@ -113,7 +116,13 @@ impl Supervisor {
     }
 
     fn assign(&mut self, pods: &Objects<PodClaims>) -> Result<(), Error> {
-        let mut in_use = pod::consumers_by_claim(pods.values().map(Box::as_ref));
+        let served = pod::within(pods.values().map(Box::as_ref), MOST_CLAIMS);
+        if served.len() < pods.len() {
+            tracing::warn!(
+                "the node's pods name over {MOST_CLAIMS} claims; those that name the most are not served"
+            );
+        }
+        let mut in_use = pod::consumers_by_claim(served);
         self.tasks.retain(|_, task| !task.is_closed());
         for (claim, task) in &self.tasks {
             let consumers = Some(in_use.remove(claim).unwrap_or_default());

@@ -16,7 +16,7 @@ use super::load::Pauses;
 use super::metrics::WatchHealth;
 use super::reconnect;
 use super::restart::Restarts;
-use crate::claim::annotation;
+use crate::claim::{annotation, setting_keys};
 use crate::kubernetes::{Annotations, MetadataOnly, Object, Partial, explain};
 
 /// Digests by namespace and name. They are boxed, since a map of one keeps room for eleven.
@@ -74,7 +74,7 @@ fn settings<K>(object: Object<MetadataOnly<K>>) -> Annotations {
     let Some(object) = object.or_log() else {
         return Annotations::from([(annotation::POLICY.into(), "ignore".into())]);
     };
-    annotation::only_ours(object.metadata.annotations)
+    setting_keys::ours(&object.metadata)
 }
 
 fn spawn<K, T>(

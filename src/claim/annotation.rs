@@ -1,10 +1,5 @@
 //! The annotation keys. docs/annotations.md describes them.
 
-use super::Annotations;
-
-/// What all of volgrow's keys start with.
-pub(crate) const PREFIX: &str = "volgrow.io/";
-
 pub(crate) const POLICY: &str = "volgrow.io/policy";
 pub(crate) const GROW_PARTITION: &str = "volgrow.io/grow-partition";
 
@@ -28,6 +23,10 @@ pub(crate) const SIZE_PREFIX: &str = "size.volgrow.io/";
 /// On a StatefulSet while the plugin replaces it: the claims' retention policy that it had.
 pub(crate) const RETENTION_POLICY: &str = "volgrow.io/retention-policy";
 
+/// Set by the chart on the agent's pod, and on its DaemonSet, for the plugin to read.
+pub(crate) const AGENT_SETTINGS: &str = "volgrow.io/agent-settings";
+pub(crate) const REQUEST_BOUNDS: &str = "volgrow.io/request-bounds";
+
 pub(crate) const STATE: &str = "volgrow.io/state";
 pub(crate) const REASON: &str = "volgrow.io/reason";
 pub(crate) const MESSAGE: &str = "volgrow.io/message";
@@ -43,8 +42,49 @@ pub(crate) const STORAGE_RESIZER: &str = "volume.kubernetes.io/storage-resizer";
 /// Left on a PV by a resizer that needs a node step.
 pub(crate) const PRE_RESIZE_CAPACITY: &str = "volume.alpha.kubernetes.io/pre-resize-capacity";
 
-/// Drops the annotations of others, which can be large.
-pub(crate) fn only_ours(mut annotations: Annotations) -> Annotations {
-    annotations.retain(|key, _| key.starts_with(PREFIX));
-    annotations
+/// Keys that volgrow writes itself. The last is reserved for a later release.
+pub(super) const WRITTEN: [&str; 8] = [
+    STATE,
+    REASON,
+    MESSAGE,
+    REPORT,
+    AUTO_LAST_REQUEST,
+    NUDGE,
+    RETENTION_POLICY,
+    "volgrow.io/raised-from",
+];
+/// Any other key that a later release writes starts with this, so that it is not taken for a typo.
+pub(super) const WRITTEN_LATER: &str = "status.volgrow.io/";
+
+/// A kind of object that people annotate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+pub(crate) enum Place {
+    StorageClass,
+    #[strum(serialize = "claim")]
+    Claim,
+    Node,
+    StatefulSet,
+    Namespace,
+    #[strum(serialize = "PV")]
+    Volume,
 }
+
+const CLASS: &[Place] = &[Place::StorageClass];
+const CLASS_OR_CLAIM: &[Place] = &[Place::StorageClass, Place::Claim];
+
+/// Every setting, and where it is read.
+pub(super) const SETTINGS: &[(&str, &[Place])] = &[
+    (POLICY, &[Place::StorageClass, Place::Claim, Place::Node]),
+    (GROW_PARTITION, CLASS_OR_CLAIM),
+    (LVM_LIMIT, CLASS_OR_CLAIM),
+    (LVM_RESERVE, CLASS),
+    (AUTO_LIMIT, CLASS_OR_CLAIM),
+    (AUTO_MIN_FREE, CLASS_OR_CLAIM),
+    (AUTO_MIN_FREE_INODES, CLASS_OR_CLAIM),
+    (AUTO_HEADROOM, CLASS_OR_CLAIM),
+    (AUTO_STEP, CLASS_OR_CLAIM),
+    (AUTO_MAX_STEP, CLASS_OR_CLAIM),
+    (AUTO_COOLDOWN, CLASS_OR_CLAIM),
+    (AUTO_OPERATOR_OWNED, CLASS),
+    (STATEFULSET_LIMIT, CLASS_OR_CLAIM),
+];

@@ -4,9 +4,10 @@ use std::fmt;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use super::duration::{duration, spelled};
-use super::setting_reader::{Reader, size, switch};
+use super::annotation::Place;
+use super::setting_reader::{Reader, size};
 use super::{Annotations, Sample, annotation};
+use crate::model::setting::{duration, spelled, switch};
 use crate::model::{Amount, Bytes, FsStats, Percent, Rate};
 
 const GIB: u64 = Bytes::gib(1).0;
@@ -82,10 +83,9 @@ impl AutoPolicy {
         class: &Annotations,
         claim: &Annotations,
     ) -> Option<Self> {
-        let class_limit = reader.class_limit(class, annotation::AUTO_LIMIT)?;
-        let limit = reader.lowered_limit(claim, annotation::AUTO_LIMIT, class_limit);
+        let limit = reader.limit(class, claim, annotation::AUTO_LIMIT)?;
         let operator_owned = reader.read(
-            "StorageClass",
+            Place::StorageClass,
             class,
             annotation::AUTO_OPERATOR_OWNED,
             switch,
@@ -100,19 +100,19 @@ impl AutoPolicy {
             Percent::parse(text, 90)
         });
         let headroom = either.read(annotation::AUTO_HEADROOM, headroom);
-        let step = either.read(annotation::AUTO_STEP, |text| Amount::parse(text, 1000));
+        let step = either.read(annotation::AUTO_STEP, str::parse::<Amount>);
         let max_step = either.read(annotation::AUTO_MAX_STEP, max_step);
         let cooldown = either.read(annotation::AUTO_COOLDOWN, duration);
 
         Some(Self {
-            limit: limit?,
+            limit,
             threshold: Threshold {
                 min_free: min_free?.unwrap_or(Amount::Share(DEFAULT_MIN_FREE)),
                 min_free_inodes: inodes?.unwrap_or(DEFAULT_MIN_FREE),
                 headroom: headroom?.flatten(),
             },
             step: step?.unwrap_or(Amount::Share(DEFAULT_STEP)),
-            max_step: max_step?,
+            max_step: max_step?.flatten(),
             cooldown: cooldown?.unwrap_or(DEFAULT_COOLDOWN),
             operator_owned: operator_owned?.unwrap_or(false),
         })
@@ -180,8 +180,10 @@ struct Either<'a> {
 
 impl Either<'_> {
     fn read<T>(&mut self, key: &str, parse: fn(&str) -> Result<T, String>) -> Option<Option<T>> {
-        match self.reader.read("claim", self.claim, key, parse)? {
-            None => self.reader.read("StorageClass", self.class, key, parse),
+        match self.reader.read(Place::Claim, self.claim, key, parse)? {
+            None => self
+                .reader
+                .read(Place::StorageClass, self.class, key, parse),
             set => Some(set),
         }
     }
@@ -189,7 +191,7 @@ impl Either<'_> {
 
 /// `None` for "off", by which a claim opts out of its class's.
 fn headroom(text: &str) -> Result<Option<Duration>, String> {
-    if switch(text) == Ok(false) {
+    if is_none(text) {
         return Ok(None);
     }
     match duration(text)? {
@@ -199,10 +201,19 @@ fn headroom(text: &str) -> Result<Option<Duration>, String> {
     }
 }
 
-fn max_step(text: &str) -> Result<Bytes, String> {
-    Some(size(text)?)
-        .filter(|most| most.0 >= GIB)
-        .ok_or_else(|| "a step is at least 1Gi".into())
+fn max_step(text: &str) -> Result<Option<Bytes>, String> {
+    if is_none(text) {
+        return Ok(None);
+    }
+    match size(text.strip_prefix('+').unwrap_or(text))? {
+        Bytes(..GIB) => Err("a step is at least 1Gi".into()),
+        most => Ok(Some(most)),
+    }
+}
+
+/// Not `0`, which as a largest step could as well mean "add nothing".
+fn is_none(text: &str) -> bool {
+    text.eq_ignore_ascii_case("none") || (text != "0" && switch(text) == Ok(false))
 }
 
 #[cfg(test)]
@@ -240,7 +251,6 @@ mod tests {
             (ON, "1Ti", Some(100)),
             (ON, "Off", None),
             (ON, "0", None),
-            (&[], "50Gi", None),
             (&[("limit", "false")], "50Gi", None),
         ] {
             let (policy, invalid) = resolve(class, &[("limit", claim)]);
@@ -250,6 +260,8 @@ mod tests {
                 "{claim}"
             );
         }
+        let (policy, invalid) = resolve(&[], &[("limit", "50Gi")]);
+        assert!(policy.is_none() && invalid[0].contains("can only lower"));
         assert!(
             !resolve(ON, &[("operator-owned", "true")])
                 .0
@@ -303,6 +315,10 @@ mod tests {
     fn any_invalid_value_turns_it_off_and_is_named() {
         for (key, value, words) in [
             ("limit", "100", "did you mean 100Gi?"),
+            ("limit", "+100Gi", "starts with +"),
+            ("limit", "none", "write off, or a size"),
+            ("min-free", "10", "did you mean 10% or 10Gi?"),
+            ("max-step", "0", "at least 1Gi"),
             ("min-free", "500m", "write 500Mi"),
             ("min-free", "100%", "0% to 90%"),
             ("min-free-inodes", "10", "percentage"),
@@ -329,6 +345,7 @@ mod tests {
             ("20%", "1Ti", 1, 1),
             ("20%", "1Ti", 11, 3),
             ("0%", "1Ti", 9, 1),
+            ("+50%", "None", 100, 50),
             ("1500Mi", "1Ti", 9, 2),
             ("50%", "10.5Gi", 100, 10),
         ] {

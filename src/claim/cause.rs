@@ -6,6 +6,7 @@ pub(crate) enum Cause {
     CoversCapacity,
     Observing,
     GrowthRunning,
+    NotMounted,
     MeasurementStuck,
     WaitingForController,
     WaitingForDriver,

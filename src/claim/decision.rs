@@ -168,8 +168,11 @@ impl Situation {
     fn first_matching_row(&self, found: &Assessment, failure: Option<&Finding>) -> Conclusion {
         let coverage = found.coverage.filter(|_| found.verdict != Verdict::Unknown);
         let Some(coverage) = coverage else {
-            let blocked =
-                found.verdict == Verdict::Blocked || found.reason == Some(Reason::FilesystemErrors);
+            let blocked = found.verdict == Verdict::Blocked
+                || matches!(
+                    found.reason,
+                    Some(Reason::FilesystemErrors | Reason::FilesystemShutDown)
+                );
             let state = if blocked && self.is_expanding() {
                 State::Blocked
             } else {

@@ -34,7 +34,7 @@ impl DeclaredSize {
             return None;
         }
         invalid.extend(template.declared.clone().err());
-        invalid.extend_from_slice(&set.unknown_templates);
+        invalid.extend_from_slice(&set.mistakes);
         Some(Self {
             set: set.name.clone(),
             size: template.declared.clone().ok()??,

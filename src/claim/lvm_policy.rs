@@ -1,5 +1,6 @@
 //! The `lvm-*` annotations: how much of a volume group a claim may take.
 
+use super::annotation::Place;
 use super::setting_reader::Reader;
 use super::{Annotations, annotation};
 use crate::model::{Amount, Bytes, Percent};
@@ -23,13 +24,15 @@ impl LvmPolicy {
         class: &Annotations,
         claim: &Annotations,
     ) -> Option<Self> {
-        let class_limit = reader.class_limit(class, annotation::LVM_LIMIT)?;
-        let limit = reader.lowered_limit(claim, annotation::LVM_LIMIT, class_limit);
-        let reserve = reader.read("StorageClass", class, annotation::LVM_RESERVE, |text| {
-            Amount::parse(text, 100)
-        });
+        let limit = reader.limit(class, claim, annotation::LVM_LIMIT)?;
+        let reserve = reader.read(
+            Place::StorageClass,
+            class,
+            annotation::LVM_RESERVE,
+            |text| Amount::parse(text, 100),
+        );
         Some(Self {
-            limit: limit?,
+            limit,
             reserve: reserve?.unwrap_or(DEFAULT_RESERVE),
         })
     }
@@ -66,7 +69,7 @@ mod tests {
             resolve(["9Gi", "0"], ["3Gi", ""]),
             on(3, Amount::Size(Bytes::ZERO))
         );
-        assert_eq!(resolve(none, ["9Gi", ""]), (None, 0));
+        assert_eq!(resolve(none, ["9Gi", ""]), (None, 1));
         assert_eq!(resolve(["9Gi", ""], ["Off", ""]), (None, 0));
         assert_eq!(resolve(["9Gi", "ten"], none), (None, 1));
         assert_eq!(resolve(["9Gi", ""], ["lots", ""]), (None, 1));

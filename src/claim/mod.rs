@@ -6,7 +6,6 @@ mod auto_policy;
 mod cause;
 mod decision;
 pub(crate) mod declared_size;
-pub(crate) mod duration;
 mod expansion;
 #[cfg(any(test, fuzzing))]
 #[cfg_attr(fuzzing, allow(dead_code))]
@@ -22,6 +21,7 @@ mod pvc;
 pub(crate) mod real_size;
 mod report;
 mod request_checks;
+pub(crate) mod setting_keys;
 mod setting_reader;
 mod settings;
 mod stateful_set;

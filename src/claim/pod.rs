@@ -2,11 +2,17 @@
 //! in a pod can make it unreadable.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use k8s_openapi::api::core::v1;
 use serde::Deserialize;
 
 use crate::kubernetes::Fields;
+
+/// Of one pod. Each costs a task and two watches, and a pod may name thousands that do not exist.
+const MOST_CLAIMS: usize = 256;
+/// Of those, how many follow the pod's StatefulSet, each with a watch and a copy of it.
+const MOST_TEMPLATES: usize = 16;
 
 pub(crate) type Pod = Fields<v1::Pod, Spec, Status>;
 
@@ -54,7 +60,7 @@ pub(crate) struct Consumer {
     /// Kubelet uses such a claim only if the pod owns it.
     pub ephemeral: bool,
     /// Kubelet names these volumes' directories as the tenant chose, beside those named for PVs.
-    pub inline_volumes: Vec<String>,
+    pub inline_volumes: Arc<[String]>,
     /// The StatefulSet that controls the pod, if the claim is named for the pod as a template's is.
     pub stateful_set: Option<Owner>,
 }
@@ -91,7 +97,7 @@ pub(crate) fn digest(pod: Pod) -> Option<PodClaims> {
         .find(|it| {
             it.controller == Some(true) && it.api_version == "apps/v1" && it.kind == "StatefulSet"
         })
-        .filter(|it| is_object_name(&it.name))
+        .filter(|it| is_object_name(&it.name) && it.uid.len() <= 64)
         .map(|it| Owner {
             name: it.name,
             uid: it.uid,
@@ -104,32 +110,47 @@ pub(crate) fn digest(pod: Pod) -> Option<PodClaims> {
         inline_volumes: inline.into_iter().map(|volume| volume.name).collect(),
         ..Consumer::default()
     };
-    let claims = claimed
-        .into_iter()
-        .map(|volume| match volume.persistent_volume_claim {
-            Some(source) => {
-                let is_replicas = source.claim_name.ends_with(&consumer.pod_name);
-                let consumer = Consumer {
-                    read_only: source.read_only,
-                    stateful_set: stateful_set.clone().filter(|_| is_replicas),
-                    ..consumer.clone()
-                };
-                (source.claim_name, consumer)
-            }
+    let mut claims = BTreeMap::<String, Consumer>::new();
+    for volume in claimed {
+        let (name, read_only, ephemeral) = match volume.persistent_volume_claim {
+            Some(source) => (source.claim_name, source.read_only, false),
             None => (
                 format!("{}-{}", consumer.pod_name, volume.name),
+                false,
+                true,
+            ),
+        };
+        if let Some(known) = claims.get_mut(&name) {
+            known.read_only &= read_only;
+            known.ephemeral &= ephemeral;
+        } else if claims.len() == MOST_CLAIMS {
+            tracing::warn!(
+                pod = consumer.pod_name,
+                "serving only the pod's first {MOST_CLAIMS} claims"
+            );
+            break;
+        } else if is_object_name(&name) {
+            claims.insert(
+                name,
                 Consumer {
-                    ephemeral: true,
+                    read_only,
+                    ephemeral,
                     ..consumer.clone()
                 },
-            ),
-        });
+            );
+        }
+    }
+    let replicas =
+        (claims.iter_mut()).filter(|(name, it)| name.ends_with(&it.pod_name) && !it.ephemeral);
+    for (_, consumer) in replicas.take(MOST_TEMPLATES) {
+        consumer.stateful_set.clone_from(&stateful_set);
+    }
     let is_mirror = pod
         .metadata
         .annotations
         .contains_key("kubernetes.io/config.mirror");
     Some(PodClaims {
-        claims: claims.filter(|(name, _)| is_object_name(name)).collect(),
+        claims: claims.into_iter().collect(),
         has_directory: consumer.running && !is_mirror,
         uid: consumer.pod_uid,
         namespace: pod.metadata.namespace,
@@ -140,6 +161,21 @@ pub(crate) fn digest(pod: Pod) -> Option<PodClaims> {
 pub(crate) fn is_object_name(name: &str) -> bool {
     let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || matches!(c, '-' | '.');
     (1..=253).contains(&name.len()) && name.chars().all(allowed) && !name.starts_with('.')
+}
+
+/// As many of the pods as name `most` claims together. Those that name the fewest come first, so
+/// that a tenant's flood crowds out no ordinary pod.
+pub(crate) fn within<'a>(
+    pods: impl Iterator<Item = &'a PodClaims>,
+    most: usize,
+) -> Vec<&'a PodClaims> {
+    let (mut pods, mut named) = (Vec::from_iter(pods), 0_usize);
+    pods.sort_by_key(|pod| pod.claims.len());
+    pods.retain(|pod| {
+        named = named.saturating_add(pod.claims.len());
+        named <= most
+    });
+    pods
 }
 
 pub(crate) fn consumers_by_claim<'a>(
@@ -185,7 +221,25 @@ mod tests {
             .map(|(name, u)| (&**name, u.read_only, u.ephemeral))
             .collect();
         assert_eq!(found, [("data", true, false), ("db-scratch", false, true)]);
-        assert_eq!(claims[0].1.inline_volumes, ["tmp"]);
+        assert_eq!(claims[0].1.inline_volumes[..], ["tmp"]);
+    }
+
+    #[test]
+    fn what_is_kept_of_a_pod_is_in_proportion_to_it_and_bounded() {
+        let naming = |name: fn(usize) -> String| {
+            let claims = (0..1200).map(|n| json!({"name": "c", "persistentVolumeClaim": {"claimName": name(n), "readOnly": n < 9}}));
+            let inline = (0..1200).map(|n| json!({"name": format!("e{n}")}));
+            let pod = json!({"spec": {"volumes": Vec::from_iter(claims.chain(inline))}});
+            digest(serde_json::from_value(pod).unwrap()).unwrap()
+        };
+        let (one, many) = (naming(|_| "data".into()), naming(|n| format!("data{n}")));
+        assert!(one.claims.len() == 1 && !one.claims[0].1.read_only);
+        assert_eq!(many.claims.len(), MOST_CLAIMS);
+        assert_eq!(
+            Arc::strong_count(&many.claims[0].1.inline_volumes),
+            MOST_CLAIMS
+        );
+        assert_eq!(within([&many, &many, &one].into_iter(), 300), [&one, &many]);
     }
 
     #[test]

@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PersistentVolumeClaimSpe
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use serde::Deserialize;
 
-use super::{annotation, owner};
+use super::{annotation, owner, setting_keys};
 use crate::kubernetes::{Annotations, Fields, Time};
 use crate::model::{Bytes, SizeError};
 
@@ -108,8 +108,9 @@ impl Claim {
         };
         let operator = owner::operator(&pvc.metadata);
         let other_autoscaler = owner::other_autoscaler(&pvc.metadata);
-        let annotations = pvc.metadata.annotations;
-        let has_storage_resizer = annotations.contains_key(annotation::STORAGE_RESIZER);
+        let annotations = setting_keys::ours(&pvc.metadata);
+        let has_storage_resizer =
+            (pvc.metadata.annotations).contains_key(annotation::STORAGE_RESIZER);
         let mut owners = pvc.metadata.owner_references.into_iter();
         let requests = spec.resources.and_then(|resources| resources.requests);
 
@@ -118,7 +119,7 @@ impl Claim {
             name: pvc.metadata.name,
             uid: pvc.metadata.uid,
             resource_version: pvc.metadata.resource_version,
-            annotations: annotation::only_ours(annotations),
+            annotations,
             controller_uid: owners.find(|o| o.controller == Some(true)).map(|o| o.uid),
             volume_name,
             request: required_storage("spec.resources.requests", requests)?,

@@ -9,7 +9,7 @@ use crate::model::{Bytes, Layer};
 
 const VERSION: u32 = 1;
 /// A larger report is refused unread. The limits below keep the agent's own well under it.
-const MAX_REPORT_BYTES: usize = 64 * 1024;
+pub(super) const MAX_REPORT_BYTES: usize = 64 * 1024;
 const MAX_LAYERS: usize = 40;
 const MAX_WARNINGS: usize = 8;
 const MAX_NAME_BYTES: usize = 256;
@@ -70,6 +70,9 @@ pub(crate) struct Report {
     /// When the state, reason or target last changed.
     pub since: Timestamp,
     pub policy: Policy,
+    /// The most that the class allowed, if something else narrowed `policy` further.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub class_policy: Option<Policy>,
     /// The size that the volume was measured against.
     pub target: Bytes,
     #[serde(default, skip_serializing_if = "Option::is_none")]

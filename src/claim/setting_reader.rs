@@ -1,8 +1,10 @@
 //! Reads settings from annotations, as people type them.
 
+use super::annotation::Place;
 use super::cause::Cause;
 use super::note::Note;
 use crate::kubernetes::Annotations;
+use crate::model::setting::switch;
 use crate::model::{Bytes, SizeError};
 
 /// How much of a bad value is quoted back.
@@ -18,14 +20,22 @@ impl Reader {
     /// `None` when the value is invalid; `Some(None)` when there is none.
     pub(super) fn read<T>(
         &mut self,
-        place: &str,
+        place: Place,
         annotations: &Annotations,
         key: &str,
         parse: impl Fn(&str) -> Result<T, String>,
     ) -> Option<Option<T>> {
-        let Some(text) = annotations.get(key) else {
+        let mut spellings = annotations
+            .iter()
+            .filter(|(it, _)| it.eq_ignore_ascii_case(key));
+        let Some((key, text)) = spellings.next() else {
             return Some(None);
         };
+        if let Some((other, _)) = spellings.find(|(_, other)| *other != text) {
+            let message = format!("The {place} has both {key} and {other}: remove one.");
+            self.invalid.push(Note::new(Cause::InvalidSetting, message));
+            return None;
+        }
         let parsed = parse(text.trim()).map_err(|remedy| {
             let quoted: String = text.chars().take(QUOTED_CHARACTERS).collect();
             let message = format!("The {place}'s {key} is {quoted:?}: {remedy}.");
@@ -34,22 +44,26 @@ impl Reader {
         parsed.ok().map(Some)
     }
 
-    /// The limit by which a class turns on something that takes space. `None` if it is off.
-    pub(super) fn class_limit(&mut self, class: &Annotations, key: &str) -> Option<Bytes> {
-        self.read("StorageClass", class, key, limit)??
-    }
-
-    /// The class's limit, as far as the claim lowers it. `None` if the claim opts out.
-    pub(super) fn lowered_limit(
+    /// The limit by which a class turns on something that takes space, as far as the claim lowers
+    /// it. `None` if it is off.
+    pub(super) fn limit(
         &mut self,
+        class: &Annotations,
         claim: &Annotations,
         key: &str,
-        of_class: Bytes,
     ) -> Option<Bytes> {
-        let own = self
-            .read("claim", claim, key, limit)?
-            .unwrap_or(Some(of_class));
-        Some(own?.min(of_class))
+        let of_class = self.read(Place::StorageClass, class, key, limit)?;
+        match (of_class, self.read(Place::Claim, claim, key, limit)?) {
+            (None, Some(Some(_))) => {
+                let message = format!(
+                    "The claim's {key} can only lower its StorageClass's, and that has none: set it there."
+                );
+                self.invalid.push(Note::new(Cause::InvalidSetting, message));
+                None
+            }
+            (of_class, None) => of_class?,
+            (of_class, Some(own)) => Some(own?.min(of_class??)),
+        }
     }
 }
 
@@ -58,17 +72,12 @@ fn limit(text: &str) -> Result<Option<Bytes>, String> {
     if switch(text) == Ok(false) {
         return Ok(None);
     }
+    if text.eq_ignore_ascii_case("none") {
+        return Err("that could mean no growth or no limit; write off, or a size".into());
+    }
     Ok(Some(size(text)?).filter(|&limit| limit > Bytes::ZERO))
 }
 
 pub(super) fn size(text: &str) -> Result<Bytes, String> {
     text.parse().map_err(|error: SizeError| error.to_string())
-}
-
-pub(super) fn switch(text: &str) -> Result<bool, String> {
-    match text.to_ascii_lowercase().as_str() {
-        "true" | "yes" | "on" => Ok(true),
-        "false" | "no" | "off" => Ok(false),
-        _ => Err("write true or false".into()),
-    }
 }

@@ -3,14 +3,17 @@
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
+use super::annotation::Place;
 use super::auto_policy::AutoPolicy;
 use super::lvm_policy::LvmPolicy;
 use super::note::Note;
 use super::pod::Consumer;
-use super::setting_reader::{Reader, switch};
-use super::{DeclaredSize, StatefulSet, annotation};
+use super::setting_keys;
+use super::setting_reader::Reader;
+use super::{DeclaredSize, Report, StatefulSet, annotation};
 use crate::kubernetes::Annotations;
 use crate::model::Bytes;
+use crate::model::setting::switch;
 
 /// From narrowest to widest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Serialize, Deserialize)]
@@ -25,7 +28,7 @@ pub(crate) enum Policy {
 }
 
 impl Policy {
-    /// A mistyped policy changes nothing, and is still reported.
+    /// A mistyped policy was probably meant to hold the agent back, and must still be reported.
     pub(crate) const IF_MISTYPED: Self = Self::Observe;
 
     pub(crate) fn parse(text: &str) -> Result<Self, String> {
@@ -49,6 +52,8 @@ pub(crate) struct Defaults {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Settings {
     pub policy: Policy,
+    /// The most that the class allows.
+    pub class_policy: Policy,
     pub grow_partition: bool,
     pub auto: Option<AutoPolicy>,
     pub lvm: Option<LvmPolicy>,
@@ -67,38 +72,57 @@ impl Settings {
         claim: &Annotations,
     ) -> Self {
         let mut reader = Reader::default();
-        // A mistyped policy was probably meant to hold the agent back.
-        let mut policy = |place, annotations, absent| {
+        let mut has_mistake = false;
+        let mut policy_of = |place, annotations| {
             let read = reader.read(place, annotations, annotation::POLICY, Policy::parse);
-            read.map_or(Policy::IF_MISTYPED, |policy| policy.unwrap_or(absent))
+            let mut policy = read.unwrap_or(Some(Policy::IF_MISTYPED));
+            for mistake in setting_keys::mistakes(place, annotations) {
+                if mistake.meant == annotation::POLICY {
+                    policy = Some(policy.unwrap_or(Policy::Grow).min(Policy::IF_MISTYPED));
+                }
+                reader.invalid.push(mistake.note);
+                has_mistake = true;
+            }
+            policy
         };
-        let policy = policy("StorageClass", class, defaults.class)
-            .min(policy("Node", node, Policy::Grow))
-            .min(policy("claim", claim, Policy::Grow))
-            .min(defaults.widest);
+        let of_class = policy_of(Place::StorageClass, class);
+        let narrower = [policy_of(Place::Node, node), policy_of(Place::Claim, claim)];
+        let widest = of_class.unwrap_or(defaults.class).min(defaults.widest);
+        let policy = narrower.into_iter().flatten().fold(widest, Policy::min);
+        // A key that is not read may have been meant to keep the agent from taking space.
+        let may_take_space = !has_mistake;
 
         let key = annotation::GROW_PARTITION;
-        let class_allows = reader.read("StorageClass", class, key, switch) == Some(Some(true));
+        let class_allows = reader.read(Place::StorageClass, class, key, switch) == Some(Some(true));
         let claim_allows = matches!(
-            reader.read("claim", claim, key, switch),
+            reader.read(Place::Claim, claim, key, switch),
             Some(None | Some(true))
         );
         Self {
             policy,
-            grow_partition: class_allows && claim_allows,
-            auto: defaults
-                .auto_grow
+            class_policy: of_class.unwrap_or(Policy::Grow),
+            grow_partition: class_allows && claim_allows && may_take_space,
+            auto: (defaults.auto_grow && may_take_space)
                 .then(|| AutoPolicy::resolve(&mut reader, class, claim))
                 .flatten(),
-            lvm: (defaults.grow_lvm)
+            lvm: (defaults.grow_lvm && may_take_space)
                 .then(|| LvmPolicy::resolve(&mut reader, class, claim))
                 .flatten(),
-            stateful_set_limit: (defaults.stateful_sets)
-                .then(|| stateful_set_limit(&mut reader, class, claim))
+            stateful_set_limit: (defaults.stateful_sets && may_take_space)
+                .then(|| reader.limit(class, claim, annotation::STATEFULSET_LIMIT))
                 .flatten(),
             declared_size: None,
             invalid: reader.invalid,
         }
+    }
+
+    /// A class is changed by deleting it first, and that must not lift its policy.
+    pub(crate) fn keep_policy_of_missing_class(&mut self, stored: &Report) {
+        self.class_policy = stored
+            .class_policy
+            .unwrap_or(stored.policy)
+            .max(Policy::Observe);
+        self.policy = self.policy.min(self.class_policy);
     }
 
     /// Adds what this set declares for the claim.
@@ -110,15 +134,6 @@ impl Settings {
     ) {
         self.declared_size = DeclaredSize::read(set, claim, consumers, &mut self.invalid);
     }
-}
-
-fn stateful_set_limit(
-    reader: &mut Reader,
-    class: &Annotations,
-    claim: &Annotations,
-) -> Option<Bytes> {
-    let of_class = reader.class_limit(class, annotation::STATEFULSET_LIMIT)?;
-    reader.lowered_limit(claim, annotation::STATEFULSET_LIMIT, of_class)
 }
 
 #[cfg(test)]
@@ -172,6 +187,33 @@ mod tests {
             settings.invalid,
             [Note::new(Cause::InvalidSetting, expected)]
         );
+    }
+
+    #[test]
+    fn a_key_in_another_case_is_read_and_an_unknown_one_holds_the_agent_back() {
+        let defaults = Defaults {
+            widest: Grow,
+            class: Grow,
+            auto_grow: true,
+            grow_lvm: false,
+            stateful_sets: false,
+        };
+        let class = Annotations::from([(annotation::AUTO_LIMIT.into(), "9Gi".into())]);
+        for (key, value, policy, grows, invalid) in [
+            ("volgrow.io/Auto-Limit", "5Gi", Grow, true, 0),
+            ("volgrow.io/Auto-Limit", "off", Grow, false, 0),
+            ("volgrow.io/auto-limits", "off", Grow, false, 1),
+            ("volgrow.io/POLICY", "ignore", Ignore, true, 0),
+            ("volgrow.io/polcy", "ignore", Observe, false, 1),
+        ] {
+            let claim = Annotations::from([(key.into(), value.into())]);
+            let it = Settings::resolve(defaults, &class, &Annotations::new(), &claim);
+            assert_eq!(
+                (it.policy, it.auto.is_some(), it.invalid.len()),
+                (policy, grows, invalid),
+                "{key}"
+            );
+        }
     }
 
     #[test]

@@ -6,13 +6,12 @@ use std::ops::Range;
 use k8s_openapi::api::apps::v1::{self, StatefulSetOrdinals};
 use serde::Deserialize;
 
+use super::annotation::Place;
+use super::setting_keys::{self, MOST_MISTAKES};
 use super::setting_reader::{Reader, size};
 use super::{Cause, Note, Pvc, annotation, required_storage};
 use crate::kubernetes::{Annotations, Fields};
 use crate::model::Bytes;
-
-/// More annotations that name no template would crowd the other warnings out of a report.
-const MOST_UNKNOWN_TEMPLATES: usize = 3;
 
 pub(crate) type StatefulSetObject = Fields<v1::StatefulSet, Spec>;
 
@@ -40,8 +39,8 @@ pub(crate) struct StatefulSet {
     /// Its controller puts these on the claims that it makes.
     pub labels: BTreeMap<String, String>,
     pub templates: Vec<Template>,
-    /// For the annotations that name no template.
-    pub unknown_templates: Vec<Note>,
+    /// For the annotations that name no template, or are not read on a StatefulSet.
+    pub mistakes: Vec<Note>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,6 +55,7 @@ pub(crate) struct Template {
 impl StatefulSet {
     pub(crate) fn read(object: StatefulSetObject) -> Self {
         let (metadata, spec) = (object.metadata, object.spec.unwrap_or_default());
+        let ours = setting_keys::ours(&metadata);
         let template = |claim: Pvc| {
             let requests = claim.spec.and_then(|spec| spec.resources?.requests);
             Template {
@@ -70,21 +70,22 @@ impl StatefulSet {
             templates: Vec::from_iter(spec.volume_claim_templates.into_iter().map(template)),
             ordinals: first..first.saturating_add(spec.replicas.unwrap_or(1)),
             labels: spec.selector.match_labels,
-            unknown_templates: Vec::new(),
+            mistakes: Vec::new(),
             name: metadata.name,
             uid: metadata.uid,
         };
         let keys = metadata.annotations.keys();
         let unknown =
             keys.filter(|key| template_in(key).is_some_and(|it| set.template(it).is_none()));
-        let notes = unknown.take(MOST_UNKNOWN_TEMPLATES).map(|key| {
+        let notes = unknown.take(MOST_MISTAKES).map(|key| {
             let message = format!(
                 "The StatefulSet's {key} names no claim template: it has {}.",
                 set.template_names()
             );
             Note::new(Cause::InvalidSetting, message)
         });
-        set.unknown_templates = notes.collect();
+        let misplaced = setting_keys::mistakes(Place::StatefulSet, &ours).map(|it| it.note);
+        set.mistakes = notes.chain(misplaced).collect();
         set
     }
 
@@ -129,21 +130,12 @@ fn template_in(key: &str) -> Option<&str> {
 }
 
 fn declared_size(annotations: &Annotations, template: &str) -> Result<Option<Bytes>, Note> {
-    let names_it =
-        |key: &&String| template_in(key).is_some_and(|it| it.eq_ignore_ascii_case(template));
-    let mut keys = annotations.keys().filter(names_it);
-    match (keys.next(), keys.next()) {
-        (None, _) => Ok(None),
-        (Some(key), None) => {
-            let mut reader = Reader::default();
-            let size = reader.read("StatefulSet", annotations, key, size);
-            reader.invalid.pop().map_or(Ok(size.flatten()), Err)
-        }
-        (Some(one), Some(other)) => {
-            let message = format!("The StatefulSet has both {one} and {other}: remove one.");
-            Err(Note::new(Cause::InvalidSetting, message))
-        }
-    }
+    let (mut reader, key) = (
+        Reader::default(),
+        format!("{}{template}", annotation::SIZE_PREFIX),
+    );
+    let size = reader.read(Place::StatefulSet, annotations, &key, size);
+    reader.invalid.pop().map_or(Ok(size.flatten()), Err)
 }
 
 #[cfg(test)]
@@ -163,7 +155,7 @@ mod tests {
             let set = stateful_set(json!({key: value}));
             let declared: Vec<_> = set.templates.into_iter().map(|it| it.declared).collect();
             assert_eq!(declared, [Ok(Some(Bytes::gib(2))), Ok(None)], "{key}");
-            assert_eq!(set.unknown_templates, []);
+            assert_eq!(set.mistakes, []);
         }
     }
 
@@ -178,7 +170,7 @@ mod tests {
         assert!(message.starts_with(r#"The StatefulSet's size.volgrow.io/data is "lots""#));
         assert_eq!(set.templates[1].declared, Ok(Some(Bytes::gib(3))));
         assert_eq!(
-            set.unknown_templates[0].message,
+            set.mistakes[0].message,
             "The StatefulSet's size.volgrow.io/dta names no claim template: it has data, wal."
         );
         let twice = json!({"size.volgrow.io/data": "2Gi", "size.volgrow.io/DATA": "3Gi"});

@@ -18,6 +18,7 @@ impl Percent {
     pub(crate) fn parse(text: &str, most: u16) -> Result<Self, String> {
         let number = text
             .strip_suffix('%')
+            .filter(|number| !number.starts_with('+'))
             .and_then(|number| number.trim_end().parse().ok());
         let percent = number.filter(|&number| number <= most).map(Self);
         percent.ok_or_else(|| format!("write a whole percentage from 0% to {most}%"))
@@ -53,12 +54,14 @@ impl Amount {
 
     pub(crate) fn parse(text: &str, most_percent: u16) -> Result<Self, String> {
         if text.ends_with('%') {
-            Percent::parse(text, most_percent).map(Self::Share)
-        } else {
-            text.parse()
-                .map(Self::Size)
-                .map_err(|error: SizeError| error.to_string())
+            return Percent::parse(text, most_percent).map(Self::Share);
         }
+        text.parse().map(Self::Size).map_err(|error| match error {
+            SizeError::NoUnit(number) => {
+                format!("{number:?} has no unit; did you mean {number}% or {number}Gi?")
+            }
+            other => other.to_string(),
+        })
     }
 }
 
@@ -71,11 +74,12 @@ impl fmt::Display for Amount {
     }
 }
 
-/// A size, or up to 1000%.
+/// A step: a size, or up to 1000%. Here a leading `+` says just what is meant.
 impl FromStr for Amount {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        Self::parse(text.trim(), 1000)
+        let text = text.trim();
+        Self::parse(text.strip_prefix('+').unwrap_or(text), 1000)
     }
 }

@@ -60,6 +60,11 @@ impl Bytes {
         Self(self.0.saturating_sub(other.0))
     }
 
+    /// The next whole GiB, in which most providers sell.
+    pub fn rounded_up_to_gib(self) -> Self {
+        Self(self.0.checked_next_multiple_of(1 << 30).unwrap_or(u64::MAX))
+    }
+
     /// How much less still counts as this size, since providers and partitioning tools round: 1%,
     /// and at most 16Mi.
     pub fn tolerance(self) -> Self {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Bytes;
+use super::{Bytes, Finding, Reason};
 
 /// What a layer is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display)]
@@ -76,6 +76,9 @@ pub struct Layer {
     /// Beneath the base: the part of it that no layer above uses, if there is any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unused: Option<Bytes>,
+    /// For XFS: the size of an allocation group, which growth never changes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub allocation_group: Option<Bytes>,
     /// How many layers lie above it.
     #[serde(default)]
     pub depth: u8,
@@ -93,6 +96,7 @@ impl Layer {
             bytes,
             could_reach: None,
             unused: None,
+            allocation_group: None,
             depth: 0,
             base: false,
         }
@@ -110,4 +114,17 @@ impl Layer {
             .collect::<Vec<_>>()
             .join(", ")
     }
+}
+
+/// The warning for an XFS of this size, if it has thousands of allocation groups.
+pub(crate) fn many_allocation_groups(size: Bytes, group: Bytes) -> Option<Finding> {
+    const MANY: u64 = 1000;
+    let groups = (group > Bytes::ZERO).then(|| size.0.div_ceil(group.0))?;
+    (groups >= MANY).then(|| {
+        let message = format!(
+            "At {size} this XFS has {groups} allocation groups of {group}, which slows mounting and \
+             allocation. Consider copying the data to a volume made at that size."
+        );
+        Finding::new(Reason::ManyAllocationGroups, message)
+    })
 }

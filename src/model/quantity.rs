@@ -30,6 +30,9 @@ pub enum SizeError {
     /// A lower-case `m`, which Kubernetes would read as thousandths of a byte.
     #[error("\"{0}m\" means thousandths of a byte to Kubernetes; write {0}Mi or {0}M")]
     Millibytes(String),
+    /// A leading `+`, which is a step to lvextend and nothing to Kubernetes.
+    #[error("{0:?} starts with +, but the whole size is wanted here; to add to a size, use --by")]
+    Signed(String),
     /// A comma, which separates thousands for some people and decimals for others.
     #[error("{0:?} has a comma, which is ambiguous; write 1.5Ti or 1500Gi")]
     Comma(String),
@@ -45,13 +48,16 @@ impl Bytes {
 }
 
 /// Reads a size as people type it: `20Gi`, `20GiB`, `20 gi`, `1.5t`. What is surely a slip, such
-/// as `20` or `500m`, is refused.
+/// as `20`, `500m` or `+5Gi`, is refused.
 impl FromStr for Bytes {
     type Err = SizeError;
 
     fn from_str(text: &str) -> Result<Self, SizeError> {
         let text = text.trim();
         let (number, suffix) = split(text)?;
+        if text.starts_with('+') {
+            return Err(SizeError::Signed(text.into()));
+        }
         if suffix.contains(',') {
             return Err(SizeError::Comma(text.into()));
         }
@@ -234,6 +240,10 @@ mod tests {
 
     #[test]
     fn slips_are_named() {
+        assert_eq!(
+            " +20Mi".parse::<Bytes>(),
+            Err(SizeError::Signed("+20Mi".into()))
+        );
         assert_eq!("20".parse::<Bytes>(), Err(SizeError::NoUnit("20".into())));
         assert_eq!(
             "500m".parse::<Bytes>(),

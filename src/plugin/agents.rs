@@ -4,6 +4,7 @@ use kube::api::ListParams;
 
 use super::cluster::{Cluster, list};
 use super::error::Error;
+use super::installation::AgentSettings;
 use super::objects::AgentPod;
 
 /// On every object of the chart's.
@@ -16,7 +17,7 @@ pub(super) struct Agent {
     pub name: String,
     pub node: String,
     pub ready: bool,
-    pub args: Vec<String>,
+    pub settings: Option<AgentSettings>,
     /// Whether it has an IPv6 address, and listens on IPv4 alone.
     pub is_deaf_to_ipv6: bool,
     pub version: Option<String>,
@@ -31,8 +32,7 @@ pub(super) async fn find(cluster: &Cluster) -> Result<Vec<Agent>, Error> {
 fn read(mut pod: AgentPod) -> Option<Agent> {
     let (spec, status) = (pod.spec?, pod.status.unwrap_or_default());
     // Any tenant can use the label, but not this.
-    let agent =
-        (spec.containers.into_iter()).find(|container| container.security_context.privileged)?;
+    (spec.containers.iter()).find(|container| container.security_context.privileged)?;
 
     let mut conditions = status.conditions.iter();
     let ready = conditions.any(|it| it.type_ == "Ready" && it.status == "True");
@@ -50,18 +50,14 @@ fn read(mut pod: AgentPod) -> Option<Agent> {
                 .and_then(|waiting| waiting.message.or(waiting.reason))
         })
     });
-    let has_flag = |flag: &str| agent.args.iter().any(|it| it.starts_with(flag));
-    let is_deaf_to_ipv6 = status.pod_ip.contains(':')
-        && has_flag("--listen=0.0.0.0:")
-        && !has_flag("--listen-ipv6")
-        && !agent.env.iter().any(|it| it.name == "VOLGROW_LISTEN_IPV6");
+    let settings = AgentSettings::of(&pod.metadata);
     Some(Agent {
         namespace: pod.metadata.namespace,
         name: pod.metadata.name,
         node: spec.node_name?,
         ready: ready && pod.metadata.deletion_timestamp.is_none(),
-        args: agent.args,
-        is_deaf_to_ipv6,
+        settings,
+        is_deaf_to_ipv6: status.pod_ip.contains(':') && settings.is_some_and(|it| it.ipv4_only),
         version: pod.metadata.labels.remove("app.kubernetes.io/version"),
         last_error,
     })

@@ -17,8 +17,8 @@ use tower::util::MapResponseLayer;
 use super::error::Error;
 use super::name::object_name;
 use super::output::print_stderr;
-use crate::claim::duration::duration;
 use crate::kubernetes::{Object, Partial, explain, lossy_utf8};
+use crate::model::setting::duration;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 /// From `--request-timeout`, for every request of this process.

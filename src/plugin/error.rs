@@ -42,6 +42,10 @@ pub(super) enum Error {
          retention policy; run the first command again"
     )]
     Edited(String),
+    #[error(
+        "the StatefulSet {0} does not exist, since its replacement was interrupted; finish that with: kubectl volgrow resize --resume {1}"
+    )]
+    Interrupted(String, String),
     #[error("there is no such namespace as {0}; see `kubectl get namespaces`")]
     NoNamespace(String),
     #[error("--as-group needs a user; add --as")]
@@ -75,6 +79,18 @@ impl Error {
     pub(super) const FORBIDDEN: u16 = 403;
     pub(super) const NOT_FOUND: u16 = 404;
     pub(super) const CONFLICT: u16 = 409;
+
+    /// Whether the same request may well succeed in a moment.
+    pub(super) fn may_pass(&self) -> bool {
+        matches!(
+            self,
+            Self::Unreachable(_)
+                | Self::Refused {
+                    code: Self::CONFLICT | 429 | 500..,
+                    ..
+                }
+        )
+    }
 
     pub(super) fn has_code(&self, wanted: u16) -> bool {
         matches!(self, Self::Refused { code, .. } if *code == wanted)

@@ -11,6 +11,7 @@ mod doctor;
 mod error;
 mod exit;
 mod explain;
+mod installation;
 mod name;
 mod objects;
 mod output;

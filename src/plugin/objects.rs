@@ -32,15 +32,7 @@ pub(super) struct PodSpec {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Container {
-    pub args: Vec<String>,
-    pub env: Vec<Variable>,
     pub security_context: SecurityContext,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-pub(super) struct Variable {
-    pub name: String,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -103,6 +95,7 @@ pub(super) struct DaemonSetStatus {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct PodTemplate {
+    pub metadata: Metadata,
     pub spec: Option<PodSpec>,
 }
 

@@ -12,10 +12,10 @@ use super::pvc_watcher::PvcWatcher;
 use super::selection::{Scope, Selection};
 use super::snapshot::PvcInfo;
 use super::stateful_set::{mistakes, replicas_claims};
-use crate::claim::duration::duration;
 use crate::claim::pod::ClaimKey;
 use crate::claim::{Cause, Published, State};
 use crate::model::printable;
+use crate::model::setting::duration;
 
 /// After an offline repair, the old report remains until the new pod has mounted the volume.
 const POD_START: Duration = Duration::from_secs(30);
@@ -40,7 +40,7 @@ pub(super) struct Arguments {
 pub(super) struct Timeout {
     /// How long to wait, such as 90s or 1h; 0 looks once
     #[arg(long, default_value = "10m", value_name = "DURATION")]
-    #[arg(value_parser = |text: &str| duration(text.trim()))]
+    #[arg(value_parser = duration)]
     timeout: Duration,
 }
 

@@ -241,6 +241,7 @@ fn layer(planned: &Planned, name: &str, size: Bytes, attainable: Bytes) -> Layer
     let node = planned.node;
     Layer {
         could_reach: (attainable > size).then_some(attainable),
+        allocation_group: node.driver.allocation_group(),
         depth: planned.depth,
         base: planned.position == Position::Base,
         ..Layer::new(node.kind, name, node.is_size_known.then_some(size))

@@ -31,6 +31,7 @@ mod volume;
 pub use apply::grow;
 pub(crate) use apply::grow_only;
 pub(crate) use block::lvm::lvm_name;
+pub(crate) use block::scsi::is_offline as is_scsi_disk_offline;
 pub use check::check;
 pub use error::Error;
 pub(crate) use mount::fs_stats;

@@ -71,6 +71,11 @@ pub(super) trait Driver {
         None
     }
 
+    /// For XFS.
+    fn allocation_group(&self) -> Option<Bytes> {
+        None
+    }
+
     /// What deserves attention if the layer gets to `size`.
     fn warning(&self, _size: Bytes) -> Option<Finding> {
         None

@@ -18,6 +18,7 @@ mod odd_objects;
 mod operation;
 mod protocol;
 mod several_nodes;
+mod upsets;
 mod usage;
 mod withdrawal;
 

@@ -6,7 +6,7 @@ use volgrow_lab::{BareNode, BareVolume, GIB, MIB, Mode, eventually, eventually_w
 use crate::{A_WHILE, agent_writes, own_plane, plane, wait_until_let_go};
 
 /// Until the file `thaw` exists, or a minute has passed: a frozen filesystem would outlive a failed test.
-fn freeze(node: &BareNode, volume: &BareVolume) {
+pub fn freeze(node: &BareNode, volume: &BareVolume) {
     node.sh(&format!(
         "fsfreeze --freeze {0}; setsid sh -c 'timeout 60 sh -c \"until test -e thaw; do sleep 0.1; done\"; fsfreeze --unfreeze {0}' >/dev/null 2>&1 &",
         volume.path

@@ -115,13 +115,23 @@ fn flags_come_from_the_environment_too() {
 }
 
 #[test]
-fn a_size_with_a_plus_sign_points_to_by() {
+fn a_size_with_a_plus_sign_is_refused_and_points_to_by() {
     for command in ["check", "grow"] {
-        let warns = |size| {
-            volgrow(&[command, "/missing", "--to", size])
-                .stderr
-                .contains("use --by 1Gi")
+        let is_refused = |flag, size| {
+            let output = volgrow(&[command, "/missing", flag, size]);
+            output.status == 2 && output.stderr.contains("use --by")
         };
-        assert!(warns("+1Gi") && warns(" +1gi") && !warns("1Gi"));
+        assert!(is_refused("--to", "+20Mi") && is_refused("--to", " +1gi"));
+        assert!(!is_refused("--to", "1Gi") && !is_refused("--by", "+1Gi"));
     }
+}
+
+#[test]
+fn a_mistyped_variable_is_named_with_the_nearest() {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_volgrow"));
+    command
+        .env("VOLGROW_DRYRUN", "1")
+        .args(["check", "/missing"]);
+    let output = Output::from(command.output().unwrap());
+    assert!(output.stderr.contains("VOLGROW_DRY_RUN"), "{output}");
 }

@@ -36,3 +36,26 @@ fn a_partition_grows_to_the_target_once_its_class_allows_it() {
         GIB.to_string()
     );
 }
+
+#[test]
+#[ignore = "needs the lab: scripts/test cluster"]
+fn a_disk_that_goes_offline_is_named_at_the_next_sample() {
+    let ns = cluster().namespace();
+    let disk = cluster().guest().scsi_disk(64 * MIB);
+    let claim = ns.claim(&disk, 64 * MIB).block().create();
+    let _pod = claim.pod().script("exec sleep 9999").create();
+    claim.wait_for_state("Ok");
+    let state = format!("/sys/block/{}/device/state", &disk.path()[5..]);
+
+    cluster().guest().sh(format!("echo offline >{state}"));
+    expect::report(&claim, "Unknown", "MeasurementFailed");
+    assert!(
+        claim
+            .annotation("volgrow.io/message")
+            .unwrap()
+            .contains("is offline")
+    );
+
+    cluster().guest().sh(format!("echo running >{state}"));
+    claim.wait_for_state("Ok");
+}

@@ -53,7 +53,7 @@ const OPTIONS: &[(&[&str], &str, Option<&str>, Option<&str>, &str)] = &[
     (VOLGROW,  "--log-format",     Some("VOLGROW_LOG_FORMAT"),     Some("text"),             "text json JSON"),
     (VOLGROW,  "--log-level",      Some("VOLGROW_LOG_LEVEL"),      None,                     "off error warn info debug trace"),
     (VOLGROW,  "--host-root",      Some("VOLGROW_HOST_ROOT"),      None,                     "/"),
-    (ENGINE,   "--to",             None,                           None,                     "20Gi 20GiB 20gb 1.5Ti +1Gi"),
+    (ENGINE,   "--to",             None,                           None,                     "20Gi 20GiB 20gb 1.5Ti"),
     (ENGINE,   "-o --output",      Some("VOLGROW_OUTPUT"),         Some("text"),             "text json JSON"),
     (&[AGENT], "--node-name",      Some("NODE_NAME"),              None,                     "node-1.example Node-1"),
     (&[AGENT], "--kubelet-root",   Some("VOLGROW_KUBELET_ROOT"),   Some("/var/lib/kubelet"), "/nonexistent/other"),

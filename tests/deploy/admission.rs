@@ -146,6 +146,49 @@ fn with_stateful_sets_a_request_may_rise_and_a_set_may_only_be_read() {
     }
 }
 
+#[test]
+#[ignore = "needs the lab: scripts/test deploy"]
+fn the_chart_bounds_the_size_and_the_classes_that_a_token_may_request() {
+    let api = ControlPlane::start();
+    api.add_node(NODE);
+    let ns = api.namespace();
+    let [listed, other] = [(); 2].map(|()| {
+        let claim = ns.claim(Source::local("/dev/none"), GIB);
+        claim
+            .class_annotation("volgrow.io/auto-limit", "1Ti")
+            .create()
+    });
+    let values = format!(
+        "--set=autoGrow=true,admissionPolicies.maxRequest=10Gi,admissionPolicies.storageClasses={{{}}}",
+        listed.volume_name()
+    );
+    api.install_chart(&[&values]);
+    let token = api.agent_token(NODE);
+    let patch = |claim: &Claim, body: Value| {
+        let reply = api.request_as(
+            &token,
+            "PATCH",
+            &format!("{}?dryRun=All", claim.path()),
+            &body,
+        );
+        reply.err().map(|error| error.message).unwrap_or_default()
+    };
+    let request = |size: &str| json!({"spec": {"resources": {"requests": {"storage": size}}}});
+    eventually("the policy to apply", || {
+        patch(&listed, request("11Gi")).contains("more than 10Gi")
+    });
+    assert_eq!(patch(&listed, request("10Gi")), "");
+    assert!(patch(&other, request("2Gi")).contains("in this StorageClass"));
+    other.request(99 * GIB);
+    assert_eq!(patch(&other, annotation("volgrow.io/state", "Ok")), "");
+
+    let said = api.plugin("doctor -o json").stdout;
+    assert!(
+        said.contains("of 1Ti is cut to 10Gi") && said.contains("leaves the class out"),
+        "{said}"
+    );
+}
+
 /// Returns the control plane, the token, and whether it may write the record of an automatic request.
 fn only_a_rising_request(value: &str) -> (ControlPlane, String, bool) {
     let api = ControlPlane::start();
@@ -172,6 +215,12 @@ fn only_a_rising_request(value: &str) -> (ControlPlane, String, bool) {
 
     assert_eq!(patch(request("9Gi")), Ok(()));
     let may_record = patch(annotation("volgrow.io/auto-last-request", "{}")).is_ok();
+
+    assert!(
+        patch(request("64Ti"))
+            .unwrap_err()
+            .contains("more than 16Ti")
+    );
 
     // Kubernetes itself would allow this, since it is still above the claim's capacity.
     assert!(patch(request("9G")).unwrap_err().contains("may not lower"));

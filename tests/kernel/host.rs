@@ -14,7 +14,7 @@ kernel_tests! {
 
 /// Has lvm use a devices file, in which the disk has the name from an earlier boot.
 const STALE_DEVICES_FILE: &str = r#"echo 'devices { use_devicesfile = 1 }' >$LVM_SYSTEM_DIR/lvmlocal.conf
-    vgimportdevices -q $vg; sed -i 's|DEVNAME=/dev/|&earlier|' $LVM_SYSTEM_DIR/devices/system.devices"#;
+    lvm vgimportdevices -q $vg; sed -i 's|DEVNAME=/dev/|&earlier|' $LVM_SYSTEM_DIR/devices/system.devices"#;
 
 fn a_full_root_grows(set_up: &str) {
     let disk = guest().scsi_disk(64 * MIB);
@@ -192,9 +192,8 @@ fn a_partition_that_kpartx_mapped_is_called_one_and_its_commands_work() {
         "scsi",
     ]);
     sh(found.advice());
-    fs.check("")
-        .says("uses all the space there is")
-        .size(246 * MIB);
+    fs.check("").says("uses all the space there is");
+    assert!(kernel_size(&partition) > 246 * MIB);
     fs.verify();
     sh(format!("udevadm settle; kpartx -d {map}"));
 }

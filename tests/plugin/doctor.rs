@@ -51,7 +51,7 @@ fn each_fault_is_found_and_has_its_remedy() {
     finds("nudge", "ok", "accepted");
     let healthy = plane.plugin("doctor");
     assert!(
-        healthy.success() && healthy.stdout.matches("ok  ").count() == 7,
+        healthy.success() && healthy.stdout.matches("ok  ").count() == 8,
         "{healthy}"
     );
     assert_eq!(pod.annotation("volgrow.io/nudge"), None);
@@ -61,6 +61,15 @@ fn each_fault_is_found_and_has_its_remedy() {
         &json!({"metadata": {"labels": {"app.kubernetes.io/version": "0.0.1"}}}),
     );
     finds("versions", "warning", "0.0.1");
+    let limit = json!({"metadata": {"annotations": {"volgrow.io/auto-limit": "9Gi"}}});
+    plane.patch(&claim.class_path(), &limit);
+    finds("settings", "warning", "autoGrow=true");
+    plane.patch(&format!("/api/v1/namespaces/{}", ns.name()), &limit);
+    finds(
+        "settings",
+        "warning",
+        "The Namespace's volgrow.io/auto-limit is not read",
+    );
     plane.kubectl(&["patch", "validatingadmissionpolicy", "volgrow-pods", "--type=json", "-p", r#"[{"op": "add", "path": "/spec/validations/-", "value": {"expression": "false", "message": "pods are frozen"}}]"#]);
     finds("nudge", "failed", "pods are frozen");
     plane.kubectl(&["delete", "validatingadmissionpolicybinding", "volgrow-pods"]);

@@ -12,6 +12,7 @@ mod filling;
 mod habits;
 mod odd_objects;
 mod resize;
+mod slips;
 mod stateful_set;
 mod status;
 mod stuck;

@@ -39,3 +39,16 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- $_ := set $nodes "requiredDuringSchedulingIgnoredDuringExecution" (dict "nodeSelectorTerms" $terms) }}
 {{- toYaml (set $affinity "nodeAffinity" $nodes) }}
 {{- end }}
+
+{{/* What a node's token may request. An upgrade with --reuse-values lacks the keys, and gets the defaults. */}}
+{{- define "volgrow.requestBounds" -}}
+{{- with .Values.admissionPolicies -}}
+{{ dict "maxRequest" (.maxRequest | default "16Ti") "storageClasses" (.storageClasses | default list) | toJson }}
+{{- end }}
+{{- end }}
+
+{{/* The agent's settings, for the plugin. */}}
+{{- define "volgrow.agentSettings" -}}
+{{- $settings := pick .Values "policy" "defaultPolicy" "nudge" "expandLocal" "autoGrow" "statefulSets" "growLvm" -}}
+{{ set $settings "ipv4Only" (and (eq .Values.listen.address "0.0.0.0") (eq (toString .Values.listen.ipv6) "false")) | toJson }}
+{{- end }}

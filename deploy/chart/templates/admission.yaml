@@ -23,6 +23,18 @@
     - message: volgrow may not lower a claim's request
       expression: >-
         !quantity(dyn(object.spec).resources.requests.storage).isLessThan(quantity(dyn(oldObject.spec).resources.requests.storage))
+    {{- $bounds := include "volgrow.requestBounds" . | fromJson }}
+    - message: volgrow may not request more than {{ $bounds.maxRequest }} (chart value admissionPolicies.maxRequest)
+      expression: >-
+        object.spec == oldObject.spec ||
+        !quantity(dyn(object.spec).resources.requests.storage).isGreaterThan(quantity('{{ $bounds.maxRequest }}'))
+    {{- with $bounds.storageClasses }}
+    - message: volgrow may not raise a request in this StorageClass (chart value admissionPolicies.storageClasses)
+      expression: >-
+        object.spec == oldObject.spec ||
+        variables.before[?'volume.beta.kubernetes.io/storage-class'].or(oldObject.spec.?storageClassName).orValue('')
+        in {{ toJson . }}
+    {{- end }}
     {{- else }}
     - message: volgrow may not change a claim's spec
       expression: object.spec == oldObject.spec

@@ -12,6 +12,10 @@ metadata:
   namespace: {{ include "volgrow.namespace" . }}
   labels:
     {{- include "volgrow.labels" . | nindent 4 }}
+  {{- if .Values.admissionPolicies.enabled }}
+  annotations:
+    volgrow.io/request-bounds: {{ include "volgrow.requestBounds" . | squote }}
+  {{- end }}
 spec:
   selector:
     matchLabels:
@@ -25,10 +29,11 @@ spec:
         {{- with .Values.podLabels }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
-      {{- with .Values.podAnnotations }}
       annotations:
+        volgrow.io/agent-settings: {{ include "volgrow.agentSettings" . | squote }}
+        {{- with .Values.podAnnotations }}
         {{- toYaml . | nindent 8 }}
-      {{- end }}
+        {{- end }}
     spec:
       serviceAccountName: {{ include "volgrow.name" . }}
       # A Service named volgrow would otherwise set VOLGROW_* variables, which are flags.
@@ -52,6 +57,9 @@ spec:
             - agent
             - {{ printf "--kubelet-root=%s" $kubeletRoot | quote }}
             - {{ printf (ternary "--listen=[%s]:%v" "--listen=%s:%v" (contains ":" $address)) $address .Values.listen.port | quote }}
+            {{- if and (eq $address "0.0.0.0") (ne (toString .Values.listen.ipv6) "false") }}
+            - --listen-ipv6
+            {{- end }}
             - --policy={{ .Values.policy }}
             - --default-policy={{ .Values.defaultPolicy }}
             - --log-format={{ .Values.log.format }}
@@ -89,11 +97,6 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: spec.nodeName
-            {{- /* Not a flag, which an older image would refuse. */}}
-            {{- if and .Values.listen.ipv6 (eq $address "0.0.0.0") }}
-            - name: VOLGROW_LISTEN_IPV6
-              value: "true"
-            {{- end }}
           ports:
             - name: http
               containerPort: {{ .Values.listen.port }}

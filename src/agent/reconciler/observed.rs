@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::disk::{Measured, Measurement};
+use super::reporter::stored_report;
 use crate::agent::kubelet::KubeletMounts;
 use crate::claim::pod::Consumer;
 use crate::claim::{
@@ -35,11 +36,7 @@ pub(in crate::agent) struct KnownClasses(BTreeMap<String, Annotations>);
 
 impl KnownClasses {
     pub(in crate::agent) fn update(&mut self, name: &str, settings: &Annotations) {
-        if settings.is_empty() {
-            self.0.remove(name);
-        } else {
-            self.0.insert(name.into(), settings.clone());
-        }
+        self.0.insert(name.into(), settings.clone());
     }
 }
 
@@ -182,6 +179,12 @@ impl Observed {
             watched.node?,
             &claim.annotations,
         );
+        if volume.class.is_some()
+            && class.is_none()
+            && let Some(stored) = stored_report(claim)
+        {
+            settings.keep_policy_of_missing_class(&stored.report);
+        }
         if settings.policy == Policy::Ignore {
             return Some(Self::Ignored(Box::new(binding)));
         }

@@ -90,6 +90,8 @@ impl Reporter {
             node: node.into(),
             since: Timestamp::UNIX_EPOCH,
             policy: situation.settings.policy,
+            class_policy: Some(situation.settings.class_policy)
+                .filter(|&it| it != situation.settings.policy),
             target: situation.expansion.target,
             base: found.and_then(Assessment::present_base),
             in_use: coverage.map(|coverage| coverage.in_use),

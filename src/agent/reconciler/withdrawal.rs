@@ -1,13 +1,17 @@
 //! Removes a report that would mislead: an ignored claim's, which nobody keeps up, and this node's
-//! on a shared claim that it no longer uses, to which the other nodes would yield.
+//! on a shared claim that it no longer uses, to which the other nodes would yield. It also ends a
+//! report of a running growth, when the volume can no longer be measured.
 
+use std::sync::Arc;
 use std::time::Duration;
+
+use jiff::Unit;
 
 use super::observed::{Binding, Observed};
 use super::reporter::stored_report;
-use super::request::{Call, Request};
+use super::request::{Call, ReportWrite, Request};
 use super::state::{ClaimState, Pass};
-use crate::claim::Policy;
+use crate::claim::{Cause, Note, Policy, Published, State};
 
 /// Outlasts kubelet's call, during which the claim is not written.
 const LEAVING_TIMEOUT: Duration = Duration::from_mins(5);
@@ -19,11 +23,19 @@ pub(super) fn reconcile(state: &ClaimState, observed: &Observed, pass: &mut Pass
             withdraw(state, binding, binding.volume.multi_node, pass);
             false
         }
-        Observed::Released(Some(binding)) if binding.volume.multi_node || state.ignored => {
+        Observed::Released(Some(binding)) => {
             let deadline = state.since.released.map(|at| at.plus(LEAVING_TIMEOUT));
-            deadline.is_none_or(|at| !pass.waits_for(at)) || withdraw(state, binding, true, pass)
+            let is_late = deadline.is_none_or(|at| !pass.waits_for(at));
+            match binding.volume.multi_node || state.ignored {
+                true => is_late || withdraw(state, binding, true, pass),
+                false => end_growth(state, binding, pass) || is_late,
+            }
         }
-        Observed::Released(_) => true,
+        Observed::NotMounted(binding) => {
+            end_growth(state, binding, pass);
+            false
+        }
+        Observed::Released(None) => true,
         _ => false,
     }
 }
@@ -48,4 +60,28 @@ fn withdraw(
         pass.requests.push(Request::new(claim, Call::RemoveReport));
     }
     !misleads
+}
+
+/// Returns whether the claim has no report of this node's that says a growth is running.
+fn end_growth(state: &ClaimState, Binding { claim, .. }: &Binding, pass: &mut Pass<'_>) -> bool {
+    let is_running =
+        |it: &Published| it.state == State::Growing && it.report.node == pass.config.node;
+    let Some(mut report) = stored_report(claim).filter(is_running) else {
+        // The version to come may hold such a report.
+        return !(state.gate).awaits_watch(claim, pass.now.time, &mut pass.timer);
+    };
+    if !state.disk.is_busy() {
+        let message = "The growth has ended; the volume is measured again once a pod mounts it.";
+        (report.state, report.headline) = (State::Waiting, Note::new(Cause::NotMounted, message));
+        let findings = Arc::new(report.clone());
+        report.report.since = pass.now.utc.round(Unit::Second).unwrap_or(pass.now.utc);
+        let write = ReportWrite {
+            findings,
+            report: Arc::new(report),
+            lost_record: None,
+        };
+        pass.requests
+            .push(Request::new(claim, Call::WriteReport(write)));
+    }
+    false
 }

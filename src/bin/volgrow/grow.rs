@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use volgrow::model::setting::switch;
+
 use crate::output::{self, Exit};
 use crate::target::Target;
 
@@ -13,7 +15,7 @@ pub struct Arguments {
     #[command(flatten)]
     target: Target,
     /// Show what would grow, and change nothing
-    #[arg(long, env = "VOLGROW_DRY_RUN", value_parser = clap::builder::BoolishValueParser::new())]
+    #[arg(long, env = "VOLGROW_DRY_RUN", value_parser = switch)]
     dry_run: bool,
 }
 

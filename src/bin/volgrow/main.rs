@@ -48,20 +48,34 @@ enum Command {
 
 fn main() -> ExitCode {
     let Cli { command, logging } = Cli::parse();
+    logging.start(match command {
+        Command::Agent(_) => LevelFilter::INFO,
+        _ => LevelFilter::WARN,
+    });
+    warn_of_unknown_variables();
     match command {
-        Command::Agent(arguments) => {
-            logging.start(LevelFilter::INFO);
-            agent::run(arguments)
-        }
-        Command::Check(arguments) => {
-            logging.start(LevelFilter::WARN);
-            arguments.run()
-        }
-        Command::Grow(arguments) => {
-            logging.start(LevelFilter::WARN);
-            arguments.run()
-        }
+        Command::Agent(arguments) => agent::run(arguments),
+        Command::Check(arguments) => arguments.run(),
+        Command::Grow(arguments) => arguments.run(),
         Command::Completions { shell } => manuals::print_completions(Cli::command(), shell),
         Command::ManPages { directory } => manuals::write_man_pages(Cli::command(), &directory),
+    }
+}
+
+fn warn_of_unknown_variables() {
+    let cli = Cli::command();
+    let flags = (cli.get_subcommands().chain([&cli])).flat_map(clap::Command::get_arguments);
+    let known: Vec<_> = flags.filter_map(|flag| flag.get_env()?.to_str()).collect();
+    for (name, _) in std::env::vars_os() {
+        let name = name.to_string_lossy();
+        let upper = name.to_ascii_uppercase();
+        // The tests' own variables start with the second.
+        if upper.starts_with("VOLGROW_")
+            && !upper.starts_with("VOLGROW_LAB_")
+            && !known.contains(&&*name)
+        {
+            let nearest = volgrow::model::setting::nearest(&upper, known.iter().copied());
+            tracing::warn!(variable = &*name, nearest, "this variable is not a setting");
+        }
     }
 }

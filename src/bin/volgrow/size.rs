@@ -20,22 +20,9 @@ pub struct Size {
     pub by: Option<Amount>,
 }
 
-impl Size {
-    pub fn warn_of_sign(&self) {
-        if let Some(Wanted::Signed(size)) = self.to {
-            let size = size.to_quantity();
-            tracing::warn!(
-                "--to +{size} means a size of {size} in all; to add that much, use --by {size}"
-            );
-        }
-    }
-}
-
 #[derive(Clone, Copy)]
 pub enum Wanted {
     Exactly(Bytes),
-    /// Written `+5Gi`. It is the same size, though to lvextend it would be a step.
-    Signed(Bytes),
     Max,
 }
 
@@ -45,7 +32,7 @@ impl FromStr for Wanted {
     fn from_str(text: &str) -> Result<Self, SizeError> {
         match text.trim().eq_ignore_ascii_case("max") {
             true => Ok(Self::Max),
-            false if text.trim().starts_with('+') => text.parse().map(Self::Signed),
+
             false => text.parse().map(Self::Exactly),
         }
     }

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use clap::builder::{BoolishValueParser, PathBufValueParser, TypedValueParser};
+use clap::builder::{PathBufValueParser, TypedValueParser};
+use volgrow::model::setting::switch;
 use volgrow::model::{Assessment, Finding, Growth, Reason};
 use volgrow::stack::{self, Error, Lvm, Options, Volume};
 
@@ -14,16 +15,16 @@ pub struct Target {
     #[command(flatten)]
     size: Size,
     /// Let a partition grow into the free space directly after it
-    #[arg(long, env = "VOLGROW_GROW_PARTITION", value_parser = BoolishValueParser::new())]
+    #[arg(long, env = "VOLGROW_GROW_PARTITION", value_parser = switch)]
     grow_partition: bool,
     /// Let lvm grow physical volumes, and extend the logical volume as far as --to or --by asks
-    #[arg(long, env = "VOLGROW_GROW_LVM", value_parser = BoolishValueParser::new())]
+    #[arg(long, env = "VOLGROW_GROW_LVM", value_parser = switch)]
     grow_lvm: bool,
     /// Mount an unmounted device privately. You assert that no host, VM or pod uses it
     #[arg(long)]
     offline: bool,
     /// Trust that the kernel has the ext4 fixes that its version number lacks
-    #[arg(long, env = "VOLGROW_ASSUME_BACKPORTS", value_parser = BoolishValueParser::new())]
+    #[arg(long, env = "VOLGROW_ASSUME_BACKPORTS", value_parser = switch)]
     assume_backports: bool,
     /// Where the host's / is visible, when running in a container
     #[arg(long, env = "VOLGROW_HOST_ROOT", value_name = "DIR")]
@@ -37,13 +38,11 @@ pub struct Target {
 
 impl Target {
     pub fn check(&self, path: &Path) -> Result<Assessment, Finding> {
-        self.size.warn_of_sign();
         let volume = self.volume(path)?;
         self.measure(&volume, &self.options_for(&volume)?)
     }
 
     pub fn grow(&self, path: &Path) -> Result<Growth, Finding> {
-        self.size.warn_of_sign();
         let volume = self.volume(path)?;
         let options = self.options_for(&volume)?;
         match volume {
@@ -94,7 +93,7 @@ impl Target {
     pub fn options(&self) -> Options {
         let mut options = Options::default();
         match self.size.to {
-            Some(Wanted::Exactly(size) | Wanted::Signed(size)) => options.wanted = Some(size),
+            Some(Wanted::Exactly(size)) => options.wanted = Some(size),
             Some(Wanted::Max) => options.wants_all = true,
             None => {}
         }

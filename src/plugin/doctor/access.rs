@@ -13,6 +13,7 @@ use crate::kubernetes::{MetadataOnly, Object};
 use crate::plugin::agents::Agent;
 use crate::plugin::cluster::{Cluster, get, patch, timed};
 use crate::plugin::error::Error;
+use crate::plugin::installation::{AgentSettings, RequestBounds};
 use crate::plugin::objects::{DaemonSet, PolicyBinding, pod_spec};
 use crate::plugin::snapshot::PvcInfo;
 use crate::rbac::Right;
@@ -28,7 +29,8 @@ pub(super) struct Release<'a> {
     namespace: &'a str,
     name: &'a str,
     account: String,
-    flags: &'a [String],
+    pub settings: AgentSettings,
+    pub bounds: Option<RequestBounds>,
 }
 
 impl<'a> Release<'a> {
@@ -39,28 +41,17 @@ impl<'a> Release<'a> {
             namespace,
             name: &set.metadata.name,
             account: format!("system:serviceaccount:{namespace}:{account}"),
-            flags: &pod.containers.first()?.args,
+            settings: AgentSettings::of(&set.spec.as_ref()?.template.metadata)?,
+            bounds: RequestBounds::of(&set.metadata),
         })
-    }
-
-    fn has(&self, flag: &str) -> bool {
-        self.flags.iter().any(|given| given == flag)
-    }
-
-    fn policy(&self) -> Policy {
-        let given = self
-            .flags
-            .iter()
-            .find_map(|flag| Policy::parse(flag.strip_prefix("--policy=")?).ok());
-        given.unwrap_or(Policy::Grow)
     }
 
     pub(super) async fn rbac(&self, cluster: &Cluster) -> Result<Diagnosis, Error> {
         let needed = Right::of_agent(
-            self.policy(),
-            !self.has("--no-nudge"),
-            self.has("--expand-local"),
-            self.has("--statefulsets"),
+            self.settings.policy,
+            self.settings.nudge,
+            self.settings.expand_local,
+            self.settings.stateful_sets,
         );
         let missing = self.rights_where(cluster, &needed, false).await?;
         let excess = self.rights_where(cluster, &NEVER_NEEDED, true).await?;
@@ -141,7 +132,7 @@ impl<'a> Release<'a> {
         agents: &[Agent],
         pvcs: &[PvcInfo],
     ) -> Result<Diagnosis, Error> {
-        if self.policy() != Policy::Grow || self.has("--no-nudge") {
+        if self.settings.policy != Policy::Grow || !self.settings.nudge {
             return Ok(Outcome::Ok.because("Turned off."));
         }
         let is_served = |node: &&str| {

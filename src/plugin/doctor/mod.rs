@@ -4,6 +4,7 @@ mod access;
 mod diagnosis;
 mod nodes;
 mod platform;
+mod settings;
 
 use serde::Serialize;
 
@@ -85,13 +86,30 @@ async fn run_checks(cluster: &Cluster) -> Result<Vec<(&'static str, Diagnosis)>,
         ),
         ("capabilities", nodes::capabilities(&sets, &pvcs)),
     ];
-    for release in sets.iter().filter_map(access::Release::of) {
+    for set in &sets {
+        let Some(release) = access::Release::of(set) else {
+            let message = format!(
+                "The DaemonSet {} does not publish its settings, so its rights were not checked.",
+                set.metadata.name
+            );
+            checks.push((
+                "settings",
+                Outcome::Unknown
+                    .because(message)
+                    .remedy("Upgrade the release to this plugin's version."),
+            ));
+            continue;
+        };
         checks.extend([
             ("RBAC", or_unknown(release.rbac(cluster).await)?),
             ("admission", or_unknown(release.admission(cluster).await)?),
             (
                 "nudge",
                 or_unknown(release.nudge(cluster, &agents, &pvcs).await)?,
+            ),
+            (
+                "settings",
+                or_unknown(settings::check(cluster, &release).await)?,
             ),
         ]);
     }

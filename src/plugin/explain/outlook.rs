@@ -139,7 +139,10 @@ pub(super) fn next_step(pvc: &PvcInfo, status: &PvcStatus) -> String {
             || format!("Wait: the volume has its size, and kubelet has yet to raise the claim's status from {}.", claim.capacity),
             |cause| cause.message.clone(),
         )
-    } else if let Some(due) = pvc.declared_size_note() {
+    } else if let Some(due) = pvc
+        .declared_size_note()
+        .or_else(|| pvc.smaller_than_template())
+    {
         due.message
     } else if status.obstacle.is_some() {
         "The volume has its size, but cannot grow again until the blocker is removed.".into()

@@ -31,6 +31,22 @@ impl PvcInfo {
         Some(self.declared_size_obstacle().unwrap_or(due))
     }
 
+    /// A template sizes only new claims, so one that was raised leaves the old ones behind.
+    pub(in crate::plugin) fn smaller_than_template(&self) -> Option<Note> {
+        let (size, claim) = (
+            self.template_size.filter(|&it| it > self.wanted())?,
+            &self.summary.claim,
+        );
+        let message = format!(
+            "Its StatefulSet's template has {size}, and Kubernetes does not raise an existing claim to \
+             that. Run: kubectl volgrow resize {} -n {} --to {}",
+            claim.name,
+            claim.namespace,
+            size.to_quantity()
+        );
+        Some(Note::new(PluginReason::SmallerThanTemplate, message))
+    }
+
     pub(super) fn declared_size_off(&self) -> Option<Note> {
         let (declared, key) = (self.unrequested_size()?, annotation::STATEFULSET_LIMIT);
         let opt_out = match self.summary.claim.annotations.contains_key(key) {

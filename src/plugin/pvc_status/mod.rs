@@ -34,6 +34,7 @@ pub(super) enum PluginReason {
     FillingUp,
     DeclaredSizeOff,
     DeclaredSizeDue,
+    SmallerThanTemplate,
     AgentDown,
     ReportMalformed,
     ReportOversized,
@@ -104,6 +105,7 @@ fn needs_a_person(note: &Note) -> bool {
         PluginReason::KubeletFailed,
         PluginReason::StatusStuck,
         PluginReason::DeclaredSizeOff,
+        PluginReason::SmallerThanTemplate,
     ];
     stuck
         .into_iter()
@@ -164,11 +166,16 @@ impl PvcInfo {
 
     /// What a request must exceed to bring any space.
     pub(super) fn real_size(&self) -> Bytes {
+        self.wanted().max(self.measured_size())
+    }
+
+    /// Zero if it is unknown.
+    pub(super) fn measured_size(&self) -> Bytes {
         // A directory's report measures the whole filesystem that it shares.
         let is_own = |it: &&Published| !it.notes().any(|note| note.is(Cause::SharedFilesystem));
         let report = self.published().filter(is_own).map(|it| &it.report);
-        let measured = report.and_then(|it| Some(real_size(self.wanted(), it.in_use?, &it.layers)));
-        measured.unwrap_or(self.wanted())
+        let measured = report.and_then(|it| Some(real_size(Bytes::ZERO, it.in_use?, &it.layers)));
+        measured.unwrap_or_default()
     }
 
     /// Whether the agent leaves a blocker's layer to the volume's driver.
@@ -207,6 +214,7 @@ impl PvcInfo {
         warnings.extend(self.usage_warnings());
         warnings.extend(self.forbidden());
         warnings.extend(self.declared_size_off());
+        warnings.extend(self.smaller_than_template());
         let reported = self.current_report().filter(|it| Some(it.state) == state);
         let blockers = others(published.map_or(&[], |it| &it.report.blockers));
         let is_drivers = |note: &Note| self.volume.is_some() && self.driver_passes(note);

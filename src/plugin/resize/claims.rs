@@ -7,6 +7,7 @@ use serde_json::json;
 use super::plan::{Item, Outcome};
 use super::quota;
 use crate::claim::Pvc;
+use crate::model::Bytes;
 use crate::plugin::cluster::{CONCURRENCY, Cluster, if_allowed, list, patch, timed};
 use crate::plugin::error::Error;
 use crate::plugin::exit::Exit;
@@ -80,6 +81,12 @@ pub(super) fn describe(scope: &Scope, items: &[Item]) -> Result<String, Error> {
     for (row, item) in table.zip(items) {
         lines.push(row);
         lines.extend(output::remarks(&item.failures, &item.warnings));
+    }
+    let planned = items.iter().filter(|item| item.outcome == Outcome::Planned);
+    let added = planned.map(|item| item.to.saturating_sub(item.from));
+    match added.fold(Bytes::ZERO, Bytes::saturating_add) {
+        Bytes::ZERO => {}
+        total => lines.push(format!("This adds {total} in all.")),
     }
     Ok(lines.join("\n"))
 }

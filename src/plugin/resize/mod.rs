@@ -17,9 +17,10 @@ use super::name::object_name;
 use super::output::{Format, ListOutput, Printer, paragraph, print_aside, print_stderr};
 use super::selection::{Scope, Selection};
 use super::wait::{Goal, Timeout, until_measured};
+use crate::claim::StatefulSet;
 use crate::claim::pod::ClaimKey;
-use crate::model::{Amount, Bytes, SizeError};
-use plan::{Change, Item, Outcome};
+use crate::model::{Amount, Bytes};
+use plan::{Change, Item, Outcome, Waived};
 use template::{Replacement, TemplatePlan};
 
 #[derive(clap::Args)]
@@ -35,7 +36,7 @@ pub(super) struct Arguments {
     #[command(flatten)]
     selection: Selection,
     /// The new size, such as 20Gi
-    #[arg(long, value_name = "SIZE", allow_hyphen_values = true, value_parser = new_size)]
+    #[arg(long, value_name = "SIZE", allow_hyphen_values = true)]
     to: Option<Bytes>,
     /// What to add, such as 20% or 5Gi
     #[arg(long, value_name = "AMOUNT", allow_hyphen_values = true)]
@@ -56,6 +57,9 @@ pub(super) struct Arguments {
     /// Also resize claims whose size an operator sets
     #[arg(long)]
     force: bool,
+    /// Allow ten times the size or more, where that adds 100Gi or more
+    #[arg(long)]
+    allow_large_step: bool,
     /// Show each claim's progress until its space has been measured
     #[arg(short, long)]
     wait: bool,
@@ -82,9 +86,19 @@ pub(super) async fn run(
     let format = arguments.output.format;
     let mut scope = std::mem::take(&mut arguments.selection)
         .resolve(cluster)
-        .await?;
+        .await
+        .map_err(|error| arguments.replacing.explain_missing(error))?;
     if let Some(name) = &arguments.template {
         scope.keep_template(name)?;
+    }
+    // One size is rarely meant for both a set's data and its logs.
+    if let Some(set) = scope
+        .stateful_sets
+        .iter()
+        .find(|set| set.templates.len() > 1)
+        && arguments.to.is_some()
+    {
+        return Err(Error::WhichTemplate(set.name.clone(), set.template_names()));
     }
     let mut replacement = Replacement::prepare(cluster, &mut scope, &mut arguments).await?;
     let mut plan = make_plan(cluster, &scope, &arguments, replacement.as_ref()).await?;
@@ -158,7 +172,11 @@ async fn make_plan(
         false => change,
     };
     let items = snapshot.pvcs.iter();
-    let items = items.map(|pvc| Item::plan(pvc, change, arguments.force));
+    let waived = Waived {
+        owner: arguments.force,
+        large_step: arguments.allow_large_step,
+    };
+    let items = items.map(|pvc| Item::plan(pvc, change, waived));
     Ok(Plan {
         items: claims::check(cluster, scope, items.collect()).await?,
         stateful_set: match replacement {
@@ -206,7 +224,14 @@ fn describe(scope: &Scope, plan: &Plan) -> Result<String, Error> {
     if let Some(set) = &plan.stateful_set {
         return Ok(format!("{claims}\n\n{}", set.describe()));
     }
-    let notes = scope.stateful_sets.iter().map(|set| {
+    let is_outgrown = |set: &&StatefulSet| {
+        let exceeds = |item: &Item| {
+            set.origin_of(&item.name)
+                .is_some_and(|(it, _)| it.size < Some(item.to))
+        };
+        plan.items.iter().any(exceeds)
+    };
+    let notes = scope.stateful_sets.iter().filter(is_outgrown).map(|set| {
         let note = format!(
             "The template of the StatefulSet {} keeps its old size, so a new replica starts with that; \
              --update-template changes it.",
@@ -232,7 +257,7 @@ async fn apply(
     let Some((set, replacement)) = set.zip(replacement) else {
         return claims::apply(cluster, scope, &mut plan.items, print).await;
     };
-    replacement.start(&plan.items, print)?;
+    replacement.start(&plan.items, print).await?;
     if claims::apply(cluster, scope, &mut plan.items, print).await? != Exit::Done {
         return Ok(Exit::Failed);
     }
@@ -260,14 +285,6 @@ fn awaited(scope: &Scope, items: &[Item]) -> BTreeSet<ClaimKey> {
         }
     }
     awaited
-}
-
-/// To lvextend, `+5G` is a step.
-fn new_size(text: &str) -> Result<Bytes, String> {
-    if text.trim().starts_with('+') {
-        return Err("--to takes the new size; to add to the present one, use --by".into());
-    }
-    text.parse().map_err(|error: SizeError| error.to_string())
 }
 
 fn confirm(question: &str) -> Result<(), Error> {

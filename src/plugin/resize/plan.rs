@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::claim::real_size::{real_size, step_origin};
 use crate::claim::usage::percent;
 use crate::claim::{Cause, Note, Report, ResizeStatus, State};
-use crate::model::{Amount, Bytes, Reason, printable};
+use crate::model::{Amount, Bytes, Reason, many_allocation_groups, printable};
 use crate::plugin::pvc_status::{PluginReason, Stale};
 use crate::plugin::snapshot::PvcInfo;
 
@@ -21,9 +21,26 @@ impl Change {
     fn applied_to(self, current: Bytes) -> Bytes {
         match self {
             Self::To(size) | Self::AtLeast(size) => size,
-            Self::By(amount) => amount.added_to(current),
+            Self::By(step @ Amount::Size(_)) => step.added_to(current),
+            // A driver that rounds the request up leaves kubelet polling the claim.
+            Self::By(share) => share.added_to(current).rounded_up_to_gib(),
         }
     }
+}
+
+/// The checks that the user has waived.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Waived {
+    pub owner: bool,
+    pub large_step: bool,
+}
+
+/// Why a size looks like a slip of the unit, such as 50Ti for 50Gi.
+pub(super) fn likely_slip(from: Bytes, to: Bytes) -> Option<String> {
+    let times = to.0.checked_div(from.0)?;
+    (times >= 10 && to.saturating_sub(from) >= Bytes::gib(100)).then(|| {
+        format!("{to} is {times} times its {from}, and growth cannot be undone. If you mean it, pass --allow-large-step.")
+    })
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -65,7 +82,7 @@ pub(super) struct Item {
 }
 
 impl Item {
-    pub(super) fn plan(pvc: &PvcInfo, change: Change, force: bool) -> Self {
+    pub(super) fn plan(pvc: &PvcInfo, change: Change, waived: Waived) -> Self {
         let (claim, from) = (&pvc.summary.claim, pvc.wanted());
         let to = change.applied_to(step_origin(from, pvc.real_size()));
         let mut item = Self {
@@ -89,7 +106,8 @@ impl Item {
         let refused = claim.resize_status == Some(ResizeStatus::ControllerResizeInfeasible);
         let is_retried =
             !refused && pvc.awaits_controller() && pvc.summary.controller_error.is_some();
-        let is_unanswered = pvc.has_no_controller() || pvc.no_resizer().is_some();
+        let is_taken_up = claim.resizing || claim.resize_status.is_some();
+        let is_unanswered = !is_taken_up || pvc.has_no_controller() || pvc.no_resizer().is_some();
         let recovers = takes_back && (refused || is_retried || is_unanswered);
         let under_way = claim.request > claim.capacity && !pvc.is_measured();
         if matches!(change, Change::AtLeast(_)) && to <= from {
@@ -98,7 +116,7 @@ impl Item {
             item.fail("The claim is not bound to a volume yet.");
         } else if takes_back && !recovers {
             item.fail(format!(
-                "{to} is less than the {} requested, which the controller may still grant; a request \
+                "{to} is less than the {} requested, which the controller is working on; a request \
                  can be lowered once the controller has failed.",
                 claim.request
             ));
@@ -115,7 +133,12 @@ impl Item {
                 "An expansion to {from} is under way; wait for it, or use --to."
             ));
         } else {
-            item.check_owners(pvc, force);
+            item.check_owners(pvc, waived.owner);
+            if let Some(why) = likely_slip(pvc.declared().max(pvc.measured_size()), to)
+                .filter(|_| !waived.large_step)
+            {
+                item.fail(why);
+            }
             item.check_report(pvc);
             if recovers && is_retried {
                 item.warnings.push(format!(
@@ -197,6 +220,10 @@ impl Item {
         self.warnings
             .extend(group_shortage(report, self.to).filter(|_| !has_other_cause));
 
+        let group = report.layers.first().and_then(|top| top.allocation_group);
+        let many_groups = group.and_then(|group| many_allocation_groups(self.to, group));
+        self.warnings
+            .extend(many_groups.map(|warning| warning.message));
         let obstacles = past_ceiling
             .into_iter()
             .chain(lasting.into_iter().map(|note| note.message.clone()));
@@ -281,7 +308,7 @@ mod tests {
     fn outcome(gib: u32, edit: impl FnOnce(&mut PvcInfo)) -> (Outcome, usize) {
         let mut pvc = healthy(10);
         edit(&mut pvc);
-        let item = Item::plan(&pvc, Change::To(Bytes::gib(gib)), false);
+        let item = Item::plan(&pvc, Change::To(Bytes::gib(gib)), Waived::default());
         (item.outcome, item.warnings.len())
     }
 
@@ -295,23 +322,36 @@ mod tests {
     }
 
     #[test]
-    fn a_share_is_rounded_up_to_mebibytes() {
+    fn a_share_is_rounded_up_to_whole_gibibytes() {
         let by = Change::By(Amount::Share(Percent(20)));
         assert_eq!(by.applied_to(Bytes::gib(10)), Bytes::gib(12));
-        assert_eq!(by.applied_to(Bytes::gib(1)), Bytes::mib(1229));
+        assert_eq!(by.applied_to(Bytes::gib(7)), Bytes::gib(9));
         assert_eq!(by.applied_to(Bytes(u64::MAX)), Bytes(u64::MAX));
+    }
+
+    #[test]
+    fn a_slip_is_ten_times_the_size_and_a_hundred_gibibytes_more() {
+        let is_slip = |from, to| likely_slip(Bytes::gib(from), Bytes::gib(to)).is_some();
+        assert!(is_slip(1, 101) && is_slip(50, 500));
+        assert!(!is_slip(1, 100) && !is_slip(50, 499));
     }
 
     #[test]
     fn a_step_is_not_added_to_one_under_way() {
         let (mut pvc, by) = (healthy(10), Change::By(Amount::Size(Bytes::gib(2))));
-        assert_eq!(Item::plan(&pvc, by, false).outcome, Outcome::Planned);
+        assert_eq!(
+            Item::plan(&pvc, by, Waived::default()).outcome,
+            Outcome::Planned
+        );
         pvc.summary.claim.request = Bytes::gib(12);
-        assert_eq!(Item::plan(&pvc, by, false).outcome, Outcome::Failed);
+        assert_eq!(
+            Item::plan(&pvc, by, Waived::default()).outcome,
+            Outcome::Failed
+        );
     }
 
     #[test]
-    fn only_a_refused_request_may_be_lowered_and_never_below_the_volume() {
+    fn only_a_request_that_no_controller_works_on_may_be_lowered_and_never_below_the_volume() {
         let refused = |pvc: &mut PvcInfo| {
             pvc.summary.claim.request = Bytes::gib(1000);
             pvc.summary.claim.resize_status = Some(ResizeStatus::ControllerResizeInfeasible);
@@ -320,8 +360,12 @@ mod tests {
         assert_eq!(outcome(10, |_| ()).0, Outcome::Unchanged);
         assert_eq!(
             outcome(20, |it| it.summary.claim.request = Bytes::gib(30)).0,
-            Outcome::Failed
+            Outcome::Planned
         );
+        let taken_up = |it: &mut PvcInfo| {
+            (it.summary.claim.request, it.summary.claim.resizing) = (Bytes::gib(30), true)
+        };
+        assert_eq!(outcome(20, taken_up).0, Outcome::Failed);
         assert_eq!(outcome(20, refused).0, Outcome::Planned);
         assert_eq!(outcome(10, refused).0, Outcome::Failed);
     }
@@ -353,7 +397,7 @@ mod tests {
         report.in_use = Some(Bytes::gib(500));
         report.warnings = vec![Note::new(Cause::SharedFilesystem, "")];
         let by = Change::By(Amount::Size(Bytes::gib(1)));
-        assert_eq!(Item::plan(&pvc, by, false).to, Bytes::gib(2));
+        assert_eq!(Item::plan(&pvc, by, Waived::default()).to, Bytes::gib(2));
     }
 
     #[test]
@@ -361,12 +405,16 @@ mod tests {
         let mut pvc = healthy(10);
         let report = &mut pvc.report.as_mut().unwrap().report;
         (report.in_use, report.usage) = (Some(Bytes::gib(100)), Some(usage(90, None)));
-        let doubled = Item::plan(&pvc, Change::By(Amount::Share(Percent(100))), false);
+        let doubled = Item::plan(
+            &pvc,
+            Change::By(Amount::Share(Percent(100))),
+            Waived::default(),
+        );
         assert_eq!(
             (doubled.to, doubled.used_percent, doubled.used_percent_after),
             (Bytes::gib(200), Some(90), Some(45))
         );
-        let too_little = Item::plan(&pvc, Change::To(Bytes::gib(20)), false);
+        let too_little = Item::plan(&pvc, Change::To(Bytes::gib(20)), Waived::default());
         assert_eq!(
             (too_little.used_percent_after, too_little.warnings.len()),
             (Some(90), 1)

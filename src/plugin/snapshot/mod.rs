@@ -14,11 +14,13 @@ use super::cluster::{CONCURRENCY, Cluster, if_allowed, list, list_objects, reada
 use super::error::Error;
 use super::objects::StorageClass;
 use super::stateful_set::Member;
+use crate::claim::StatefulSet;
 use crate::claim::pod::{self, ClaimKey, Consumer};
 use crate::claim::{
     BoundVolume, Claim, Policy, Published, Pv, Pvc, ResizeStatus, Unreadable, required_storage,
 };
 use crate::kubernetes::Object;
+use crate::model::Bytes;
 use failures::Failures;
 
 /// For more claims than this, one list of all PVs is cheaper than a request for each.
@@ -117,6 +119,8 @@ pub(super) struct PvcInfo {
     pub ignored_by: Option<&'static str>,
     /// If it was selected through its StatefulSet.
     pub member: Option<Member>,
+    /// What a new claim would request, if a StatefulSet's replica uses this one.
+    pub template_size: Option<Bytes>,
     /// When all this was read.
     pub now: Timestamp,
 }
@@ -164,6 +168,7 @@ impl Snapshot {
                 .map(|agent| (agent.node.clone(), agent))
                 .collect()
         });
+        let namespace = namespace.map(String::from);
         let (failures, now) = (failures.unwrap_or_default(), Timestamp::now());
 
         let pvcs = claims.into_iter().map(|summary| {
@@ -196,6 +201,7 @@ impl Snapshot {
                 ignored_by: policy::ignored_by(&claim.annotations, class_policy, agent.flatten()),
                 has_unscheduled_pod,
                 member: None,
+                template_size: None,
                 now,
                 summary,
                 report,
@@ -207,6 +213,7 @@ impl Snapshot {
         });
         let mut pvcs: Vec<_> = pvcs.collect();
         policy::add_ignoring_nodes(cluster, &mut pvcs).await?;
+        if_allowed(add_template_sizes(cluster, namespace.as_deref(), &mut pvcs).await)?;
         Ok(Self {
             pvcs,
             forbidden_kinds: forbidden_kinds.into_iter().flatten().collect(),
@@ -236,6 +243,30 @@ fn node_of(consumers: &[Consumer], report: Option<&Published>) -> Option<String>
         .max_by_key(|&node| Some(node) == reporter)
         .or(reporter)
         .cloned()
+}
+
+async fn add_template_sizes(
+    cluster: &Cluster,
+    namespace: Option<&str>,
+    pvcs: &mut [PvcInfo],
+) -> Result<(), Error> {
+    let owner = |pvc: &PvcInfo| {
+        pvc.consumers
+            .iter()
+            .flatten()
+            .find_map(|pod| Some(pod.stateful_set.as_ref()?.uid.clone()))
+    };
+    if pvcs.iter().all(|pvc| owner(pvc).is_none()) {
+        return Ok(());
+    }
+    let by_uid = |object| Some(StatefulSet::read(object)).map(|set| (set.uid.clone(), set));
+    let sets =
+        BTreeMap::from_iter(list(cluster.api(namespace), ListParams::default(), by_uid).await?);
+    for pvc in pvcs {
+        let set = owner(pvc).and_then(|uid| sets.get(&uid));
+        pvc.template_size = set.and_then(|set| set.origin_of(&pvc.summary.claim.name)?.0.size);
+    }
+    Ok(())
 }
 
 async fn volumes(
@@ -286,7 +317,6 @@ pub(super) mod fixtures {
     use super::*;
     use crate::claim::fixtures::{claim, csi_volume};
     use crate::claim::{Cause, Note, Policy, Report, State};
-    use crate::model::Bytes;
 
     pub(crate) fn reported(state: State, gib: u32) -> Published {
         let report = Report {
@@ -294,6 +324,7 @@ pub(super) mod fixtures {
             node: "node-1".into(),
             since: Timestamp::UNIX_EPOCH,
             policy: Policy::Grow,
+            class_policy: None,
             target: Bytes::gib(gib),
             base: Some(Bytes::gib(gib)),
             in_use: Some(Bytes::gib(gib)),
@@ -331,6 +362,7 @@ pub(super) mod fixtures {
             has_unscheduled_pod: false,
             ignored_by: None,
             member: None,
+            template_size: None,
             now: Timestamp::UNIX_EPOCH,
         }
     }

@@ -13,7 +13,9 @@ use crate::plugin::cluster::{CONCURRENCY, Cluster, get, if_allowed};
 use crate::plugin::error::Error;
 
 pub(super) fn policy_in(annotations: &Annotations) -> Option<Policy> {
-    let text = annotations.get(annotation::POLICY)?;
+    let (_, text) = annotations
+        .iter()
+        .find(|(key, _)| key.eq_ignore_ascii_case(annotation::POLICY))?;
     Some(Policy::parse(text).unwrap_or(Policy::IF_MISTYPED))
 }
 
@@ -23,9 +25,9 @@ pub(super) fn ignored_by(
     of_class: Option<Option<Policy>>,
     agent: Option<&Agent>,
 ) -> Option<&'static str> {
-    let has_flag = |flag: &str| {
-        agent.is_some_and(|it| it.args.iter().any(|arg| arg.eq_ignore_ascii_case(flag)))
-    };
+    let settings = agent
+        .and_then(|agent| agent.settings)
+        .map(|it| it.defaults());
     let places = [
         (
             policy_in(claim) == Some(Policy::Ignore),
@@ -35,9 +37,12 @@ pub(super) fn ignored_by(
             of_class.flatten() == Some(Policy::Ignore),
             "volgrow.io/policy on its StorageClass",
         ),
-        (has_flag("--policy=ignore"), "the chart's value policy"),
         (
-            of_class == Some(None) && has_flag("--default-policy=ignore"),
+            settings.is_some_and(|it| it.widest == Policy::Ignore),
+            "the chart's value policy",
+        ),
+        (
+            of_class == Some(None) && settings.is_some_and(|it| it.class == Policy::Ignore),
             "the chart's value defaultPolicy",
         ),
     ];

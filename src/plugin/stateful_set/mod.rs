@@ -47,7 +47,7 @@ pub(super) fn replicas_claims(set: &StatefulSet) -> impl Iterator<Item = String>
 /// What is wrong with the set's `size.volgrow.io` annotations.
 pub(super) fn mistakes(set: &StatefulSet) -> impl Iterator<Item = &Note> {
     let of_sizes = (set.templates.iter()).filter_map(|it| it.declared.as_ref().err());
-    of_sizes.chain(&set.unknown_templates)
+    of_sizes.chain(&set.mistakes)
 }
 
 #[cfg(test)]

@@ -13,7 +13,7 @@ mod multipath;
 mod nvme;
 mod other;
 pub(crate) mod partition;
-mod scsi;
+pub(super) mod scsi;
 #[cfg(test)]
 mod tests;
 mod zvol;

@@ -53,6 +53,12 @@ pub(super) fn probe(device: &Device, size: Bytes, context: Context) -> Result<Op
     Ok(Some(node.needing_to_write(&device.path(RESCAN))))
 }
 
+/// One read of sysfs, cheap enough for every sample.
+pub(crate) fn is_offline(name: &str) -> bool {
+    std::fs::read(format!("/sys/block/{name}/device/state"))
+        .is_ok_and(|state| state != b"running\n")
+}
+
 /// Without a map above it that has other paths, a disk on standby is of no use.
 fn is_standby_path(device: &Device, error: &io::Error) -> bool {
     error

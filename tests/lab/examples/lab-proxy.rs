@@ -1,7 +1,8 @@
 //! Stands between an agent and the API server, and injects the fault that a file names.
 //!
-//! `lab-proxy LISTEN UPSTREAM FILE` takes HTTP/2 without TLS, and prints what it did.
+//! `lab-proxy LISTEN UPSTREAM FILE` takes HTTP/1 or HTTP/2 without TLS, and prints what it did.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -9,7 +10,7 @@ use http::{Method, Request, Response};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full, StreamBody};
 use hyper::body::{Bytes, Frame, Incoming};
-use hyper::server::conn::http2;
+use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::{TokioExecutor, TokioIo};
@@ -43,6 +44,14 @@ async fn main() -> Result<(), Error> {
         let (upstream, faults) = (upstream.clone(), faults.clone());
         tokio::spawn(async move {
             let service = service_fn(|request| answer(request, upstream.clone(), faults.clone()));
+            let mut start = [0; 3];
+            if socket.peek(&mut start).await.is_ok() && start != *b"PRI" {
+                return drop(
+                    http1::Builder::new()
+                        .serve_connection(TokioIo::new(socket), service)
+                        .await,
+                );
+            }
             let mut connection = std::pin::pin!(
                 http2::Builder::new(TokioExecutor::new())
                     .serve_connection(TokioIo::new(socket), service)
@@ -66,6 +75,13 @@ async fn answer(
     match fault {
         Some(fault @ ApiFault::TooManyRequests) => return refuse(fault, 429, "TooManyRequests"),
         Some(fault @ ApiFault::Conflicts) if is_patch => return refuse(fault, 409, "Conflict"),
+        Some(fault @ ApiFault::ErrorAfterDeletion) => {
+            static HAS_DELETED: AtomicBool = AtomicBool::new(false);
+            let is_real = !String::from_utf8_lossy(&body).contains("dryRun");
+            if HAS_DELETED.swap(head.method == Method::DELETE && is_real, Ordering::Relaxed) {
+                return refuse(fault, 500, "InternalError");
+            }
+        }
         _ => {}
     }
     let path = head.uri.path_and_query().ok_or("no path")?.to_string();

@@ -41,6 +41,8 @@ pub struct CsiScript {
 /// What `lab-proxy` does to the requests that pass through it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum ApiFault {
+    /// The first read after a real deletion gets HTTP 500.
+    ErrorAfterDeletion,
     /// Answers every new request with 429.
     TooManyRequests,
     /// Answers every patch with 409.

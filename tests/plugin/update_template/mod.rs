@@ -1,5 +1,6 @@
 //! `resize --update-template`, beside the real StatefulSet controller, garbage collector and Helm.
 
+mod ownerless;
 mod scene;
 
 use std::fs;
@@ -137,6 +138,11 @@ fn a_refusal_of_the_new_set_is_an_interruption() {
         ],
     );
     assert_eq!(plane().try_get(&scene.set.path()).unwrap_err().code, 404);
+    expect(
+        &scene.resize(2, ""),
+        1,
+        &[&format!("--resume {}", scene.file())],
+    );
     plane().delete(&binding);
 
     let saved = fs::read_to_string(scene.file()).unwrap();
@@ -145,7 +151,22 @@ fn a_refusal_of_the_new_set_is_an_interruption() {
     });
     fs::write(scene.file(), elsewhere).unwrap();
     expect(&scene.resume(), 1, &["saved from another cluster"]);
-    fs::write(scene.file(), saved).unwrap();
+    for (damaged, cause) in [
+        (saved[..saved.len() / 2].to_owned(), "cut short"),
+        (
+            saved.replacen(r#""version": 1"#, r#""version": 2"#, 1),
+            "needs a newer plugin",
+        ),
+    ] {
+        fs::write(scene.file(), damaged).unwrap();
+        expect(&scene.resume(), 1, &[cause]);
+    }
+    // As an editor on Windows saves it.
+    fs::write(
+        scene.file(),
+        format!("\u{feff}{}", saved.replace('\n', "\r\n")),
+    )
+    .unwrap();
 
     let kubectl = |words: &str| {
         plane().kubectl(&Vec::from_iter(
@@ -206,6 +227,11 @@ fn a_set_that_is_not_ready_or_was_scaled_down_loses_no_claim() {
             == scene.set.get()["metadata"]["uid"]
     });
     assert_eq!(scene.identity(), before);
+    let scaled_away = scene.claims[1].get();
+    assert_eq!(
+        scaled_away["metadata"]["ownerReferences"][0]["uid"],
+        scene.set.get()["metadata"]["uid"]
+    );
     assert_eq!(scene.claims.each_ref().map(request_of), [2 * GIB; 2]);
 }
 
@@ -288,7 +314,7 @@ fn every_check_comes_before_the_first_change() {
         &["before Argo CD syncs again"],
     );
 
-    let rollout = json!({"template": {"metadata": {"annotations": {"restarted": "now"}}}});
+    let rollout = json!({"updateStrategy": {"type": "RollingUpdate", "rollingUpdate": {"partition": 2}}, "template": {"metadata": {"annotations": {"restarted": "now"}}}});
     plane().patch(&scene.set.path(), &json!({"spec": rollout}));
     refused(
         "--sync-suspended",
@@ -331,6 +357,11 @@ fn one_of_several_templates_is_chosen_by_name() {
         1,
         &["with --template; it has data, wal"],
     );
+    expect(
+        &run(&scene.ns, "resize sts/db --to 2Gi --yes"),
+        1,
+        &["with --template"],
+    );
     expect(&scene.resize(2, "--template Data"), 0, &[]);
     scene.assert_resized(2, &before);
 }
@@ -360,6 +391,15 @@ fn helm_upgrades_with_the_new_size_and_cannot_roll_back_to_the_old() {
     scene.settle();
     let before = scene.identity();
 
+    // With the annotation that the plan suggests, a rollback works.
+    scene.set.annotate("size.volgrow.io/data", "2Gi");
+    scene.claims.iter().for_each(|claim| claim.request(2 * GIB));
+    expect(&helm("upgrade shop CHART --set size=1Gi,image=one"), 0, &[]);
+    expect(&helm("rollback shop 1"), 0, &[]);
+    scene
+        .set
+        .annotate("size.volgrow.io/data", serde_json::Value::Null);
+
     expect(
         &scene.resize(2, ""),
         0,
@@ -367,6 +407,7 @@ fn helm_upgrades_with_the_new_size_and_cannot_roll_back_to_the_old() {
             "Helm's release shop",
             "claim template data to 2Gi",
             "a rollback",
+            "size.volgrow.io/data=2Gi",
         ],
     );
     expect(&helm("upgrade shop CHART --set size=2Gi,image=one"), 0, &[]);

@@ -86,41 +86,53 @@ pub(super) fn before_deletion(
     refusals.into_iter().flatten().collect()
 }
 
-/// A new set has no memory of a rollout or of a scaling, and would finish either in its own way.
+/// A new set has no memory of a rollout or of a scaling down, and would finish either in its own way.
+/// A replica that is yet to be started is no obstacle.
 fn unsettled(manifest: &Manifest, pods: &[Metadata]) -> Option<String> {
     let set = manifest.read();
-    let wait = format!(
-        "wait for `kubectl rollout status sts/{} -n {}`",
-        set.name,
-        manifest.namespace()
-    );
-    let replicas: Vec<_> = pods
+    let mut replicas = pods
         .iter()
-        .filter(|pod| set.ordinal_of(&pod.name).is_some())
-        .collect();
-    let revision = manifest.text("/status/updateRevision");
-
-    if !manifest.is_observed() {
-        Some(format!(
-            "Its controller has not acted on its last change; {wait}."
-        ))
-    } else if replicas.len() != set.ordinals.len()
-        || stray_pod(&set, pods).is_some()
-        || replicas.iter().any(|pod| pod.deletion_timestamp.is_some())
+        .filter(|pod| set.ordinal_of(&pod.name).is_some());
+    let [current, update] =
+        ["current", "update"].map(|it| manifest.text(&format!("/status/{it}Revision")));
+    let has_partition = manifest
+        .at("/spec/updateStrategy/rollingUpdate/partition")
+        .as_u64()
+        > Some(0);
+    let cause = if !manifest.is_observed() {
+        "Its controller has not acted on its last change; try again".into()
+    } else if let Some(pod) =
+        stray_pod(&set, pods).or(replicas.find(|it| it.deletion_timestamp.is_some()))
     {
-        Some(format!("It is scaling, or replacing a pod; {wait}."))
+        format!(
+            "It is scaling down or replacing a pod; try again once {} has gone",
+            pod.name
+        )
+    } else if let Some(pod) = outdated_pod(manifest, pods, update) {
+        format!(
+            "The pod {} is not at the latest revision, so the new set could restart it; finish the rollout, or roll it back",
+            pod.name
+        )
+    } else if has_partition && current != update && !manifest.has_all_replicas() {
+        "A partition holds its rollout back, and the new set would start a missing pod at the latest revision".into()
     } else {
-        outdated_pod(&set, pods, revision).map(|pod| {
-            format!("The pod {} is not at the latest revision, so the new set could restart it; finish the rollout, or roll it back.", pod.name)
-        })
-    }
+        return None;
+    };
+    Some(format!(
+        "{cause}. To give the claims their space now, leave out --update-template."
+    ))
 }
 
 fn outdated_pod<'a>(
-    set: &StatefulSet,
+    manifest: &Manifest,
     pods: &'a [Metadata],
     revision: &str,
 ) -> Option<&'a Metadata> {
+    // Then neither set restarts a pod, and either would replace one with the latest revision.
+    if manifest.text("/spec/updateStrategy/type") == "OnDelete" {
+        return None;
+    }
+    let set = manifest.read();
     let mut replicas = pods
         .iter()
         .filter(|pod| set.ordinal_of(&pod.name).is_some());
@@ -142,7 +154,7 @@ pub(super) fn before_creation(saved: &Saved, pods: &[Metadata]) -> Option<String
     let stray = stray_pod(&set, pods).map(|pod| {
         format!("The pod {} is not one of the saved replicas, so the new set would delete it, and perhaps its claims; remove the pod first.", pod.name)
     });
-    let outdated = outdated_pod(&set, pods, saved.deleted_at_revision.as_ref()?).map(|pod| {
+    let outdated = outdated_pod(&saved.stateful_set, pods, saved.deleted_at_revision.as_ref()?).map(|pod| {
         format!("The pod {} is not at the saved revision, so the new set would restart it; resume from the file of the latest resize.", pod.name)
     });
     stray.or(outdated)
@@ -163,6 +175,7 @@ pub(super) fn changed_by_admission(saved: &Saved, admitted: &Manifest) -> Option
     // The server may spell the size in another way.
     let [wanted, got] =
         [&saved.stateful_set, admitted].map(|it| it.successor("", &saved.template, saved.size));
+    let wanted = wanted.without_fields_dropped_from(&got);
     let resized = admitted.size_of(&saved.template) != Some(saved.size);
     let field = wanted
         .difference(&got, "")
@@ -173,7 +186,7 @@ pub(super) fn changed_by_admission(saved: &Saved, admitted: &Manifest) -> Option
         ""
     };
     Some(format!(
-        "Admission would change spec.{field} in the new set{effect}; exempt the set from that webhook or policy, or roll its change out first."
+        "Admission would change spec.{field} in the new set{effect}; look for a webhook, a policy or a feature gate that is off, and exempt the set or roll that change out first."
     ))
 }
 
@@ -194,7 +207,7 @@ pub(super) fn follow_up(saved: &Saved) -> String {
         ..
     } = saved;
     let helm = set.annotation("meta.helm.sh/release-name").map(|release| {
-        format!("Helm's release {release} keeps the old size. In its values, set the size of the claim template {template} to {size}. An upgrade with the old size will fail, and so will a rollback to it.")
+        format!("Helm's release {release} keeps the old size. In its values, set the size of the claim template {template} to {size}. An upgrade with the old size will fail, and so will a rollback to it, half applied. To keep rollbacks working, leave the template and annotate the set with {}{template}={} instead.", annotation::SIZE_PREFIX, size.to_quantity())
     });
     let git =
         synced_by(set).map(|tool| format!("Commit the size {size} before {tool} syncs again."));
@@ -247,6 +260,8 @@ mod tests {
             force: false,
             skip_failed: false,
             sync_suspended: false,
+            refuses_large_step: true,
+            dependents: Vec::new(),
             claim_uids: vec!["claim-uid".into()],
             server: "https://here/".into(),
             deleted_at_revision: is_deleting.then(|| "db-a".into()),
@@ -347,7 +362,7 @@ mod tests {
                 "Flux",
             ),
             ("metadata", "generation", json!(2), "has not acted"),
-            ("spec", "replicas", json!(3), "scaling"),
+            ("spec", "replicas", json!(1), "scaling"),
             ("spec", "ordinals", json!({"start": 1}), "scaling"),
             (
                 "status",

@@ -75,6 +75,22 @@ impl Manifest {
         self.at("/status/observedGeneration") == self.at("/metadata/generation")
     }
 
+    pub(super) fn has_all_replicas(&self) -> bool {
+        self.at("/status/replicas") == self.at("/spec/replicas")
+    }
+
+    /// While its feature gate is off, the API server keeps `maxUnavailable` in an old set and drops
+    /// it from a new one, and the controller ignores it in both.
+    pub(super) fn without_fields_dropped_from(mut self, admitted: &Self) -> Self {
+        const ROLLING: &str = "/spec/updateStrategy/rollingUpdate";
+        if admitted.at(ROLLING).get("maxUnavailable").is_none()
+            && let Some(Value::Object(rolling)) = self.0.pointer_mut(ROLLING)
+        {
+            rolling.remove("maxUnavailable");
+        }
+        self
+    }
+
     pub(super) fn policy(&self) -> &Value {
         self.at("/spec").get(POLICY).unwrap_or(&Value::Null)
     }

@@ -6,6 +6,7 @@
 
 mod api;
 mod checks;
+mod dependents;
 mod manifest;
 mod plan;
 mod saved;
@@ -17,12 +18,13 @@ use serde_json::json;
 
 pub(super) use plan::TemplatePlan;
 
-use super::plan::Outcome;
+use super::plan::{Outcome, likely_slip};
 use crate::plugin::cluster::Cluster;
 use crate::plugin::error::Error;
 use crate::plugin::selection::Scope;
 use api::SetApi;
 use checks::Stage;
+use dependents::{Kind, reference_to};
 use manifest::{Manifest, POLICY, retaining_policy};
 use saved::Saved;
 
@@ -70,6 +72,7 @@ impl<'a> Replacement<'a> {
             }
             None => return Ok(None),
         };
+        replacement.saved.refuses_large_step &= !arguments.allow_large_step;
         replacement.saved.sync_suspended |= arguments.replacing.sync_suspended;
         let saved = &replacement.saved;
         *scope = Scope::of_stateful_set(&replacement.api.namespace, saved.stateful_set.read());
@@ -77,6 +80,7 @@ impl<'a> Replacement<'a> {
         arguments.to = Some(saved.size);
         arguments.force |= saved.force;
         arguments.skip_failed |= saved.skip_failed;
+        arguments.allow_large_step |= !saved.refuses_large_step;
         if replacement.is_under_way {
             replacement.check_resumable(arguments.dry_run.is_on).await?;
         }
@@ -85,7 +89,7 @@ impl<'a> Replacement<'a> {
 
     /// Comes before any claim is raised: an edit may have added replicas that nobody has agreed to.
     async fn check_resumable(&mut self, dry_run: bool) -> Result<(), Error> {
-        let (live, claims) = tokio::try_join!(self.api.get(), self.api.claims())?;
+        let (live, claims) = tokio::try_join!(self.api.get(), self.api.objects(Kind::Claim))?;
         let is_same_set = live
             .as_ref()
             .is_some_and(|it| it.uid() == self.saved.stateful_set.uid());
@@ -164,6 +168,10 @@ impl<'a> Replacement<'a> {
                 "The template has {from}, and is never made smaller."
             )),
             _ => {
+                let slip = plan.from.and_then(|from| likely_slip(from, *size));
+                slip.iter()
+                    .filter(|_| self.saved.refuses_large_step)
+                    .for_each(|why| plan.fail(why));
                 let stage = self.observed_stage().await?;
                 plan.steps = stage.as_ref().map(|it| self.steps(it)).unwrap_or_default();
                 let is_gone = stage == Ok(Stage::Gone);
@@ -198,7 +206,7 @@ impl<'a> Replacement<'a> {
             }),
             is_standing.then(|| "Delete it, leaving its pods, claims and revisions.".into()),
             is_due.then(|| format!("Create it again, with {}{policy}.", self.saved.size)),
-            Some("Remove the saved file.".into()),
+            Some("Wait until it owns all that the old one did, and remove the saved file.".into()),
         ];
         steps.into_iter().flatten().collect()
     }
@@ -219,16 +227,31 @@ impl<'a> Replacement<'a> {
     }
 
     async fn deletion_refusals(&self, live: &Manifest) -> Result<Vec<String>, Error> {
-        Ok(
-            match refusable("listing its pods", self.api.pods().await)? {
-                Ok(pods) => checks::before_deletion(live, &pods, self.saved.sync_suspended),
-                Err(why) => vec![why],
-            },
-        )
+        let refusals = async {
+            let pods = self.api.objects(Kind::Pod).await?;
+            let owned = self
+                .api
+                .owned_by(live.uid(), &[Kind::Pod, Kind::Revision])
+                .await?;
+            let mut refusals = checks::before_deletion(live, &pods, self.saved.sync_suspended);
+            refusals.extend(
+                self.api
+                    .adopters()
+                    .await?
+                    .iter()
+                    .filter_map(|it| it.threat_to(&owned)),
+            );
+            Ok(refusals)
+        };
+        let listed = refusable(
+            "listing its pods, its revisions and other controllers",
+            refusals.await,
+        )?;
+        Ok(listed.unwrap_or_else(|why| vec![why]))
     }
 
     async fn creation_refusal(&self) -> Result<Option<String>, Error> {
-        match checks::before_creation(&self.saved, &self.api.pods().await?) {
+        match checks::before_creation(&self.saved, &self.api.objects(Kind::Pod).await?) {
             Some(why) => Ok(Some(why)),
             None => self.rehearse_creation(&self.api.name).await,
         }
@@ -244,20 +267,40 @@ impl<'a> Replacement<'a> {
             Err(why) => Some(why),
         };
         let deleted = refusable("deleting it", self.api.orphan(live, true).await)?;
-        let mut released = Ok(());
-        for claim in self.api.claims_owned_by(live.uid()).await? {
-            match self.api.remove_owner(&claim, live.uid(), true).await {
-                Err(error) if error.has_code(Error::CONFLICT) => {}
-                outcome => released = released.and(refusable("changing a claim's owner", outcome)?),
-            }
-        }
+        let released = refusable(
+            "leaving what it owns without an owner",
+            self.rehearse_release(live).await,
+        )?;
         // Its own name is taken.
         let stem: String = self.api.name.chars().take(40).collect();
         let created = self.rehearse_creation(&format!("{stem}dry-run")).await?;
-        Ok([patched, released.err(), deleted.err(), created]
-            .into_iter()
-            .flatten()
-            .collect())
+        Ok([
+            patched,
+            released.unwrap_or_else(Some),
+            deleted.err(),
+            created,
+        ]
+        .into_iter()
+        .flatten()
+        .collect())
+    }
+
+    /// The garbage collector makes these writes. If one is refused, the set stays half deleted.
+    async fn rehearse_release(&self, live: &Manifest) -> Result<Option<String>, Error> {
+        let kinds = [Kind::Claim, Kind::Pod, Kind::Revision];
+        for owned in self.api.owned_by(live.uid(), &kinds).await? {
+            let admitted = self
+                .api
+                .replace_owner(&owned, live.uid(), None, true)
+                .await?;
+            if reference_to(&admitted, live.uid()).is_some() {
+                return Ok(Some(format!(
+                    "Admission would put the owner of the {} {} back; exempt it from that webhook or policy.",
+                    owned.0, admitted.name
+                )));
+            }
+        }
+        Ok(None)
     }
 
     async fn rehearse_creation(&self, name: &str) -> Result<Option<String>, Error> {
@@ -302,6 +345,8 @@ async fn read_set(
         force: arguments.force,
         skip_failed: arguments.skip_failed,
         sync_suspended: arguments.replacing.sync_suspended,
+        refuses_large_step: true,
+        dependents: Vec::new(),
         claim_uids: Vec::new(),
         server: cluster.server(),
         deleted_at_revision: None,
@@ -311,8 +356,14 @@ async fn read_set(
 
 /// Turns the server's refusal into a failed check. Any other error stays one.
 fn refusable<T>(action: &str, outcome: Result<T, Error>) -> Result<Result<T, String>, Error> {
-    let Err(Error::Refused { message, .. }) = outcome else {
-        return outcome.map(Ok);
+    let message = match outcome {
+        // A webhook that is down refuses with the code of a passing error.
+        Err(Error::Refused { code, message })
+            if code < 500 && code != 429 || message.contains("webhook") =>
+        {
+            message
+        }
+        other => return other.map(Ok),
     };
     let remedy = match message.contains("exceeded quota") {
         true => "Raise that quota by one StatefulSet.",
@@ -322,4 +373,30 @@ fn refusable<T>(action: &str, outcome: Result<T, Error>) -> Result<Result<T, Str
     Ok(Err(format!(
         "The API server refuses {action}: {message}. {remedy}"
     )))
+}
+
+impl Arguments {
+    /// A set that does not exist may be one that an earlier run deleted. Then the error names its file.
+    pub(super) fn explain_missing(&self, error: Error) -> Error {
+        let Error::Missing {
+            name, namespace, ..
+        } = &error
+        else {
+            return error;
+        };
+        let named = self
+            .save_to
+            .clone()
+            .filter(|file| Saved::is_of(file, namespace, name));
+        match named.or_else(|| Saved::left_behind(namespace, name)) {
+            Some(file) => {
+                let file = file.to_string_lossy();
+                Error::Interrupted(
+                    name.clone(),
+                    shlex::try_quote(&file).unwrap_or_default().into(),
+                )
+            }
+            None => error,
+        }
+    }
 }

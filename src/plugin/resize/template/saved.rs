@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
+use super::dependents::Dependent;
 use super::manifest::Manifest;
 use crate::claim::pod::is_object_name;
 use crate::model::Bytes;
@@ -25,6 +27,11 @@ pub(super) struct Saved {
     pub force: bool,
     pub skip_failed: bool,
     pub sync_suspended: bool,
+    #[serde(default)]
+    pub refuses_large_step: bool,
+    /// What the new set must come to own.
+    #[serde(default)]
+    pub dependents: Vec<Dependent>,
     /// These tell this cluster from another.
     pub claim_uids: Vec<String>,
     pub server: String,
@@ -42,9 +49,27 @@ impl Saved {
             &self.stateful_set,
             Timestamp::now().strftime("%Y%m%dT%H%M%S%3f"),
         );
-        let name = format!("{}.{}.{now}.json", set.namespace(), set.name());
-        let home = std::env::home_dir().unwrap_or_default();
-        home.join(".kube").join("volgrow").join(name)
+        directory().join(format!("{}.{}.{now}.json", set.namespace(), set.name()))
+    }
+
+    /// The latest file that an unfinished replacement of this set has left in the usual place.
+    pub(super) fn left_behind(namespace: &str, name: &str) -> Option<PathBuf> {
+        let files = fs::read_dir(directory())
+            .ok()?
+            .flatten()
+            .map(|it| it.path());
+        files
+            .filter(|file| {
+                file.extension().is_some_and(|it| it == "json")
+                    && Self::is_of(file, namespace, name)
+            })
+            .max()
+    }
+
+    pub(super) fn is_of(file: &Path, namespace: &str, name: &str) -> bool {
+        Self::load(file).is_ok_and(|it| {
+            (it.stateful_set.namespace(), it.stateful_set.name()) == (namespace, name)
+        })
     }
 
     pub(super) fn load(path: &Path) -> Result<Self, Error> {
@@ -57,9 +82,30 @@ impl Saved {
             }
             _ => wrong(error.to_string()),
         })?;
-        // serde's message would quote the file.
-        let saved = serde_json::from_slice(&bytes).ok().filter(Self::is_valid);
-        saved.ok_or_else(|| wrong("this plugin's resize --update-template did not write it".into()))
+        Self::parse(&bytes).map_err(wrong)
+    }
+
+    /// serde's own messages would quote the file.
+    fn parse(bytes: &[u8]) -> Result<Self, String> {
+        let foreign = || "resize --update-template did not write it".to_owned();
+        let text = str::from_utf8(bytes).map_err(|_| "it is not UTF-8 text; save it as that")?;
+        let json: Value =
+            serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
+                match (error.is_eof(), text.contains(r#""version""#)) {
+                    (true, _) => "it is cut short; find a whole copy".into(),
+                    (false, true) => format!("its JSON is broken at line {}", error.line()),
+                    (false, false) => foreign(),
+                }
+            })?;
+        match json.get("version").and_then(Value::as_u64) {
+            Some(later) if later > VERSION.into() => Err(format!(
+                "it has format version {later}, which needs a newer plugin"
+            )),
+            _ => serde_json::from_value(json)
+                .ok()
+                .filter(Self::is_valid)
+                .ok_or_else(foreign),
+        }
     }
 
     fn is_valid(&self) -> bool {
@@ -98,6 +144,13 @@ impl Saved {
         file.write_all(&serde_json::to_vec_pretty(self)?)?;
         file.sync_all()
     }
+}
+
+fn directory() -> PathBuf {
+    std::env::home_dir()
+        .unwrap_or_default()
+        .join(".kube")
+        .join("volgrow")
 }
 
 fn sync_directory(file: &Path) -> io::Result<()> {

@@ -2,11 +2,13 @@
 
 use std::time::{Duration, Instant};
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::Replacement;
 use super::checks::Stage;
+use super::dependents::{Adoption, Dependent, Kind, adoption};
 use super::manifest::{Manifest, POLICY, retaining_policy};
 use crate::claim::annotation::RETENTION_POLICY;
 use crate::model::printable;
@@ -20,15 +22,24 @@ const STEP_TIMEOUT: Duration = Duration::from_mins(2);
 /// For the controller to see a change that was made just before the checks.
 const CONTROLLER_LAG: Duration = Duration::from_secs(5);
 
+enum Step {
+    Took(&'static str),
+    /// With what it waits for.
+    Awaits(String),
+    Finished,
+}
+
 impl Replacement<'_> {
     /// Saves the set, and says how to finish, before anything is changed.
-    pub(in crate::plugin::resize) fn start(
+    pub(in crate::plugin::resize) async fn start(
         &mut self,
         claims: &[Item],
         print: &mut impl FnMut(&str) -> Result<(), Error>,
     ) -> Result<(), Error> {
         if !self.is_under_way {
             self.saved.claim_uids = claims.iter().map(|item| item.uid.clone()).collect();
+            // Now, since the set lets go of its claims before it is deleted.
+            self.record_dependents(&[Kind::Claim]).await?;
             self.saved.create(&self.file)?;
             self.is_under_way = true;
         }
@@ -44,40 +55,106 @@ impl Replacement<'_> {
     ) -> Result<(), Error> {
         let (mut last_step, label) = (Instant::now(), format!("sts/{}", self.api.name));
         loop {
-            let stage = self.stage().await?.map_err(Error::Replacement)?;
-            let awaited = match &stage {
-                Stage::Present(live) if live.deletes_claims() => "the policy Retain to stay set",
-                Stage::Deleting => "the garbage collector",
-                _ => "the StatefulSet's controller",
-            };
-            let step = match stage {
-                Stage::Present(live) if live.deletes_claims() => self.retain_claims(&live).await,
-                Stage::Present(live) if live.is_observed() => self.delete(&live).await,
-                Stage::Present(_) | Stage::Deleting => Ok(None),
-                Stage::Gone => self.create().await,
-                Stage::Edited => return Err(self.abandon().await),
-                Stage::Replaced(live) => {
-                    self.restore_field_managers(&live).await?;
-                    self.remove_file();
+            let awaited = match self.next_step().await {
+                Ok(Step::Took(step)) => {
+                    print(&format!("{label}: {step}"))?;
+                    last_step = Instant::now();
+                    continue;
+                }
+                Ok(Step::Finished) => {
                     let template = printable(&self.saved.template);
                     return print(&format!(
                         "{label}: the template {template} has {}",
                         self.saved.size
                     ));
                 }
+                Ok(Step::Awaits(what)) => Error::TimedOut(what),
+                Err(error) if error.may_pass() => error,
+                Err(error) => return Err(error),
             };
-            match step {
-                Ok(Some(done)) => {
-                    print(&format!("{label}: {done}"))?;
-                    last_step = Instant::now();
+            if last_step.elapsed() > STEP_TIMEOUT {
+                return Err(awaited);
+            }
+            sleep(POLL.max(last_step.elapsed().div_f64(10.0))).await;
+        }
+    }
+
+    async fn next_step(&mut self) -> Result<Step, Error> {
+        match self.stage().await?.map_err(Error::Replacement)? {
+            Stage::Present(live) if live.deletes_claims() => self.retain_claims(&live).await,
+            Stage::Present(live) if live.is_observed() => self.delete(&live).await,
+            Stage::Present(_) => Ok(Step::Awaits("the StatefulSet's controller".into())),
+            Stage::Deleting => Ok(Step::Awaits("the garbage collector".into())),
+            Stage::Gone => self.create().await,
+            Stage::Edited => Err(self.abandon().await),
+            Stage::Replaced(live) => self.complete(&live).await,
+        }
+    }
+
+    async fn record_dependents(&mut self, kinds: &[Kind]) -> Result<(), Error> {
+        let uid = self.saved.stateful_set.uid();
+        let owned = self.api.owned_by(uid, kinds).await?;
+        let found = Vec::from_iter(
+            owned
+                .iter()
+                .filter_map(|(kind, it)| Dependent::of(*kind, it, uid)),
+        );
+        self.saved.dependents.retain(|it| !kinds.contains(&it.kind));
+        self.saved.dependents.extend(found);
+        Ok(())
+    }
+
+    async fn complete(&mut self, live: &Manifest) -> Result<Step, Error> {
+        self.restore_field_managers(live).await?;
+        let mut lost = Vec::new();
+        for kind in [Kind::Claim, Kind::Pod, Kind::Revision] {
+            for (dependent, adoption) in self.hand_over(kind, live.uid()).await? {
+                match adoption {
+                    Adoption::Done => {}
+                    Adoption::Due => {
+                        return Ok(Step::Awaits(format!(
+                            "the new set to own the {kind} {}",
+                            dependent.name
+                        )));
+                    }
+                    Adoption::Lost(why) => lost.push(why),
                 }
-                Err(error) if !error.has_code(Error::CONFLICT) => return Err(error),
-                _ if last_step.elapsed() > STEP_TIMEOUT => {
-                    return Err(Error::TimedOut(awaited.into()));
-                }
-                Ok(None) | Err(_) => sleep(POLL).await,
             }
         }
+        self.remove_file();
+        match lost.is_empty() {
+            true => Ok(Step::Finished),
+            false => Err(Error::Replacement(format!(
+                "the StatefulSet has the new size, but {}",
+                lost.join(", and ")
+            ))),
+        }
+    }
+
+    /// Says where each dependent of this kind stands. The controller adopts pods and revisions, but
+    /// no claim of a replica that is scaled away or not yet started, so claims are given to it.
+    async fn hand_over(
+        &self,
+        kind: Kind,
+        set_uid: &str,
+    ) -> Result<Vec<(&Dependent, Adoption)>, Error> {
+        let (objects, mut outcomes) = (self.api.objects(kind).await?, Vec::new());
+        for dependent in self.saved.dependents.iter().filter(|it| it.kind == kind) {
+            let now = objects.iter().find(|it| it.uid == dependent.uid);
+            let adoption = adoption(dependent, now, set_uid);
+            if let (Kind::Claim, Adoption::Due, Some(claim)) = (kind, &adoption, now) {
+                let old = &dependent.reference;
+                let new = OwnerReference {
+                    uid: set_uid.into(),
+                    ..old.clone()
+                };
+                self.api
+                    .replace_owner(&(kind, claim.clone()), &old.uid, Some(&new), false)
+                    .await?;
+            }
+            outcomes.push((dependent, adoption));
+        }
+        Ok(outcomes)
     }
 
     /// The stage, once the controller has had a moment to see the set's last change.
@@ -97,12 +174,15 @@ impl Replacement<'_> {
 
     /// Under `Delete`, the controller could give a claim its owner back while the set is being
     /// orphaned, and the garbage collector would then delete that claim.
-    async fn retain_claims(&self, live: &Manifest) -> Result<Option<&'static str>, Error> {
+    async fn retain_claims(&self, live: &Manifest) -> Result<Step, Error> {
         let own = self.saved.stateful_set.policy().to_string();
         self.set_policy(live, &retaining_policy(), Some(own))
             .await?;
         // If something keeps putting `Delete` back, setting it again is no progress.
-        Ok((live.own_policy().is_none()).then_some("set to retain its claims"))
+        Ok(match live.own_policy() {
+            None => Step::Took("set to retain its claims"),
+            Some(_) => Step::Awaits("the policy Retain to stay set".into()),
+        })
     }
 
     async fn set_policy(
@@ -117,19 +197,24 @@ impl Replacement<'_> {
         self.api.patch(change, false).await.map(drop)
     }
 
-    async fn delete(&mut self, live: &Manifest) -> Result<Option<&'static str>, Error> {
+    async fn delete(&mut self, live: &Manifest) -> Result<Step, Error> {
         // The controller releases no claim of a replica that is scaled away, or that comes after one
         // which is not ready.
-        let owned = self.api.claims_owned_by(live.uid()).await?;
+        let owned = self.api.owned_by(live.uid(), &[Kind::Claim]).await?;
         for claim in &owned {
-            self.api.remove_owner(claim, live.uid(), false).await?;
+            self.api
+                .replace_owner(claim, live.uid(), None, false)
+                .await?;
         }
         if !owned.is_empty() {
-            return Ok(None);
+            return Ok(Step::Awaits(
+                "the StatefulSet to let go of its claims".into(),
+            ));
         }
         if let Some(why) = self.deletion_refusals(live).await?.pop() {
             return Err(Error::Replacement(why));
         }
+        self.record_dependents(&[Kind::Pod, Kind::Revision]).await?;
         self.saved.stateful_set.update_metadata(live);
         self.saved.deleted_at_revision = Some(live.text("/status/updateRevision").into());
         self.saved.update(&self.file)?;
@@ -142,15 +227,15 @@ impl Replacement<'_> {
             self.saved.deleted_at_revision = None;
             self.saved.update(&self.file)?;
         }
-        deletion.map(|()| Some("deleted, leaving its pods"))
+        deletion.map(|()| Step::Took("deleted, leaving its pods"))
     }
 
-    async fn create(&self) -> Result<Option<&'static str>, Error> {
+    async fn create(&self) -> Result<Step, Error> {
         if let Some(why) = self.creation_refusal().await? {
             return Err(Error::Replacement(why));
         }
         (self.api.create(&self.successor(&self.api.name), false)).await?;
-        Ok(Some("created again"))
+        Ok(Step::Took("created again"))
     }
 
     /// Otherwise the plugin would own every field, and Helm's or kubectl's next server-side apply
@@ -169,7 +254,7 @@ impl Replacement<'_> {
         let started = Instant::now();
         // After an edit, the controller is busy writing the set's status.
         while let Err(error) = self.restore_policy().await {
-            if !error.has_code(Error::CONFLICT) || started.elapsed() > STEP_TIMEOUT {
+            if !error.may_pass() || started.elapsed() > STEP_TIMEOUT {
                 return error;
             }
             sleep(POLL).await;
@@ -190,6 +275,9 @@ impl Replacement<'_> {
         } else {
             live.policy()
         };
+        if policy.get("whenDeleted") == old.policy().get("whenDeleted") {
+            self.hand_over(Kind::Claim, old.uid()).await?;
+        }
         self.set_policy(&live, policy, None).await
     }
 

@@ -8,7 +8,7 @@ use std::io;
 use std::num::NonZeroU64;
 
 use super::filesystem::{Filesystem, Member, device_of};
-use crate::model::{Bytes, Finding, LayerKind, Reason};
+use crate::model::{Bytes, Finding, LayerKind, Reason, many_allocation_groups};
 use crate::stack::error::Measuring;
 use crate::stack::node::{Driver, Node, display_path};
 use crate::stack::{Error, Mount, Options, block};
@@ -29,7 +29,6 @@ pub(super) const XFS: Filesystem = Filesystem {
 const MIN_GROUP_BLOCKS: u64 = 64;
 /// xfs_repair reads this much at the start of each group, and gives up if the device ends sooner.
 const MIN_REPAIRABLE_GROUP: Bytes = Bytes(128 << 10);
-const MANY_GROUPS: u64 = 1000;
 
 struct Xfs {
     file: File,
@@ -86,16 +85,12 @@ impl Driver for Xfs {
         }
     }
 
+    fn allocation_group(&self) -> Option<Bytes> {
+        Some(self.bytes(self.group_blocks.get()))
+    }
+
     fn warning(&self, size: Bytes) -> Option<Finding> {
-        let groups = self.groups(size);
-        (groups >= MANY_GROUPS).then(|| {
-            let message = format!(
-                "At {size} this XFS has {groups} allocation groups of {}, which slows mounting and \
-                 allocation. Consider copying the data to a volume made at that size.",
-                self.bytes(self.group_blocks.get())
-            );
-            Finding::new(Reason::ManyAllocationGroups, message)
-        })
+        many_allocation_groups(size, self.allocation_group()?)
     }
 
     fn unfinished_growth(&self) -> Option<Finding> {

@@ -147,8 +147,13 @@ impl ControlPlane {
 
     /// Starts the API server after [`stop_api_server`](Self::stop_api_server), and waits for it.
     pub fn start_api_server(&self) {
+        self.start_api_server_with(&[]);
+    }
+
+    /// The same, with more flags.
+    pub fn start_api_server_with(&self, flags: &[&str]) {
         let mut command = self.command(self.program("kube-apiserver"));
-        command.args(self.feature_gates()).args([
+        command.args(self.feature_gates()).args(flags).args([
             "--etcd-servers=http://127.0.0.1:2379",
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",

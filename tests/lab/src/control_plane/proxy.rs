@@ -48,6 +48,18 @@ impl FaultyProxy {
         config.replace("https:", "http:")
     }
 
+    /// The file of a kubeconfig for a program on the host.
+    pub fn host_kubeconfig(&self) -> std::path::PathBuf {
+        let config = super::kubeconfig(
+            &format!("127.0.0.1:{PORT}"),
+            &self.plane.path("certs/apiserver.crt").to_string_lossy(),
+            &self.token,
+        );
+        let file = self.plane.path("faulty-kubeconfig");
+        std::fs::write(&file, config.replace("https:", "http:")).unwrap();
+        file
+    }
+
     pub fn set(&self, fault: Option<ApiFault>) {
         std::fs::write(
             self.plane.path("fault"),
