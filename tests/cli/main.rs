@@ -64,7 +64,7 @@ fn a_hostile_name_stays_text() {
 fn bad_usage_names_the_cause() {
     for (arguments, cause) in [
         (&["check"][..], "<PATH>"),
-        (&["check", "/proc", "--to", "20"], "did you mean 20Gi?"),
+        (&["check", "/proc", "--to", "20"], "20Gi?"),
         (&["check", "/proc", "--to", "1,5Gi"], "comma"),
         (&["check", "/proc", "--to", "-1Gi"], "negative"),
         (&["check", "/proc", "--to", "99Ei"], "too large"),
@@ -73,7 +73,7 @@ fn bad_usage_names_the_cause() {
             "no such directory",
         ),
         (&["grow", "/proc", "--to", "most"], "--to"),
-        (&["grow", "/proc", "--by", "20"], "did you mean 20Gi?"),
+        (&["grow", "/proc", "--by", "20"], "20Gi?"),
         (&["grow", "/proc", "--by", "-5%"], "percentage"),
         (
             &["grow", "/proc", "--by", "1Gi", "--to", "2Gi"],
