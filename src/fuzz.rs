@@ -18,7 +18,7 @@ pub const TARGETS: [(&str, Target); 7] = [
     ("mount-table", mount_table),
     ("dm-table", dm_table),
     ("report", claim::fuzz::report),
-    ("auto-grow", claim::fuzz::auto_grow),
+    ("auto-grow", crate::agent::decide::fuzz::auto_grow),
 ];
 
 fn quantity(data: &[u8]) {

@@ -1,36 +1,29 @@
 //! `volgrow agent`: keeps the volumes on one node at the size that Kubernetes declares.
 //!
-//! `supervisor` starts a `task` for each claim that a pod here uses. The task's `reconciler` decides
-//! everything; the rest of this module watches, measures and writes for it.
+//! Each module here may import only those listed before it.
+
+mod time;
+
+mod limits;
+
+mod settings;
+
+pub(crate) mod decide;
+
+mod usage_history;
+
+mod reconciler;
+
+mod node;
+
+mod telemetry;
 
 mod api;
-mod args;
-mod claim_watches;
-mod client;
-mod clock;
-mod context;
-mod http;
-mod kubelet;
-mod list_and_watch;
-mod load;
-mod measuring;
-mod metrics;
-mod mounts;
-mod preflight;
-mod reconciler;
-mod reconnect;
-mod rest;
-mod restart;
-mod retry_after;
-mod sampler;
+
+mod tasks;
+
 #[cfg(test)]
 mod simulation;
-mod status;
-mod supervisor;
-mod task;
-mod uevents;
-mod usage_history;
-mod watch;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -39,8 +32,15 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-pub use args::Args;
-pub use preflight::Error;
+use self::api::{client::Clients, load, watch::Watcher, writer::Writer};
+use self::node::{clock::Clock, measuring::MeasurementLimiter, sampler, uevents, volumes::Volumes};
+pub(crate) use self::settings::Args;
+use self::tasks::{
+    context::Context,
+    preflight::{self, Error},
+    supervisor,
+};
+use self::telemetry::{http, metrics::Metrics};
 
 /// Under the 30 s that Kubernetes allows by default.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(20);
@@ -49,10 +49,6 @@ const SHUTDOWN_GRACE: Duration = Duration::from_secs(20);
 const MOST_THREADS: usize = 1 << 16;
 
 /// Runs the agent until SIGTERM or SIGINT.
-///
-/// # Errors
-///
-/// When it cannot start; the message names the cause and the remedy.
 pub fn run(args: Args) -> Result<(), Error> {
     crate::sys::host::use_one_heap();
     let runtime = tokio::runtime::Builder::new_current_thread()
@@ -109,12 +105,14 @@ async fn serve(
         return Err(Error::LvmWithoutExpandLocal);
     }
     args.kubelet_root = preflight::kubelet_root(&args.kubelet_root)?;
-    let statuses = status::VolumeStatusCache::default();
-    let _sampler = sampler::start(&statuses, args.auto_grow);
-    let metrics = Arc::new(metrics::Metrics::new(statuses.clone()));
-    let _uevents = uevents::start(statuses.clone(), Arc::clone(&metrics));
-    let _server = http::start(&args, Arc::clone(&metrics)).await?;
-    let clients = client::Clients::new(kube::Config::infer().await?)?;
+    let (volumes, (urgency, is_urgent)) = (Volumes::default(), tokio::sync::watch::channel(false));
+    let _sampler = sampler::start(&volumes, args.auto_grow, &urgency);
+    let metrics = Arc::new(Metrics::new(volumes.clone()));
+    let _uevents = uevents::start(volumes.clone(), metrics.uevents.clone());
+    let server = http::start(&args, Arc::clone(&metrics)).await;
+    let _server = server.map_err(|(address, error)| Error::Listen(address, error))?;
+    let (clock, config) = (Clock::start(), Arc::new(args.config()));
+    let clients = Clients::new(kube::Config::infer().await?, config.limits.clone(), clock)?;
     let startup_jitter = (load::startup_jitter(&clients).await)
         .map_err(|error| Error::unreachable(&clients, &error))?;
 
@@ -129,15 +127,22 @@ async fn serve(
     tokio::time::sleep(startup_jitter).await;
     preflight::api_access(&clients, &args).await?;
 
-    let clock = clock::Clock::start();
-    let context = context::Context {
-        config: Arc::new(args.config()),
-        api: api::Writer::new(&clients, &args.node_name, clock, Arc::clone(&metrics)),
+    let context = Context {
+        api: Writer {
+            client: clients.for_requests(),
+            node: config.node.clone(),
+            metrics: Arc::clone(&metrics),
+        },
+        watcher: Arc::new(Watcher {
+            clients,
+            metrics: Arc::clone(&metrics),
+            delay: startup_jitter,
+            is_urgent,
+        }),
+        measuring: MeasurementLimiter::default(),
+        config,
         clock,
-        clients,
-        reconnects: reconnect::Reconnects::new(startup_jitter),
-        measuring: measuring::MeasurementLimiter::default(),
-        statuses,
+        volumes,
         metrics,
         tasks,
         stopping,

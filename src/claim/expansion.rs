@@ -1,7 +1,6 @@
 //! Where a claim stands in Kubernetes' expansion protocol, and what size it is owed.
 
-use super::pvc::ResizeStatus;
-use super::{BoundVolume, Claim, Source};
+use super::{BoundVolume, Claim, ResizeStatus, Source};
 use crate::model::Bytes;
 
 /// Whose turn it is.
@@ -42,7 +41,7 @@ pub(crate) struct Expansion {
 
 impl Expansion {
     pub(crate) fn of(claim: &Claim, volume: &BoundVolume, expand_local: bool) -> Self {
-        let phase = phase(claim, volume, expand_local);
+        let phase = Phase::of(claim, Some(volume), expand_local);
         let (target, granted) = match phase {
             // The two objects arrive on separate watches, so the claim may be the newer.
             Phase::Pending(_) => {
@@ -77,45 +76,59 @@ impl Expansion {
     }
 
     /// Whether `size` is as good as what was granted before this expansion.
-    pub(crate) fn is_honoured_by(self, size: Bytes) -> bool {
+    pub(crate) fn covers_granted(self, size: Bytes) -> bool {
         size.saturating_add(self.granted.tolerance()) >= self.granted
     }
 }
 
-fn phase(claim: &Claim, volume: &BoundVolume, expand_local: bool) -> Phase {
-    match claim.resize_status {
-        _ if claim.is_controller_resizing() => return Phase::Controller,
-        Some(ResizeStatus::NodeResizePending) => return Phase::Pending(NodeStep::Due),
-        Some(ResizeStatus::NodeResizeInProgress) => return Phase::Pending(NodeStep::InProgress),
-        Some(ResizeStatus::NodeResizeInfeasible) => return Phase::Pending(NodeStep::Infeasible),
-        Some(ResizeStatus::ControllerResizeInfeasible) => return Phase::Settled,
-        Some(ResizeStatus::ControllerResizeInProgress | ResizeStatus::Unrecognised) | None => {}
-    }
-    let status_lags = claim.capacity < claim.request.min(volume.capacity);
-    // These annotations outlive an expansion, so alone they prove nothing. In recovery mode the
-    // status says all, and may stay below a PV that the controller rounded up.
-    let annotated =
-        (claim.has_storage_resizer || volume.has_pre_resize_capacity) && claim.allocated.is_none();
-    let ours = expand_local && matches!(volume.source, Source::Local { .. });
-    let requested = claim.request > volume.capacity;
+impl Phase {
+    /// The plugin's user may be unable to read the PV.
+    pub(crate) fn of(claim: &Claim, volume: Option<&BoundVolume>, expand_local: bool) -> Phase {
+        match claim.resize_status {
+            _ if claim.is_controller_resizing() => return Phase::Controller,
+            Some(ResizeStatus::NodeResizePending) => return Phase::Pending(NodeStep::Due),
+            Some(ResizeStatus::NodeResizeInProgress) => {
+                return Phase::Pending(NodeStep::InProgress);
+            }
+            Some(ResizeStatus::NodeResizeInfeasible) => {
+                return Phase::Pending(NodeStep::Infeasible);
+            }
+            Some(ResizeStatus::ControllerResizeInfeasible) => return Phase::Settled,
+            Some(ResizeStatus::ControllerResizeInProgress | ResizeStatus::Unrecognised) | None => {}
+        }
+        let (capacity, source) = (
+            volume.map_or(claim.capacity, |it| it.capacity),
+            volume.map(|it| &it.source),
+        );
+        let status_lags = claim.capacity < claim.request.min(capacity);
+        // These annotations outlive an expansion, so alone they prove nothing. In recovery mode the
+        // status says all, and may stay below a PV that the controller rounded up.
+        let annotated = (claim.has_storage_resizer
+            || volume.is_some_and(|it| it.has_pre_resize_capacity))
+            && claim.allocated.is_none();
+        let ours = expand_local && matches!(source, Some(Source::Local { .. }));
+        let requested = claim.request > capacity;
 
-    if claim.file_system_resize_pending || (status_lags && (annotated || ours)) {
-        Phase::Pending(NodeStep::Due)
-    } else if volume.source.is_unexpandable() && (requested || claim.capacity < volume.capacity) {
-        Phase::Unexpandable
-    } else if requested && ours {
-        Phase::LocalRequest
-    } else if requested {
-        Phase::Requested
-    } else {
-        Phase::Settled
+        if claim.file_system_resize_pending || (status_lags && (annotated || ours)) {
+            Phase::Pending(NodeStep::Due)
+        } else if source.is_some_and(Source::is_unexpandable)
+            && (requested || claim.capacity < capacity)
+        {
+            Phase::Unexpandable
+        } else if requested && ours {
+            Phase::LocalRequest
+        } else if requested {
+            Phase::Requested
+        } else {
+            Phase::Settled
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::super::fixtures::{claim, csi_volume, iscsi_volume, local_volume};
     use super::*;
+    use crate::claim::fixtures::{claim, csi_volume, iscsi_volume, local_volume};
 
     const DUE: Phase = Phase::Pending(NodeStep::Due);
 

@@ -6,7 +6,8 @@ use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PersistentVolumeClaimSpe
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use serde::Deserialize;
 
-use super::{annotation, owner, setting_keys};
+use super::settings::keys;
+use super::{annotation, owner};
 use crate::kubernetes::{Annotations, Fields, Time};
 use crate::model::{Bytes, SizeError};
 
@@ -108,7 +109,7 @@ impl Claim {
         };
         let operator = owner::operator(&pvc.metadata);
         let other_autoscaler = owner::other_autoscaler(&pvc.metadata);
-        let annotations = setting_keys::ours(&pvc.metadata);
+        let annotations = keys::ours(&pvc.metadata);
         let has_storage_resizer =
             (pvc.metadata.annotations).contains_key(annotation::STORAGE_RESIZER);
         let mut owners = pvc.metadata.owner_references.into_iter();

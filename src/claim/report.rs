@@ -3,15 +3,15 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::note::{MAX_MESSAGE_BYTES, Note, clip};
-use super::{Annotations, Policy, UsageReport, annotation};
-use crate::model::{Bytes, Layer};
+use super::{Annotations, Claim, Policy, UsageReport, annotation};
+use crate::model::{Bytes, Finding, Layer, clip};
 
 const VERSION: u32 = 1;
 /// A larger report is refused unread. The limits below keep the agent's own well under it.
 pub(super) const MAX_REPORT_BYTES: usize = 64 * 1024;
 const MAX_LAYERS: usize = 40;
 const MAX_WARNINGS: usize = 8;
+const MAX_RULE_BYTES: usize = 1000;
 const MAX_NAME_BYTES: usize = 256;
 
 /// From best to worst.
@@ -90,12 +90,12 @@ pub(crate) struct Report {
     pub layers: Vec<Layer>,
     /// Why space beneath or beside the volume is unused.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub held_back: Option<Note>,
+    pub held_back: Option<Finding>,
     /// What would stop further growth.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub blockers: Vec<Note>,
+    pub blockers: Vec<Finding>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub warnings: Vec<Note>,
+    pub warnings: Vec<Finding>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_growth: Option<LastGrowth>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -131,29 +131,19 @@ pub(crate) enum Unreadable {
 
 /// All four report annotations.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Published {
+pub(crate) struct ReportAnnotations {
     pub state: State,
-    pub headline: Note,
+    pub headline: Finding,
     pub report: Report,
 }
 
-impl Published {
-    /// An admin who reads only the message must learn of trouble ahead, so the first is added to it.
-    pub(crate) fn new(state: State, mut headline: Note, report: Report) -> Self {
-        let ahead = report.blockers.iter().chain(&report.warnings).next();
-        if let (State::Ok, Some(note)) = (state, ahead) {
-            headline = Note::new(
-                headline.reason,
-                format!("{} Note: {}", headline.message, note.message),
-            );
-        }
-        Self {
-            state,
-            headline,
-            report,
-        }
+impl Claim {
+    pub(crate) fn report(&self) -> Result<ReportAnnotations, Unreadable> {
+        ReportAnnotations::read(&self.annotations, &self.uid)
     }
+}
 
+impl ReportAnnotations {
     /// Reads what stands on a claim. The tenant may have written any of it.
     pub(crate) fn read(annotations: &Annotations, claim_uid: &str) -> Result<Self, Unreadable> {
         #[derive(Deserialize)]
@@ -181,13 +171,17 @@ impl Published {
             state: text(annotation::STATE)?
                 .parse()
                 .map_err(|_| Unreadable::Malformed)?,
-            headline: Note::new(text(annotation::REASON)?, text(annotation::MESSAGE)?),
+            headline: Finding::new(
+                text(annotation::REASON)?.clone().into(),
+                text(annotation::MESSAGE)?,
+            )
+            .clipped(),
             report,
         })
     }
 
     /// The headline, the blockers and the warnings.
-    pub(crate) fn notes(&self) -> impl Iterator<Item = &Note> {
+    pub(crate) fn notes(&self) -> impl Iterator<Item = &Finding> {
         [&self.headline]
             .into_iter()
             .chain(&self.report.blockers)
@@ -201,7 +195,7 @@ impl Published {
         })?;
         let values = [
             (annotation::STATE, self.state.to_string()),
-            (annotation::REASON, self.headline.reason.clone()),
+            (annotation::REASON, self.headline.reason.to_string()),
             (annotation::MESSAGE, self.headline.message.clone()),
             (annotation::REPORT, report),
         ];
@@ -222,11 +216,14 @@ impl Published {
         report.blockers.truncate(MAX_WARNINGS);
         report.warnings.truncate(MAX_WARNINGS);
         let notes = report.blockers.iter_mut().chain(&mut report.warnings);
-        for note in notes.chain(&mut report.held_back) {
-            *note = Note::new(&note.reason, &note.message);
+        for note in notes
+            .chain(&mut report.held_back)
+            .chain([&mut self.headline])
+        {
+            *note = note.clipped();
         }
         if let Some(auto) = &mut report.auto {
-            auto.rule = clip(&auto.rule, MAX_MESSAGE_BYTES);
+            auto.rule = clip(&auto.rule, MAX_RULE_BYTES);
         }
         self
     }
@@ -245,7 +242,7 @@ impl Published {
         if is_anothers && same_target && self.state <= stored.state {
             return None;
         }
-        if same_target && self.state == stored.state && self.headline.is(&stored.headline.reason) {
+        if same_target && self.state == stored.state && self.headline.is(stored.headline.reason) {
             self.report.since = stored.report.since;
         }
         self.report.last_growth = self.report.last_growth.or(stored.report.last_growth);
@@ -277,16 +274,16 @@ mod tests {
             .collect()
     }
 
-    fn published(node: &str, state: State, target: u32) -> Published {
-        let mut published = Published::read(&annotations(VERSION_1), "uid").unwrap();
+    fn published(node: &str, state: State, target: u32) -> ReportAnnotations {
+        let mut published = ReportAnnotations::read(&annotations(VERSION_1), "uid").unwrap();
         published.report.node = node.into();
         published.report.target = Bytes::gib(target);
-        Published { state, ..published }
+        ReportAnnotations { state, ..published }
     }
 
     #[test]
     fn version_1_opens_whole() {
-        let read = Published::read(&annotations(VERSION_1), "uid").unwrap();
+        let read = ReportAnnotations::read(&annotations(VERSION_1), "uid").unwrap();
         assert_eq!(read.to_annotations().unwrap(), annotations(VERSION_1));
     }
 
@@ -302,7 +299,10 @@ mod tests {
             ),
             (&" ".repeat(MAX_REPORT_BYTES + 1), Unreadable::Oversized),
         ] {
-            assert_eq!(Published::read(&annotations(report), "uid"), Err(problem));
+            assert_eq!(
+                ReportAnnotations::read(&annotations(report), "uid"),
+                Err(problem)
+            );
         }
     }
 
@@ -353,7 +353,7 @@ mod tests {
     #[test]
     fn the_largest_report_can_be_read_back() {
         let mut huge = published("a", State::Blocked, 2);
-        let note = Note::new("Code", "\"".repeat(9999));
+        let note = Finding::new("x".repeat(99).into(), "\"".repeat(9999));
         let layer = Layer {
             name: "é\n".repeat(9999),
             ..huge.report.layers[0].clone()
@@ -363,7 +363,7 @@ mod tests {
         huge.report.warnings = vec![note; 99];
         let written = huge.replacing(None, false).unwrap();
         assert_eq!(
-            Published::read(&written.to_annotations().unwrap(), "uid"),
+            ReportAnnotations::read(&written.to_annotations().unwrap(), "uid"),
             Ok(written)
         );
     }

@@ -6,12 +6,12 @@ use std::ops::Range;
 use k8s_openapi::api::apps::v1::{self, StatefulSetOrdinals};
 use serde::Deserialize;
 
-use super::annotation::Place;
-use super::setting_keys::{self, MOST_MISTAKES};
-use super::setting_reader::{Reader, size};
-use super::{Cause, Note, Pvc, annotation, required_storage};
+use super::annotation::{self, Place};
+use super::settings::keys::{self, MOST_MISTAKES};
+use super::settings::reader::{Reader, size};
+use super::{Pvc, required_storage};
 use crate::kubernetes::{Annotations, Fields};
-use crate::model::Bytes;
+use crate::model::{Bytes, Finding, Reason};
 
 pub(crate) type StatefulSetObject = Fields<v1::StatefulSet, Spec>;
 
@@ -40,7 +40,7 @@ pub(crate) struct StatefulSet {
     pub labels: BTreeMap<String, String>,
     pub templates: Vec<Template>,
     /// For the annotations that name no template, or are not read on a StatefulSet.
-    pub mistakes: Vec<Note>,
+    pub mistakes: Vec<Finding>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -49,13 +49,13 @@ pub(crate) struct Template {
     /// What a new claim requests.
     pub size: Option<Bytes>,
     /// From `size.volgrow.io/NAME`.
-    pub declared: Result<Option<Bytes>, Note>,
+    pub declared: Result<Option<Bytes>, Finding>,
 }
 
 impl StatefulSet {
     pub(crate) fn read(object: StatefulSetObject) -> Self {
         let (metadata, spec) = (object.metadata, object.spec.unwrap_or_default());
-        let ours = setting_keys::ours(&metadata);
+        let ours = keys::ours(&metadata);
         let template = |claim: Pvc| {
             let requests = claim.spec.and_then(|spec| spec.resources?.requests);
             Template {
@@ -82,9 +82,9 @@ impl StatefulSet {
                 "The StatefulSet's {key} names no claim template: it has {}.",
                 set.template_names()
             );
-            Note::new(Cause::InvalidSetting, message)
+            Finding::new(Reason::InvalidSetting, message)
         });
-        let misplaced = setting_keys::mistakes(Place::StatefulSet, &ours).map(|it| it.note);
+        let misplaced = keys::mistakes(Place::StatefulSet, &ours).map(|it| it.note);
         set.mistakes = notes.chain(misplaced).collect();
         set
     }
@@ -129,7 +129,7 @@ fn template_in(key: &str) -> Option<&str> {
     (prefix.eq_ignore_ascii_case(annotation::SIZE_PREFIX)).then_some(template)
 }
 
-fn declared_size(annotations: &Annotations, template: &str) -> Result<Option<Bytes>, Note> {
+fn declared_size(annotations: &Annotations, template: &str) -> Result<Option<Bytes>, Finding> {
     let (mut reader, key) = (
         Reader::default(),
         format!("{}{template}", annotation::SIZE_PREFIX),

@@ -151,7 +151,9 @@ pub(crate) fn percent(used: u64, free: u64) -> Option<u8> {
 
 #[cfg(test)]
 mod tests {
-    use super::UsageChange::{Crossed, FillsSoon, Routine};
+    use super::UsageChange::Crossed;
+    use super::UsageChange::FillsSoon;
+    use super::UsageChange::Routine;
     use super::*;
     use crate::claim::fixtures::usage;
 

@@ -49,7 +49,7 @@ pub(crate) struct Metadata {
 
 /// Some of the fields of one kind of object. None of them may hold k8s-openapi's `ObjectMeta` or times.
 pub(crate) trait Partial: Clone + Debug + DeserializeOwned + Send + Sync + 'static {
-    type Kind: Resource<DynamicType = ()>;
+    type Kind: Resource<DynamicType = ()> + k8s_openapi::Resource;
     /// Whether the server may leave out all but the metadata.
     const METADATA_ONLY: bool = false;
 
@@ -69,7 +69,7 @@ pub(crate) struct Fields<K, Spec, Status = IgnoredAny> {
 
 impl<K, Spec, Status> Partial for Fields<K, Spec, Status>
 where
-    K: Resource<DynamicType = ()>,
+    K: Resource<DynamicType = ()> + k8s_openapi::Resource,
     Self: Clone + Debug + DeserializeOwned + Send + Sync + 'static,
 {
     type Kind = K;
@@ -89,7 +89,7 @@ pub(crate) struct MetadataOnly<K> {
 
 impl<K> Partial for MetadataOnly<K>
 where
-    K: Resource<DynamicType = ()> + Clone + Debug + Send + Sync + 'static,
+    K: Resource<DynamicType = ()> + k8s_openapi::Resource + Clone + Debug + Send + Sync + 'static,
 {
     type Kind = K;
     const METADATA_ONLY: bool = true;

@@ -27,7 +27,6 @@ impl Percent {
 
 /// A share of something, or a size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Amount {
     /// Such as `20%`.
     Share(Percent),

@@ -21,7 +21,6 @@ pub enum Verdict {
 
 /// One growing call, planned or made.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Step {
     /// The kind of layer that grows.
     pub kind: LayerKind,
@@ -47,24 +46,9 @@ pub struct Coverage {
     pub in_use: Bytes,
 }
 
-/// How full a filesystem is, as an unprivileged writer sees it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Usage {
-    /// The size that `df` shows.
-    pub total: Bytes,
-    /// What can still be written.
-    pub available: Bytes,
-    /// All inodes; zero where there is no fixed number.
-    pub inodes: u64,
-    /// Unused inodes.
-    pub free_inodes: u64,
-}
-
 /// What a volume measures, and what could be done about it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct Assessment {
     /// The answer.
     pub verdict: Verdict,
@@ -102,7 +86,6 @@ pub struct Assessment {
 
 /// What an attempt to grow a volume did.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Growth {
     /// The volume as it was found.
     pub before: Assessment,

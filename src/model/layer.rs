@@ -8,7 +8,6 @@ use super::{Bytes, Finding, Reason};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
-#[non_exhaustive]
 pub enum LayerKind {
     /// An ext3 filesystem.
     Ext3,
@@ -39,7 +38,7 @@ pub enum LayerKind {
     /// Any other block device, taken at the size that the kernel reports.
     Disk,
     /// An LVM thin pool.
-    ThinPool = 15,
+    ThinPool,
     /// An LVM volume group. Its size is the sum of its physical volumes.
     VolumeGroup,
     /// An LVM physical volume. Its size is that of its extents.
@@ -47,9 +46,8 @@ pub enum LayerKind {
     /// A ZFS volume.
     Zvol,
     /// A kind that only a later version knows.
-    // It has to come last, and it keeps the number that it was released with.
     #[serde(other)]
-    Other = 14,
+    Other,
 }
 
 impl LayerKind {
@@ -62,7 +60,6 @@ impl LayerKind {
 /// One measured layer. A list of them is a tree, written top first.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct Layer {
     /// What it is.
     pub kind: LayerKind,

@@ -10,7 +10,6 @@ const MAX_LENGTH: usize = 64;
 
 /// Why text is not a size.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
 pub enum SizeError {
     /// Not a number with a known unit.
     #[error("{0:?} is not a size; write a number and a unit, such as 20Gi, 1.5Ti or 500M")]

@@ -1,8 +1,13 @@
-//! Why a volume cannot grow, or deserves attention. The codes are stable.
+//! Reason codes: why a volume cannot grow, deserves attention, or is as it is.
 
-use serde::Serialize;
+use std::fmt;
 
-/// A stable code. Each has an entry in the runbook.
+use arrayvec::ArrayString;
+use serde::{Deserialize, Serialize};
+
+use super::{LayerKind, printable};
+
+/// A stable code. docs/runbook.md says what each means, and what to do about it.
 #[derive(
     Clone,
     Copy,
@@ -11,146 +16,274 @@ use serde::Serialize;
     Eq,
     Hash,
     Serialize,
+    Deserialize,
     strum::Display,
+    strum::EnumString,
     strum::EnumIter,
-    strum::IntoStaticStr,
 )]
-#[non_exhaustive]
+#[serde(from = "String", into = "String")]
 pub enum Reason {
-    /// The filesystem is none of ext3, ext4, XFS and Btrfs.
+    // From the engine.
     UnsupportedFilesystem,
-    /// ext4 has recorded errors, so the kernel refuses to grow it.
     FilesystemErrors,
-    /// The process lacks a capability that the growing call needs.
     MissingCapability,
-    /// The dm-crypt mapping cannot be reloaded without its key.
     PassphraseNeeded,
-    /// The logical volume is smaller than the size wanted.
     LogicalVolumeTooSmall,
-    /// The base is smaller than the size wanted.
     DeviceTooSmall,
-    /// A layer could not be measured.
     MeasurementFailed,
-    /// Another resize is running; trying again later may work.
     ResizeBusy,
-    /// A growing call failed, or gained less than was planned.
     GrowFailed,
-    /// The mount is gone, or another has taken its place.
     MountChanged,
-    /// The path is neither a mount point nor a block device.
     NotAVolume,
-    /// This mount is read-only.
     ReadOnlyMount,
-    /// The filesystem is read-only, through every mount.
     ReadOnlyFilesystem,
-    /// The block device is read-only.
     ReadOnlyDevice,
-    /// A layer is larger than what lies beneath it.
     DeviceShrank,
-    /// ext4 is mounted from a backup superblock.
     BackupSuperblock,
-    /// ext4 has `sparse_super2`, which the kernel cannot grow.
     SparseSuper2,
-    /// ext4's features contradict each other; a growing call would flag it as damaged.
     InconsistentLayout,
-    /// This kernel release can corrupt this ext4 layout while growing it.
     UnsafeOnThisKernel,
-    /// ext4 lacks the `64bit` feature, so it ends at 2^32 blocks.
     BlockCountLimit,
-    /// ext4 would have more than 2^32 inodes.
     InodeCountLimit,
-    /// ext4's group descriptors would outgrow one group.
     DescriptorLimit,
-    /// A warning: XFS would end up with thousands of allocation groups.
     ManyAllocationGroups,
-    /// A Btrfs balance is running or paused.
     BalanceRunning,
-    /// The loop device was set up with a size limit.
     LoopSizeLimit,
-    /// The paths of a multipath map report different sizes.
     PathsDisagree,
-    /// A path of a multipath map does not answer.
     PathDown,
-    /// multipathd's socket cannot be reached.
     MultipathdUnreachable,
-    /// The mapping has integrity protection, and new space would have no valid tags.
     IntegrityProtected,
-    /// The LUKS2 device is being re-encrypted.
     Reencrypting,
-    /// The LUKS2 header is elsewhere, unreadable, or fixes the size.
     UnsupportedLuksHeader,
-    /// Free space follows the partition, but growing partitions was not asked for.
     PartitionGrowthDisabled,
-    /// Another partition follows this one.
     PartitionBoxedIn,
-    /// The partition table is damaged, or of a kind that is not edited.
     UnsupportedPartitionTable,
-    /// An MBR partition ends at 2^32 sectors.
     MbrLimit,
-    /// The device given for offline growth is in use.
     DeviceInUse,
-    /// The ext4 filesystem given for offline growth was not unmounted cleanly.
     FilesystemNotClean,
-    /// A physical volume is smaller than its device.
     PhysicalVolumeTooSmall,
-    /// The volume group has too little free space.
     VolumeGroupFull,
-    /// The thin pool is nearly full, or has promised all its space.
     ThinPoolFull,
-    /// The logical volume has a classic snapshot.
     SnapshotOrigin,
-    /// The logical volume is neither linear, striped nor thin.
     UnsupportedLogicalVolume,
-    /// A physical volume of the group is missing.
     PhysicalVolumeMissing,
-    /// Another device has the UUID of a physical volume.
     PhysicalVolumeDuplicated,
-    /// Another volume group has the same name.
     VolumeGroupNameAmbiguous,
-    /// Other hosts use the volume group too.
     VolumeGroupShared,
-    /// The volume group lacks the tag that lets claims take its space.
     VolumeGroupNotTagged,
-    /// `pvmove` is moving data in the group.
     MoveRunning,
-    /// `lvm` was not run, is missing, or did not report the volume.
     LvmUnavailable,
-    /// An md array is smaller than its members allow.
     ArrayTooSmall,
-    /// There is unused space beneath a device of a kind that volgrow does not know.
     UnsupportedLayer,
-    /// A warning: some of XFS's secondary superblocks lack its last growth.
     GrowthInterrupted,
-    /// Btrfs cannot be resized to under 256Mi.
     BelowMinimumSize,
-    /// XFS is zoned, and its realtime section follows the data section on one device.
     InternalRealtimeSection,
-    /// The other paths of a multipath map have grown, and one on standby does not give its size.
     PathOnStandby,
-    /// ext4's journal cannot hold the transaction that adds a block group.
     JournalTooSmall,
-    /// The kernel has shut the filesystem down, and fails every call on it.
     FilesystemShutDown,
-    /// The device given lies beneath a mounted filesystem, which was probably meant.
     MountedAbove,
+    // From the agent.
+    CoversCapacity,
+    Observing,
+    GrowthRunning,
+    NotMounted,
+    MeasurementStuck,
+    WaitingForController,
+    WaitingForDriver,
+    SharedFilesystem,
+    MultiNodeFilesystem,
+    ReadOnlyClaim,
+    StaleAllocation,
+    NotPinnedToNode,
+    CapacityRefused,
+    LvmLimitReached,
+    ExpandLocalOff,
+    StatusNotUpdated,
+    UnusedSpace,
+    NudgeRefused,
+    KubeletGaveUp,
+    InvalidSetting,
+    AnnotationsRemoved,
+    AutoLeftAlone,
+    AutoLimitReached,
+    AutoNoRoom,
+    AutoCoolingDown,
+    AutoGainedNothing,
+    AutoWouldRequest,
+    AutoRequestRefused,
+    AutoClockWrong,
+    DeclaredSizeLeftAlone,
+    DeclaredSizeOverLimit,
+    DeclaredSizeNoRoom,
+    DeclaredSizeRefused,
+    // From the plugin, for what no agent can see.
+    NotBound,
+    NotBlockBacked,
+    NoReport,
+    AwaitingMeasurement,
+    ControllerFailed,
+    ExpansionForbidden,
+    KubeletFailed,
+    StatusStuck,
+    NoResizer,
+    IgnoredByPolicy,
+    NearlyFull,
+    InodesNearlyFull,
+    FillingUp,
+    DeclaredSizeOff,
+    DeclaredSizeDue,
+    SmallerThanTemplate,
+    AgentDown,
+    ReportMalformed,
+    ReportOversized,
+    ReportCopied,
+    ReportNewer,
+    // Only in Events.
+    VolumeGrown,
+    ShortfallHealed,
+    CapacityRaised,
+    RequestRaised,
+    /// From a later release, or in another program's Event.
+    #[strum(default)]
+    Foreign(Code),
 }
 
-/// A reason, with the sentence that explains it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
+/// What follows from a reason.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// It stops a growth until a person acts.
+    Blocks,
+    /// It stops a growth, and passes by itself.
+    Waits,
+    /// Nothing is known of the volume.
+    Unmeasured,
+    /// A warning that needs a person, and gets an Event when it appears.
+    Announced,
+    /// A warning that needs a person.
+    Problem,
+    Informs,
+}
+
+/// What a reason is about, where that changes how it is treated.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Topic {
+    /// An admin can fix it after the request, or extend the logical volume by hand.
+    VolumeGroup,
+    /// It stops only the agent. A CSI driver has the secret, the header and multipathd's socket.
+    DriversLayer(LayerKind),
+    /// The volume is not the agent's to grow, whatever its size.
+    Restriction,
+    DeclaredSize,
+    Usage,
+    Other,
+}
+
+impl Reason {
+    #[rustfmt::skip]
+    fn classify(self) -> (Effect, Topic) {
+        use {Effect::*, Reason::*, Topic::*};
+        match self {
+            DeviceTooSmall | PathsDisagree | ResizeBusy => (Waits, Other),
+            MoveRunning => (Waits, VolumeGroup),
+            MountChanged | MeasurementFailed => (Unmeasured, Other),
+            LogicalVolumeTooSmall | VolumeGroupFull | ThinPoolFull | SnapshotOrigin
+            | UnsupportedLogicalVolume | VolumeGroupShared | VolumeGroupNotTagged | LvmUnavailable
+            | LvmLimitReached => (Blocks, VolumeGroup),
+            PassphraseNeeded | UnsupportedLuksHeader =>
+            (Blocks, DriversLayer(LayerKind::Crypt)),
+            MultipathdUnreachable => (Blocks, DriversLayer(LayerKind::Multipath)),
+            SharedFilesystem | MultiNodeFilesystem | ReadOnlyClaim => (Informs, Restriction),
+            InvalidSetting | AnnotationsRemoved | AutoLimitReached | AutoNoRoom
+            | AutoGainedNothing | AutoRequestRefused | AutoClockWrong => (Announced, Other),
+            DeclaredSizeOverLimit | DeclaredSizeNoRoom | DeclaredSizeRefused =>
+            (Announced, DeclaredSize),
+            DeclaredSizeLeftAlone => (Informs, DeclaredSize),
+            NearlyFull | InodesNearlyFull | FillingUp => (Problem, Usage),
+            KubeletFailed | StatusStuck | DeclaredSizeOff | SmallerThanTemplate | KubeletGaveUp
+            => (Problem, Other),
+            UnsupportedFilesystem | FilesystemErrors | MissingCapability | GrowFailed
+            | NotAVolume | ReadOnlyMount | ReadOnlyFilesystem | ReadOnlyDevice | DeviceShrank
+            | BackupSuperblock | SparseSuper2 | InconsistentLayout | UnsafeOnThisKernel
+            | BlockCountLimit | InodeCountLimit | DescriptorLimit | BalanceRunning | LoopSizeLimit
+            | PathDown | IntegrityProtected | Reencrypting | PartitionGrowthDisabled
+            | PartitionBoxedIn | UnsupportedPartitionTable | MbrLimit | DeviceInUse
+            | FilesystemNotClean | PhysicalVolumeTooSmall | PhysicalVolumeMissing
+            | PhysicalVolumeDuplicated | VolumeGroupNameAmbiguous | ArrayTooSmall
+            | UnsupportedLayer | BelowMinimumSize | InternalRealtimeSection | PathOnStandby
+            | JournalTooSmall | FilesystemShutDown | StaleAllocation | NotPinnedToNode
+            | CapacityRefused => (Blocks, Other),
+            ManyAllocationGroups | GrowthInterrupted | MountedAbove | CoversCapacity | Observing
+            | GrowthRunning | NotMounted | MeasurementStuck | WaitingForController
+            | WaitingForDriver | ExpandLocalOff | StatusNotUpdated | UnusedSpace | NudgeRefused
+            | AutoLeftAlone | AutoCoolingDown | AutoWouldRequest | NotBound | NotBlockBacked
+            | NoReport | AwaitingMeasurement | ControllerFailed | ExpansionForbidden | NoResizer
+            | IgnoredByPolicy | DeclaredSizeDue | AgentDown | ReportMalformed | ReportOversized
+            | ReportCopied | ReportNewer | VolumeGrown | ShortfallHealed | CapacityRaised
+            | RequestRaised | Foreign(_) => (Informs, Other),
+        }
+    }
+
+    pub fn effect(self) -> Effect {
+        self.classify().0
+    }
+
+    pub fn topic(self) -> Topic {
+        self.classify().1
+    }
+}
+
+impl From<String> for Reason {
+    fn from(text: String) -> Self {
+        text.parse().unwrap_or(Self::Foreign(Code::default()))
+    }
+}
+
+impl From<Reason> for String {
+    fn from(reason: Reason) -> Self {
+        reason.to_string()
+    }
+}
+
+/// The text of a code that this release does not know: short, and safe to print.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Code(ArrayString<64>);
+
+impl From<&str> for Code {
+    fn from(text: &str) -> Self {
+        Self(ArrayString::from(&super::clip(text, 64)).unwrap_or_default())
+    }
+}
+
+impl fmt::Display for Code {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// A reason, with its cause, its sizes and the next step for a person.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Finding {
-    /// The stable code.
     pub reason: Reason,
-    /// The cause, with sizes, and the next step for a person.
     pub message: String,
 }
 
 impl Finding {
-    /// Pairs a code with its sentence.
-    pub fn new(reason: Reason, message: impl Into<String>) -> Self {
+    pub fn new(reason: Reason, message: impl AsRef<str>) -> Self {
         Self {
             reason,
-            message: message.into(),
+            message: printable(message.as_ref()),
+        }
+    }
+
+    pub fn is(&self, reason: Reason) -> bool {
+        self.reason == reason
+    }
+
+    /// As a report or an Event may hold it.
+    pub fn clipped(&self) -> Self {
+        Self {
+            reason: self.reason,
+            message: super::clip(&self.message, 1000),
         }
     }
 }
@@ -159,21 +292,40 @@ impl Finding {
 mod tests {
     use strum::IntoEnumIterator;
 
+    use super::Reason::*;
     use super::*;
 
     #[test]
-    fn the_runbook_has_a_whole_entry_for_each_code_and_no_other() {
-        let runbook = include_str!("../../docs/runbook.md");
-        let mut documented = Vec::new();
-        for entry in runbook.split("\n### ").skip(1) {
-            for part in ["**Meaning:**", "**Confirm:**", "**Do:**"] {
-                assert!(entry.contains(part), "{part} is missing from {entry}");
-            }
-            documented.extend(entry.lines().next());
-        }
-        let mut codes: Vec<&str> = Reason::iter().map(Into::into).collect();
+    fn the_runbook_has_an_entry_for_each_code_and_no_other() {
+        let entries = include_str!("../../docs/runbook.md")
+            .split("\n### ")
+            .skip(1);
+        let heading = |entry: &'static str| {
+            assert!(entry.contains("**Do:**"), "{entry}");
+            entry.lines().next().unwrap()
+        };
+        let mut documented = Vec::from_iter(entries.map(heading));
+        let is_good_news = |it: &Reason| {
+            matches!(
+                it,
+                VolumeGrown | ShortfallHealed | CapacityRaised | RequestRaised | Foreign(_)
+            )
+        };
+        let mut codes = Vec::from_iter(
+            Reason::iter()
+                .filter(|it| !is_good_news(it))
+                .map(String::from),
+        );
         codes.sort_unstable();
         documented.sort_unstable();
         assert_eq!(documented, codes);
+    }
+
+    #[test]
+    fn a_code_from_a_later_release_is_kept_as_inert_text() {
+        let read = |json| serde_json::from_str::<Reason>(json).unwrap();
+        assert_eq!(read(r#""PathDown""#), PathDown);
+        assert_eq!(serde_json::json!(read(r#""Later""#)), "Later");
+        assert_eq!(read(r#""a\u001b""#).to_string(), r"a\u{1b}");
     }
 }

@@ -1,5 +1,9 @@
 //! Escapes untrusted text for output.
 
+use std::io::Write;
+
+use tabwriter::TabWriter;
+
 /// Escapes whatever could steer a terminal or forge a line of output.
 pub fn printable(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
@@ -12,6 +16,27 @@ pub fn printable(text: &str) -> String {
         }
     }
     safe
+}
+
+/// Printable, and cut to this many bytes at most.
+pub fn clip(text: &str, most: usize) -> String {
+    let mut text = printable(text);
+    text.truncate(text.floor_char_boundary(most));
+    text
+}
+
+/// Aligns cells in columns, which may be coloured. Returns one line for each row.
+pub fn columns(rows: impl IntoIterator<Item = Vec<String>>) -> Vec<String> {
+    let mut table = TabWriter::new(Vec::new()).padding(2).ansi(true);
+    // Writing to memory cannot fail.
+    let _ = rows
+        .into_iter()
+        .try_for_each(|row| writeln!(table, "{}", row.join("\t")));
+    let text = table.into_inner().unwrap_or_default();
+    String::from_utf8_lossy(&text)
+        .lines()
+        .map(|line| line.trim_end().into())
+        .collect()
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Bytes, Usage};
+use super::Bytes;
 
 /// What `statfs` says. Blocks that are reserved for root are neither used nor available.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -21,17 +21,6 @@ pub(crate) struct FsStats {
 impl FsStats {
     pub(crate) fn used_inodes(self) -> u64 {
         self.inodes.saturating_sub(self.free_inodes)
-    }
-}
-
-impl From<FsStats> for Usage {
-    fn from(stats: FsStats) -> Self {
-        Self {
-            total: stats.total,
-            available: stats.available,
-            inodes: stats.inodes,
-            free_inodes: stats.free_inodes,
-        }
     }
 }
 

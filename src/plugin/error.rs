@@ -6,7 +6,7 @@ use crate::kubernetes::{ParseError, explain};
 
 /// Each message is whole: the cause and, where there is one, the remedy.
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Error {
+pub(crate) enum Error {
     #[error("cannot use the kubeconfig: {0}; check --kubeconfig, --context and KUBECONFIG")]
     Config(String),
     /// The server answered, and said no.
@@ -75,13 +75,13 @@ pub(super) enum Error {
 }
 
 impl Error {
-    pub(super) const BAD_REQUEST: u16 = 400;
-    pub(super) const FORBIDDEN: u16 = 403;
-    pub(super) const NOT_FOUND: u16 = 404;
-    pub(super) const CONFLICT: u16 = 409;
+    pub(crate) const BAD_REQUEST: u16 = 400;
+    pub(crate) const FORBIDDEN: u16 = 403;
+    pub(crate) const NOT_FOUND: u16 = 404;
+    pub(crate) const CONFLICT: u16 = 409;
 
     /// Whether the same request may well succeed in a moment.
-    pub(super) fn may_pass(&self) -> bool {
+    pub(crate) fn may_pass(&self) -> bool {
         matches!(
             self,
             Self::Unreachable(_)
@@ -92,7 +92,7 @@ impl Error {
         )
     }
 
-    pub(super) fn has_code(&self, wanted: u16) -> bool {
+    pub(crate) fn has_code(&self, wanted: u16) -> bool {
         matches!(self, Self::Refused { code, .. } if *code == wanted)
     }
 }

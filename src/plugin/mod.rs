@@ -1,35 +1,21 @@
 //! `kubectl volgrow`: reads the agents' reports through the API, with the user's own credentials.
 //!
-//! `selection` finds the claims, `snapshot` reads their related objects, and `pvc_status` judges each.
-//! The rest is one module for each command.
+//! `cluster` reads the PVCs and their related objects, `view` says what they mean, and `commands` act.
 
-mod agents;
-mod cleanup;
 mod cluster;
-mod complete;
-mod doctor;
+mod commands;
 mod error;
 mod exit;
-mod explain;
-mod installation;
 mod name;
-mod objects;
 mod output;
-mod pvc_status;
-mod pvc_watcher;
-mod record;
-mod resize;
-mod selection;
-mod snapshot;
-mod stateful_set;
-mod status;
-mod wait;
+mod view;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
 use cluster::{Cluster, Connection};
+use commands::{cleanup, complete, doctor, explain, resize, status, wait};
 use error::Error;
 use exit::Exit;
 use output::Printer;
@@ -64,8 +50,8 @@ enum Command {
 }
 
 /// The plugin's command line, for its man pages.
-#[doc(hidden)]
-pub fn command() -> clap::Command {
+#[cfg(all(feature = "node", target_os = "linux"))]
+pub(crate) fn command() -> clap::Command {
     Cli::command()
 }
 

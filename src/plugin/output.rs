@@ -15,13 +15,13 @@ use super::error::Error;
 use crate::claim::State;
 use crate::model::{Bytes, printable};
 
-pub(super) const GOOD: Style = AnsiColor::Green.on_default();
-pub(super) const WARNING: Style = AnsiColor::Yellow.on_default();
-pub(super) const BAD: Style = AnsiColor::Red.on_default().bold();
-pub(super) const FAINT: Style = Style::new().dimmed();
+pub(crate) const GOOD: Style = AnsiColor::Green.on_default();
+pub(crate) const WARNING: Style = AnsiColor::Yellow.on_default();
+pub(crate) const BAD: Style = AnsiColor::Red.on_default().bold();
+pub(crate) const FAINT: Style = Style::new().dimmed();
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub(super) enum Format {
+pub(crate) enum Format {
     Text,
     Wide,
     Json,
@@ -32,7 +32,7 @@ pub(super) enum Format {
 }
 
 #[derive(clap::Args)]
-pub(super) struct Output {
+pub(crate) struct Output {
     /// How to print the answer
     #[arg(
         short = 'o',
@@ -45,7 +45,7 @@ pub(super) struct Output {
 
 /// The same for a command that lists claims.
 #[derive(clap::Args)]
-pub(super) struct ListOutput {
+pub(crate) struct ListOutput {
     /// How to print the answer
     #[arg(
         short = 'o',
@@ -59,18 +59,18 @@ pub(super) struct ListOutput {
 }
 
 impl Format {
-    pub(super) fn is_text(self) -> bool {
+    pub(crate) fn is_text(self) -> bool {
         matches!(self, Self::Text | Self::Wide)
     }
 }
 
-pub(super) struct Printer {
+pub(crate) struct Printer {
     out: anstream::Stdout,
     closed: bool,
 }
 
 impl Printer {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self {
             out: anstream::stdout(),
             closed: false,
@@ -78,7 +78,7 @@ impl Printer {
     }
 
     /// A reader that has gone is no error, and must not stop a resize halfway.
-    pub(super) fn print(&mut self, text: &str) -> Result<(), Error> {
+    pub(crate) fn print(&mut self, text: &str) -> Result<(), Error> {
         match writeln!(self.out, "{}", text.trim_end_matches('\n')) {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => self.closed = true,
             written => written?,
@@ -86,17 +86,17 @@ impl Printer {
         Ok(())
     }
 
-    pub(super) fn is_closed(&self) -> bool {
+    pub(crate) fn is_closed(&self) -> bool {
         self.closed
     }
 
     /// Prints a claim as kubectl's `-o name` does.
-    pub(super) fn name(&mut self, claim: &str) -> Result<(), Error> {
+    pub(crate) fn name(&mut self, claim: &str) -> Result<(), Error> {
         self.print(&format!("persistentvolumeclaim/{claim}"))
     }
 
     /// Prints one JSON or YAML document.
-    pub(super) fn data(&mut self, format: Format, data: &impl Serialize) -> Result<(), Error> {
+    pub(crate) fn data(&mut self, format: Format, data: &impl Serialize) -> Result<(), Error> {
         let text = match format {
             Format::Yaml => format!(
                 "---\n{}",
@@ -109,20 +109,20 @@ impl Printer {
 }
 
 /// A line on standard error, which is for people even beside JSON.
-pub(super) fn print_stderr(label: &str, text: &str) {
+pub(crate) fn print_stderr(label: &str, text: &str) {
     let _ = writeln!(io::stderr(), "{label}: {}", printable(text));
 }
 
 /// Text for people that is safe to print already, where standard output is for a program.
-pub(super) fn print_aside(text: &str) {
+pub(crate) fn print_aside(text: &str) {
     let _ = writeln!(anstream::stderr(), "{text}");
 }
 
-pub(super) fn paint(style: Style, text: impl Display) -> String {
+pub(crate) fn paint(style: Style, text: impl Display) -> String {
     format!("{style}{text}{style:#}")
 }
 
-pub(super) fn style_of(state: Option<State>) -> Style {
+pub(crate) fn style_of(state: Option<State>) -> Style {
     match state {
         None => FAINT,
         Some(State::Ok) => GOOD,
@@ -131,22 +131,8 @@ pub(super) fn style_of(state: Option<State>) -> Style {
     }
 }
 
-/// Aligns cells in columns. Returns one line for each row.
-pub(super) fn columns(rows: impl IntoIterator<Item = Vec<String>>) -> Result<Vec<String>, Error> {
-    let mut text = Vec::new();
-    let mut table = TabWriter::new(&mut text).padding(2).ansi(true);
-    for row in rows {
-        writeln!(table, "{}", row.join("\t"))?;
-    }
-    table.flush()?;
-    Ok(String::from_utf8_lossy(&text)
-        .lines()
-        .map(|line| line.trim_end().into())
-        .collect())
-}
-
 /// Wraps text to the terminal. `lead` starts the first line, and sets the indent of the others.
-pub(super) fn paragraph(lead: &str, text: &str) -> String {
+pub(crate) fn paragraph(lead: &str, text: &str) -> String {
     let terminal = terminal_size::terminal_size_of(io::stdout());
     let width = terminal.map_or(80, |(width, _)| width.0).clamp(40, 100);
     let indent = " ".repeat(textwrap::core::display_width(lead));
@@ -159,14 +145,14 @@ pub(super) fn paragraph(lead: &str, text: &str) -> String {
 }
 
 /// The lines beneath one item of a plan.
-pub(super) fn remarks(failures: &[String], warnings: &[String]) -> Vec<String> {
+pub(crate) fn remarks(failures: &[String], warnings: &[String]) -> Vec<String> {
     let failures = failures.iter().map(|it| paragraph("  failed: ", it));
     let warnings = warnings.iter().map(|it| paragraph("  warning: ", it));
     failures.chain(warnings).collect()
 }
 
 /// Lists up to `most` names, and counts the rest.
-pub(super) fn first_of(names: &[&str], most: usize) -> Option<String> {
+pub(crate) fn first_of(names: &[&str], most: usize) -> Option<String> {
     match names.split_at_checked(most).unwrap_or((names, &[])) {
         ([], _) => None,
         (shown, []) => Some(shown.join(", ")),
@@ -175,15 +161,15 @@ pub(super) fn first_of(names: &[&str], most: usize) -> Option<String> {
 }
 
 /// Unknown is a dash, never a zero.
-pub(super) fn size(size: Option<Bytes>) -> String {
+pub(crate) fn size(size: Option<Bytes>) -> String {
     size.map_or_else(|| "-".into(), |size| size.to_string())
 }
 
-pub(super) fn percent(percent: Option<u8>) -> String {
+pub(crate) fn percent(percent: Option<u8>) -> String {
     percent.map_or_else(|| "-".into(), |percent| format!("{percent}%"))
 }
 
-pub(super) fn age(since: Timestamp) -> String {
+pub(crate) fn age(since: Timestamp) -> String {
     span(
         Timestamp::now()
             .duration_since(since)
@@ -193,7 +179,7 @@ pub(super) fn age(since: Timestamp) -> String {
 }
 
 /// In the largest unit that there are two of, as kubectl has it.
-pub(super) fn span(time: Duration) -> String {
+pub(crate) fn span(time: Duration) -> String {
     match time.as_secs() {
         seconds @ ..120 => format!("{seconds}s"),
         seconds @ ..7200 => format!("{}m", seconds / 60),

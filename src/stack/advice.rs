@@ -12,7 +12,7 @@ pub(super) fn unused_room(plan: &Plan) -> Option<Finding> {
     let top = plan
         .members
         .iter()
-        .max_by_key(|top| top.possible.saturating_sub(top.reach))?;
+        .max_by_key(|top| top.if_remedied.saturating_sub(top.after_steps))?;
     let mut advice = Advice {
         missing: (plan.wanted).map(|wanted| wanted.saturating_sub(plan.sum(Planned::base_size))),
         ..Advice::default()
@@ -20,7 +20,7 @@ pub(super) fn unused_room(plan: &Plan) -> Option<Finding> {
     let mut flags = advice.collect(top);
     if flags.to.is_some() {
         // A Btrfs member is asked only for its part.
-        let possible = plan.sum(|top| top.base().possible);
+        let possible = plan.sum(|top| top.base().if_remedied);
         let wanted = plan.wanted.filter(|&wanted| wanted <= possible);
         flags.to = wanted.map(Bytes::to_quantity).or(flags.to);
     }
@@ -50,15 +50,15 @@ pub(super) fn unused_room(plan: &Plan) -> Option<Finding> {
 pub(super) fn limit_among<'a>(layers: impl Iterator<Item = &'a Planned<'a>>) -> Option<Finding> {
     let layers: Vec<_> = layers.collect();
     layers.into_iter().rev().find_map(|layer| {
-        let (node, room) = (layer.node, layer.possible_room);
-        let unblocked = node.driver.possible(room);
+        let (node, room) = (layer.node, layer.room_if_remedied);
+        let unblocked = node.ops.possible(room);
         let ceiling = node.ceiling.as_ref().map(|it| it.finding.clone());
         let blocker = (node.blockers.first().cloned())
-            .or_else(|| node.driver.refusal(unblocked))
+            .or_else(|| node.ops.refusal(unblocked))
             .or(ceiling)
-            .filter(|_| unblocked > layer.possible);
-        let members = node.driver.describe_members(&layer.possible_members());
-        (node.driver.describe_limit(room))
+            .filter(|_| unblocked > layer.if_remedied);
+        let members = node.ops.describe_members(&layer.possible_members());
+        (node.ops.describe_limit(room))
             .or(blocker)
             .or(members.filter(|_| unblocked <= node.size))
     })
@@ -101,11 +101,11 @@ impl Flags {
 impl Advice {
     fn collect(&mut self, layer: &Planned) -> Flags {
         let (node, mut flags) = (layer.node, Flags::default());
-        if layer.possible <= layer.reach {
+        if layer.if_remedied <= layer.after_steps {
             return flags;
         }
-        let unmet = layer.wanted.filter(|&wanted| wanted > layer.reach);
-        let has_enough = unmet.is_some_and(|wanted| wanted <= layer.possible_at_present);
+        let unmet = layer.wanted.filter(|&wanted| wanted > layer.after_steps);
+        let has_enough = unmet.is_some_and(|wanted| wanted <= layer.if_own_remedy);
         let is_other_tools = matches!(node.remedy, Some(Remedy::Command(_)));
         for lower in layer.below.iter().filter(|_| !has_enough) {
             let needed = self.collect(lower);
@@ -114,7 +114,7 @@ impl Advice {
                 flags.to = flags.to.or(needed.to);
             } else if let Some(path) = lower
                 .device_path()
-                .filter(|_| lower.possible > lower.node.size)
+                .filter(|_| lower.if_remedied > lower.node.size)
             {
                 self.commands.push(needed.command(path));
             }
@@ -125,14 +125,14 @@ impl Advice {
         if is_logical && layer.wanted.is_some() && unmet.is_none() {
             return flags;
         }
-        let cause = node.driver.describe_room(layer.possible, unmet);
+        let cause = node.ops.describe_room(layer.if_remedied, unmet);
         self.causes
             .extend(cause.map(|cause| (layer.is_held(), cause)));
         match &node.remedy {
             Some(Remedy::Flag(word)) if layer.position == Position::Base => {
                 flags.add(word);
                 flags.to = unmet
-                    .filter(|&wanted| wanted <= layer.possible)
+                    .filter(|&wanted| wanted <= layer.if_remedied)
                     .map(Bytes::to_quantity)
                     .or(is_logical.then(|| "max".into()));
             }
@@ -141,7 +141,7 @@ impl Advice {
                 flags.add(word);
                 let enough = (self.missing)
                     .map(|missing| total([node.size, missing, ROUNDING].into_iter()))
-                    .filter(|&enough| enough < layer.possible);
+                    .filter(|&enough| enough < layer.if_remedied);
                 flags.to = Some(enough.map_or("max".into(), Bytes::to_quantity));
                 let command =
                     std::mem::take(&mut flags).command(layer.device_path().unwrap_or_default());

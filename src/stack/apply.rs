@@ -82,7 +82,7 @@ pub(crate) fn grow_only(
     }
     if let (Ok(stack), false) = (&stack, steps.is_empty()) {
         for Planned { node, .. } in Plan::new(stack, options).layers() {
-            if let Err(error) = node.driver.after_growth() {
+            if let Err(error) = node.ops.after_growth() {
                 tracing::warn!(name = node.name, %error, "could not finish after the growth");
             }
         }
@@ -106,11 +106,11 @@ pub(super) fn unchanged(before: Assessment, failure: Option<&Error>) -> Growth {
 
 fn call(layer: &Planned) -> Result<(), Error> {
     for lower in layer.below.iter().flat_map(Planned::layers) {
-        let Node { name, driver, .. } = lower.node;
-        (driver.flush()).map_err(|cause| Error::changing(format_args!("flush {name}"), &cause))?;
+        let Node { name, ops, .. } = lower.node;
+        (ops.flush()).map_err(|cause| Error::changing(format_args!("flush {name}"), &cause))?;
     }
-    let (kind, to) = (layer.node.kind, layer.reach);
-    (layer.node.driver.grow(to))
+    let (kind, to) = (layer.node.kind, layer.after_steps);
+    (layer.node.ops.grow(to))
         .map_err(|cause| Error::changing(format_args!("grow the {kind} layer to {to}"), &cause))
 }
 

@@ -29,15 +29,21 @@ pub(super) fn assess(plan: &Plan) -> Assessment {
         .iter()
         .cloned()
         .chain(plan.own_layers().flat_map(blockers));
-    let warnings = plan.own_layers().flat_map(|Planned { node, asked, .. }| {
-        (node.unfinished_growth.clone().into_iter()).chain(node.driver.warning(*asked))
-    });
+    let warnings = plan.own_layers().flat_map(
+        |Planned {
+             node,
+             if_base_as_wanted,
+             ..
+         }| {
+            (node.unfinished_growth.clone().into_iter()).chain(node.ops.warning(*if_base_as_wanted))
+        },
+    );
     let ceilings: Option<Vec<_>> = plan.members.iter().map(Planned::ceiling).collect();
     let bases = || plan.members.iter().map(Planned::base);
     let pooled = || bases().filter(|base| base.node.kind == LayerKind::Lvm);
     let can_extend = |base: &Planned<'_>| {
         matches!(base.node.kind, LayerKind::Lvm | LayerKind::Partition)
-            && base.available > base.node.size
+            && base.if_all_wanted > base.node.size
     };
     Assessment {
         verdict,
@@ -53,8 +59,8 @@ pub(super) fn assess(plan: &Plan) -> Assessment {
         }),
         ceiling: ceilings.map(|each| total(each.into_iter())),
         pool_free: pooled().find_map(|base| base.below.first()?.node.free),
-        extends_to: (bases().any(can_extend)).then(|| plan.sum(|top| top.base().available)),
-        could_reach: Some(plan.sum(|top| top.possible.max(top.reach))),
+        extends_to: (bases().any(can_extend)).then(|| plan.sum(|top| top.base().if_all_wanted)),
+        could_reach: Some(plan.sum(|top| top.if_remedied.max(top.after_steps))),
         held_back,
         blockers: one_per_reason(blockers),
         warnings: one_per_reason(warnings),
@@ -93,7 +99,7 @@ pub(super) fn step(layer: &Planned) -> Step {
         kind: layer.node.kind,
         name: layer.node.name.clone(),
         from: layer.node.size,
-        to: layer.reach,
+        to: layer.after_steps,
     }
 }
 
@@ -106,9 +112,14 @@ fn obstacle(plan: &Plan) -> Option<Finding> {
     if plan.fault.is_some() {
         return plan.fault.clone();
     }
-    let in_use = plan.sum(|top| top.in_use(top.reach));
+    let in_use = plan.sum(|top| top.in_use(top.after_steps));
     let unmet = plan.wanted.filter(|&wanted| in_use < wanted);
-    if unmet.is_none() && plan.members.iter().all(|top| top.reach == top.potential) {
+    if unmet.is_none()
+        && plan
+            .members
+            .iter()
+            .all(|top| top.after_steps == top.if_unblocked)
+    {
         // A blocked logical volume counts on no space, so "all there is" looks met.
         let logical = plan
             .own_layers()
@@ -118,11 +129,11 @@ fn obstacle(plan: &Plan) -> Option<Finding> {
     // A passphrase or a busy device matters only once the space has arrived.
     let (later, now): (Vec<_>, Vec<_>) = (plan.own_layers())
         .filter(|layer| {
-            layer.reach
+            layer.after_steps
                 < if unmet.is_some() {
-                    layer.asked
+                    layer.if_base_as_wanted
                 } else {
-                    layer.potential
+                    layer.if_unblocked
                 }
         })
         .flat_map(blockers)
@@ -136,7 +147,7 @@ fn too_small(plan: &Plan, wanted: Bytes) -> Option<Finding> {
     let missing = wanted.checked_sub(size).filter(|&gap| gap > Bytes::ZERO)?;
     let first = plan.members.first()?;
     let (base, own_size) = (first.base(), first.base_size());
-    let particular = (base.node.driver).too_small(own_size, own_size.saturating_add(missing));
+    let particular = (base.node.ops).too_small(own_size, own_size.saturating_add(missing));
     let reason = particular
         .as_ref()
         .map_or(Reason::DeviceTooSmall, |it| it.reason);
@@ -145,7 +156,7 @@ fn too_small(plan: &Plan, wanted: Bytes) -> Option<Finding> {
         count => format!("The {count} devices together have {size}, and {wanted} is wanted."),
     };
 
-    let possible = plan.sum(|top| top.base().possible);
+    let possible = plan.sum(|top| top.base().if_remedied);
     if let Some(room) = advice::unused_room(plan).filter(|_| possible >= wanted) {
         let reason = if base.is_held() { reason } else { room.reason };
         return Some(Finding::new(
@@ -154,7 +165,7 @@ fn too_small(plan: &Plan, wanted: Bytes) -> Option<Finding> {
         ));
     }
     let mut message = particular.map_or_else(
-        || match base.node.driver.describe_limit(base.possible_room) {
+        || match base.node.ops.describe_limit(base.room_if_remedied) {
             Some(limit) => format!("{shortfall} {}", limit.message),
             None => format!("{shortfall} Only the disk needs to be larger."),
         },
@@ -176,7 +187,10 @@ fn subject(plan: &Plan) -> String {
 }
 
 fn at_max_message(plan: &Plan, held_back: Option<&Finding>) -> String {
-    let (size, possible) = (plan.sum(|top| top.node.size), plan.sum(|top| top.possible));
+    let (size, possible) = (
+        plan.sum(|top| top.node.size),
+        plan.sum(|top| top.if_remedied),
+    );
     let has = format!("{} has {size}", subject(plan));
     match (held_back, possible > size) {
         (Some(held), true) => format!("{has}, and could reach {possible}. {}", held.message),
@@ -193,11 +207,17 @@ fn at_max_message(plan: &Plan, held_back: Option<&Finding>) -> String {
 }
 
 fn grow_message(plan: &Plan, obstacle: Option<&Finding>, held_back: Option<&Finding>) -> String {
-    let (size, reach) = (plan.sum(|top| top.node.size), plan.sum(|top| top.reach));
+    let (size, reach) = (
+        plan.sum(|top| top.node.size),
+        plan.sum(|top| top.after_steps),
+    );
     let subject = subject(plan);
     let gain = if reach > size {
         format!("{subject} can grow from {size} to {reach}")
-    } else if plan.steps().all(|layer| layer.reach == layer.node.size) {
+    } else if plan
+        .steps()
+        .all(|layer| layer.after_steps == layer.node.size)
+    {
         format!("{subject} has {size}, and its last growth is yet to be finished")
     } else {
         format!("{subject} stays at {size}, though a layer beneath it can grow")
@@ -241,7 +261,7 @@ fn layer(planned: &Planned, name: &str, size: Bytes, attainable: Bytes) -> Layer
     let node = planned.node;
     Layer {
         could_reach: (attainable > size).then_some(attainable),
-        allocation_group: node.driver.allocation_group(),
+        allocation_group: node.ops.allocation_group(),
         depth: planned.depth,
         base: planned.position == Position::Base,
         ..Layer::new(node.kind, name, node.is_size_known.then_some(size))
@@ -250,15 +270,13 @@ fn layer(planned: &Planned, name: &str, size: Bytes, attainable: Bytes) -> Layer
 
 /// What `upper` could take of `lower` as that is now.
 fn unused(upper: &Planned, lower: &Planned) -> Option<Bytes> {
-    let Node { driver, size, .. } = upper.node;
+    let Node { ops, size, .. } = upper.node;
     match lower.node.kind {
         LayerKind::VolumeGroup | LayerKind::ThinPool => lower.node.free,
         LayerKind::PhysicalVolume => None,
         _ => (lower.position == Position::Beneath).then(|| {
-            let possible = driver.possible(lower.node.size).max(*size);
-            driver
-                .footprint(possible)
-                .saturating_sub(driver.footprint(*size))
+            let possible = ops.possible(lower.node.size).max(*size);
+            ops.footprint(possible).saturating_sub(ops.footprint(*size))
         }),
     }
 }

@@ -16,7 +16,7 @@ pub struct Error {
 }
 
 impl Error {
-    pub(super) fn new(reason: Reason, message: impl Into<String>) -> Self {
+    pub(super) fn new(reason: Reason, message: impl AsRef<str>) -> Self {
         Self {
             finding: Finding::new(reason, message),
             errno: None,

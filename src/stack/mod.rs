@@ -1,17 +1,6 @@
 //! The engine: discover a volume's layers, plan, apply bottom up, and measure.
 //!
 //! It is synchronous, calls the kernel directly for all but LVM, and keeps no descriptor between calls.
-//!
-//! ```no_run
-//! use volgrow::model::Verdict;
-//! use volgrow::stack::{self, Options, Volume};
-//!
-//! let volume = Volume::at("/data".as_ref())?;
-//! if stack::check(&volume, &Options::default()).verdict == Verdict::Grow {
-//!     println!("{}", stack::grow(&volume, &Options::default()).after.message);
-//! }
-//! # Ok::<(), stack::Error>(())
-//! ```
 
 mod above;
 mod advice;
@@ -35,10 +24,9 @@ pub(crate) use block::scsi::is_offline as is_scsi_disk_offline;
 pub use check::check;
 pub use error::Error;
 pub(crate) use mount::fs_stats;
-pub use mount::usage;
 pub use offline::{check_offline, grow_offline};
 pub(crate) use options::GroupRules;
-pub use options::{Lvm, Options};
+pub use options::{Lvm, Options, Wanted};
 pub use volume::Volume;
 
 pub(crate) use crate::sys::lvm::Host;

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::Error;
 use super::error::Measuring;
-use crate::model::{Bytes, FsStats, Reason, Usage, printable};
+use crate::model::{Bytes, FsStats, Reason, printable};
 use crate::sys::{Handle, Mount, MountTable};
 
 const TABLE: &str = "/proc/thread-self/mountinfo";
@@ -103,10 +103,6 @@ fn mount_changed() -> Error {
 }
 
 /// How full the filesystem of a block-backed mount is.
-pub fn usage(mount: &Mount) -> Result<Usage, Error> {
-    fs_stats(mount).map(Usage::from)
-}
-
 // The fields of statvfs are narrower on some architectures.
 #[allow(clippy::useless_conversion)]
 pub(crate) fn fs_stats(mount: &Mount) -> Result<FsStats, Error> {

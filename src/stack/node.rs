@@ -9,7 +9,7 @@ use crate::model::{Bytes, Finding, LayerKind, Reason, printable};
 use crate::sys::host::Capability;
 
 /// How one kind of layer grows. Only the last four methods do I/O.
-pub(super) trait Driver {
+pub(super) trait LayerOps {
     /// The room that several layers beneath it give. Paths lead to one disk, so theirs is the least.
     fn combine(&self, lower: &[Bytes]) -> Option<Bytes> {
         lower.iter().copied().min()
@@ -20,7 +20,7 @@ pub(super) trait Driver {
         room
     }
 
-    /// Like [`Driver::fit`], once its [`Remedy`] is applied.
+    /// Like [`LayerOps::fit`], once its [`Remedy`] is applied.
     fn possible(&self, room: Bytes) -> Bytes {
         self.fit(room)
     }
@@ -102,10 +102,10 @@ pub(super) trait Driver {
     }
 }
 
-/// The driver of a layer that is taken at its measured size.
+/// A layer that is taken at its measured size.
 pub(super) struct Fixed;
 
-impl Driver for Fixed {}
+impl LayerOps for Fixed {}
 
 /// The largest size that a layer can reach online, and why.
 #[derive(Clone, Debug)]
@@ -153,7 +153,7 @@ pub(super) struct Node {
     /// While there is one, the layer needs its growing call even at the size that it has.
     pub(super) unfinished_growth: Option<Finding>,
     pub(super) remedy: Option<Remedy>,
-    pub(super) driver: Box<dyn Driver>,
+    pub(super) ops: Box<dyn LayerOps>,
 }
 
 impl Node {
@@ -161,7 +161,7 @@ impl Node {
         kind: LayerKind,
         name: &str,
         size: Bytes,
-        driver: impl Driver + 'static,
+        ops: impl LayerOps + 'static,
     ) -> Self {
         Self {
             kind,
@@ -180,7 +180,7 @@ impl Node {
             blockers: Vec::new(),
             unfinished_growth: None,
             remedy: None,
-            driver: Box::new(driver),
+            ops: Box::new(ops),
         }
     }
 
@@ -189,7 +189,7 @@ impl Node {
         self
     }
 
-    pub(super) fn block(&mut self, reason: Reason, message: impl Into<String>) {
+    pub(super) fn block(&mut self, reason: Reason, message: impl AsRef<str>) {
         self.blockers.push(Finding::new(reason, message));
     }
 

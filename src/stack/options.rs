@@ -5,15 +5,19 @@ use std::path::PathBuf;
 use crate::model::{Amount, Bytes};
 use crate::sys::lvm::Host;
 
+/// The size that the volume's base should have, comparable with a PV's capacity. A partition or a
+/// logical volume grows only this far; a filesystem always fills its base.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wanted {
+    Exactly(Bytes),
+    /// All that there is room for.
+    Max,
+}
+
 /// What is wanted, and what is allowed.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Options {
-    /// The size that the volume's base should have, comparable with a PV's capacity. A partition
-    /// or a logical volume grows only this far; a filesystem always fills its base.
-    pub wanted: Option<Bytes>,
-    /// Wants all that there is room for, in place of `wanted`.
-    pub wants_all: bool,
+    pub wanted: Option<Wanted>,
     /// Whether a partition may grow into the free space directly after it.
     pub grow_partition: bool,
     /// Whether to trust that the kernel has the ext4 fixes that its version number lacks.
@@ -41,7 +45,6 @@ impl Options {
 
 /// What `lvm` may be run for. It runs only for a volume that has a logical volume in it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
 pub enum Lvm {
     /// Nothing. The devices beneath a logical volume are shown, and its group's free space is unknown.
     #[default]

@@ -3,8 +3,8 @@
 #[cfg(test)]
 mod tests;
 
-use super::Options;
 use super::node::{Node, Remedy, Stack, total};
+use super::{Options, Wanted};
 use crate::model::{Bytes, Finding, LayerKind, Reason};
 
 /// Where a layer lies relative to the volume's base.
@@ -21,22 +21,22 @@ pub(super) struct Planned<'a> {
     pub(super) position: Position,
     pub(super) depth: u8,
     /// Its size after the steps.
-    pub(super) reach: Bytes,
+    pub(super) after_steps: Bytes,
     /// Whether it has a step even if it keeps its size.
     finishes_growth: bool,
     /// Its size if no blocker or ceiling stood in the way.
-    pub(super) potential: Bytes,
+    pub(super) if_unblocked: Bytes,
     /// The largest size that it could take from what lies beneath it, ceilings included.
     pub(super) attainable: Bytes,
     /// Its size if the base had the size wanted, and only the ceilings beneath it stood in the way.
-    pub(super) asked: Bytes,
+    pub(super) if_base_as_wanted: Bytes,
     /// What it could take after the steps beneath it, whatever the size wanted.
-    pub(super) available: Bytes,
+    pub(super) if_all_wanted: Bytes,
     /// Its size if every remedy were applied, and the room that it would then have.
-    pub(super) possible: Bytes,
-    pub(super) possible_room: Bytes,
+    pub(super) if_remedied: Bytes,
+    pub(super) room_if_remedied: Bytes,
     /// Its size if its own remedy alone were applied.
-    pub(super) possible_at_present: Bytes,
+    pub(super) if_own_remedy: Bytes,
     /// For a base.
     pub(super) wanted: Option<Bytes>,
     /// Whether it lies beneath a layer that has members.
@@ -114,11 +114,11 @@ impl<'a> Planned<'a> {
         let fit = |size_of: fn(&Self) -> Bytes| {
             // A pool is counted on only for what it will really have.
             let size_of = if node.has_members {
-                |it: &Self| it.reach
+                |it: &Self| it.after_steps
             } else {
                 size_of
             };
-            let available = node.driver.fit(room(size_of));
+            let available = node.ops.fit(room(size_of));
             let wanted = wanted.map(|it| {
                 if demand.wants_all {
                     it.min(available)
@@ -126,42 +126,43 @@ impl<'a> Planned<'a> {
                     it
                 }
             });
-            node.driver.take(available, wanted).max(node.size)
+            node.ops.take(available, wanted).max(node.size)
         };
-        let possible = |room| capped(node, node.driver.possible(room));
-        let possible_room = room(|lower| lower.possible);
-        let present = node.driver.fit(room(|lower| lower.node.size));
+        let possible = |room| capped(node, node.ops.possible(room));
+        let possible_room = room(|lower| lower.if_remedied);
+        let present = node.ops.fit(room(|lower| lower.node.size));
         let mut planned = Self {
             node,
             position,
             depth: demand.depth,
-            reach: capped(node, fit(|lower| lower.reach)),
+            after_steps: capped(node, fit(|lower| lower.after_steps)),
             finishes_growth: node.unfinished_growth.is_some() && node.blockers.is_empty(),
-            potential: fit(|lower| lower.potential),
+            if_unblocked: fit(|lower| lower.if_unblocked),
             attainable: capped(node, fit(|lower| lower.attainable)),
-            asked: fit(|lower| capped(lower.node, lower.asked)).max(wanted.unwrap_or_default()),
-            available: capped(node, node.driver.fit(room(|lower| lower.reach))),
-            possible: possible(possible_room),
-            possible_room,
-            possible_at_present: possible(room(|lower| lower.node.size)),
+            if_base_as_wanted: fit(|lower| capped(lower.node, lower.if_base_as_wanted))
+                .max(wanted.unwrap_or_default()),
+            if_all_wanted: capped(node, node.ops.fit(room(|lower| lower.after_steps))),
+            if_remedied: possible(possible_room),
+            room_if_remedied: possible_room,
+            if_own_remedy: possible(room(|lower| lower.node.size)),
             wanted,
             is_in_pool: demand.is_in_pool,
             below,
         };
-        if planned.is_blocked_for_good() || node.driver.refusal(planned.possible).is_some() {
-            planned.possible = node.size;
+        if planned.is_blocked_for_good() || node.ops.refusal(planned.if_remedied).is_some() {
+            planned.if_remedied = node.size;
         }
-        if !node.blockers.is_empty() || node.driver.refusal(planned.reach).is_some() {
-            planned.reach = node.size;
+        if !node.blockers.is_empty() || node.ops.refusal(planned.after_steps).is_some() {
+            planned.after_steps = node.size;
         }
         if demand.is_refused && position == Position::Base {
             planned.cancel_steps();
         }
         // A shared disk is left alone unless this volume gains by refreshing it. So are the paths of
         // a map, since multipathd will not take back one whose size differs from the map's.
-        let grows = planned.reach > node.size;
+        let grows = planned.after_steps > node.size;
         let is_map = node.kind == LayerKind::Multipath;
-        if (node.shares_below || is_map) && !node.driver.needs_room(grows, present, wanted) {
+        if (node.shares_below || is_map) && !node.ops.needs_room(grows, present, wanted) {
             planned.below.iter_mut().for_each(Self::cancel_steps);
         }
         planned
@@ -173,8 +174,8 @@ impl<'a> Planned<'a> {
 
     /// Whether it would grow less than it could, even if all beneath it had grown.
     pub(super) fn is_held(&self) -> bool {
-        let (node, room) = (self.node, self.possible_room);
-        !node.blockers.is_empty() || node.driver.fit(room) < node.driver.possible(room)
+        let (node, room) = (self.node, self.room_if_remedied);
+        !node.blockers.is_empty() || node.ops.fit(room) < node.ops.possible(room)
     }
 
     /// The size that each member of the pool beneath it could reach.
@@ -183,7 +184,7 @@ impl<'a> Planned<'a> {
             [pool] if matches!(pool.node.kind, LayerKind::VolumeGroup | LayerKind::ThinPool) => {
                 pool.possible_members()
             }
-            members => members.iter().map(|member| member.possible).collect(),
+            members => members.iter().map(|member| member.if_remedied).collect(),
         }
     }
 
@@ -194,7 +195,7 @@ impl<'a> Planned<'a> {
 
     /// Cancels the steps of this layer and all beneath it.
     fn cancel_steps(&mut self) {
-        (self.reach, self.finishes_growth) = (self.node.size, false);
+        (self.after_steps, self.finishes_growth) = (self.node.size, false);
         self.below.iter_mut().for_each(Self::cancel_steps);
     }
 
@@ -207,14 +208,14 @@ impl<'a> Planned<'a> {
     fn steps(&self) -> Vec<&Self> {
         let below = self.below.iter().flat_map(Self::steps);
         // A group grows with its physical volumes.
-        let is_step = self.reach > self.node.size && self.node.kind != LayerKind::VolumeGroup;
+        let is_step = self.after_steps > self.node.size && self.node.kind != LayerKind::VolumeGroup;
         let own = (is_step || self.finishes_growth).then_some(self);
         below.chain(own).collect()
     }
 
     /// The next layer towards the base: the smallest, where there are several paths.
     fn lower(&self) -> Option<&Self> {
-        let lower = self.below.iter().min_by_key(|lower| lower.potential);
+        let lower = self.below.iter().min_by_key(|lower| lower.if_unblocked);
         lower.filter(|_| self.position == Position::Above)
     }
 
@@ -234,14 +235,14 @@ impl<'a> Planned<'a> {
 
     /// How much of the base this layer occupies at `size`.
     fn in_base(&self, size: Bytes) -> Bytes {
-        let footprint = |lower: &Self| lower.in_base(self.node.driver.footprint(size));
+        let footprint = |lower: &Self| lower.in_base(self.node.ops.footprint(size));
         self.lower().map_or(size, footprint)
     }
 
     /// How much of the base counts as used when this top layer has `size`. Once it can gain
     /// nothing, that is all of it: the rest is an unusable tail.
     pub(super) fn in_use(&self, size: Bytes) -> Bytes {
-        if size < self.potential {
+        if size < self.if_unblocked {
             self.in_base(size).min(self.base_size())
         } else {
             self.base_size()
@@ -259,10 +260,11 @@ impl<'a> Planned<'a> {
 
     /// Why it cannot have the size that the base or the size wanted calls for.
     pub(super) fn refusal(&self) -> Option<Finding> {
-        let passed = (self.node.ceiling.as_ref()).filter(|ceiling| self.asked > ceiling.size);
+        let passed =
+            (self.node.ceiling.as_ref()).filter(|ceiling| self.if_base_as_wanted > ceiling.size);
         let refusal = passed.map(|ceiling| ceiling.finding.clone());
-        (refusal.or_else(|| self.node.driver.refusal(self.asked)))
-            .filter(|_| self.asked > self.node.size)
+        (refusal.or_else(|| self.node.ops.refusal(self.if_base_as_wanted)))
+            .filter(|_| self.if_base_as_wanted > self.node.size)
     }
 
     /// Whether the layer is larger than what holds it. A refresh would follow that down.
@@ -270,10 +272,10 @@ impl<'a> Planned<'a> {
         let Node {
             kind, name, size, ..
         } = self.node;
-        let lower = self.below.iter().map(|lower| lower.potential).min();
+        let lower = self.below.iter().map(|lower| lower.if_unblocked).min();
         let (room, needed) = (
             lower.unwrap_or(self.node.actual),
-            self.node.driver.footprint(*size),
+            self.node.ops.footprint(*size),
         );
         let is_measured = self.below.iter().all(|lower| lower.node.is_size_known);
         // A filesystem's name is its mount point, which differs from pod to pod.
@@ -292,10 +294,10 @@ impl<'a> Planned<'a> {
     }
 
     fn disagreement(&self) -> Option<Finding> {
-        let small = self.below.iter().min_by_key(|path| path.potential)?;
-        let large = self.below.iter().max_by_key(|path| path.potential)?;
+        let small = self.below.iter().min_by_key(|path| path.if_unblocked)?;
+        let large = self.below.iter().max_by_key(|path| path.if_unblocked)?;
         let matters = !self.node.has_members && (!self.is_in_pool || !self.steps().is_empty());
-        (matters && small.potential != large.potential).then(|| {
+        (matters && small.if_unblocked != large.if_unblocked).then(|| {
             let (reason, remedy) = match small.node.is_on_standby {
                 true => (
                     Reason::PathOnStandby,
@@ -309,7 +311,11 @@ impl<'a> Planned<'a> {
             };
             let message = format!(
                 "The paths of {} disagree: {} has {} and {} has {}. {remedy}",
-                self.node.name, small.node.name, small.potential, large.node.name, large.potential
+                self.node.name,
+                small.node.name,
+                small.if_unblocked,
+                large.node.name,
+                large.if_unblocked
             );
             Finding::new(reason, message)
         })
@@ -324,7 +330,7 @@ fn room<'a>(node: &Node, below: &[Planned<'a>], size_of: fn(&Planned<'a>) -> Byt
         other => other,
     };
     let sizes: Vec<_> = lower.iter().map(size_of).collect();
-    node.driver.combine(&sizes).unwrap_or(node.actual)
+    node.ops.combine(&sizes).unwrap_or(node.actual)
 }
 
 fn capped(node: &Node, size: Bytes) -> Bytes {
@@ -346,19 +352,22 @@ pub(super) struct Plan<'a> {
 
 impl<'a> Plan<'a> {
     pub(super) fn new(stack: &'a Stack, options: &Options) -> Self {
-        let mut wanted = options.wanted;
+        let (mut wanted, wants_all) = match options.wanted {
+            Some(Wanted::Exactly(size)) => (Some(size), false),
+            other => (None, other.is_some()),
+        };
         let mut members: Vec<_> = (stack.members.iter())
             .map(|node| Planned::top(node, Demand::of(wanted.map(|_| Bytes::ZERO))))
             .collect();
-        if options.wants_all {
+        if wants_all {
             for member in &mut members {
                 let base = member.base();
                 let most = base
-                    .possible
+                    .if_remedied
                     .min(member.ceiling().unwrap_or(Bytes(u64::MAX)));
                 let demand = Demand {
                     wants_all: true,
-                    ..Demand::of(Some(base.node.driver.largest_within(most)))
+                    ..Demand::of(Some(base.node.ops.largest_within(most)))
                 };
                 *member = Planned::top(member.node, demand);
             }
@@ -383,7 +392,7 @@ impl<'a> Plan<'a> {
         Self {
             name: &stack.name,
             wanted,
-            wants_all: options.wants_all,
+            wants_all,
             is_offline: options.is_offline,
             mounted_above: stack.mounted_above.as_ref(),
             members,
@@ -422,5 +431,5 @@ impl<'a> Plan<'a> {
 /// The size that a layer would have if it used all that lies beneath it, with every remedy.
 pub(super) fn possible(node: &Node) -> Bytes {
     let planned = Planned::top(node, Demand::default());
-    planned.possible.max(planned.potential)
+    planned.if_remedied.max(planned.if_unblocked)
 }

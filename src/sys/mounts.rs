@@ -10,7 +10,6 @@ use crate::model::DeviceNumber;
 
 /// One line of the mount table.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Mount {
     /// The kernel's id for this mount. It can be reused once the mount is gone.
     pub id: u64,

@@ -2,30 +2,7 @@
 
 use std::time::Duration;
 
-use super::time::Time;
-
-/// A pause that doubles with every attempt.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::agent) struct Schedule {
-    first: Duration,
-    pub longest: Duration,
-}
-
-impl Schedule {
-    pub(super) const AT_ONCE: Self = Self::new(Duration::ZERO, Duration::ZERO);
-    /// No second attempt.
-    pub(super) const ONCE: Self = Self::new(Duration::MAX, Duration::MAX);
-
-    pub(in crate::agent) const fn new(first: Duration, longest: Duration) -> Self {
-        Self { first, longest }
-    }
-
-    pub(in crate::agent) fn pause_after(self, previous: Option<Duration>) -> Duration {
-        previous.map_or(self.first, |pause| {
-            pause.saturating_mul(2).min(self.longest)
-        })
-    }
-}
+use crate::agent::time::{Schedule, Time};
 
 /// When an operation may be tried again on the same input. Another input is news, and never waits.
 #[derive(Debug)]
@@ -78,6 +55,7 @@ impl<I: PartialEq> Backoff<I> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::agent::time::Schedule;
 
     const SLOW: Schedule = Schedule::new(Duration::from_secs(10), Duration::from_secs(30));
     const FAST: Schedule = Schedule::new(Duration::from_secs(1), Duration::from_secs(30));

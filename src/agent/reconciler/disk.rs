@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::backoff::{Backoff, Schedule};
+use super::backoff::Backoff;
 use super::observed::Mounted;
-use super::time::{Time, Timer};
-use crate::claim::{Cause, Conclusion, Note, Sample, State};
+use crate::agent::decide::Conclusion;
+use crate::agent::time::{Schedule, Time, Timer};
+use crate::claim::{Sample, State};
 use crate::model::{Assessment, Finding, Growth, LayerKind, Reason, Step};
 use crate::stack::Mount;
 
@@ -17,7 +18,7 @@ const WHEN_BUSY: Schedule = Schedule::new(Duration::from_millis(500), Duration::
 
 /// How far up the stack a growth may go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::agent) enum Layers {
+pub(crate) enum Layers {
     /// Only rescans, which cannot get in a driver's way.
     Disks,
     BlockDevices,
@@ -25,7 +26,7 @@ pub(in crate::agent) enum Layers {
 }
 
 impl Layers {
-    pub(in crate::agent) fn include(self, kind: LayerKind) -> bool {
+    pub(crate) fn include(self, kind: LayerKind) -> bool {
         match self {
             Self::Disks => matches!(kind, LayerKind::Scsi | LayerKind::Nvme | LayerKind::Loop),
             Self::BlockDevices => !kind.is_filesystem(),
@@ -36,7 +37,7 @@ impl Layers {
 
 /// What one look at a volume found.
 #[derive(Clone, Debug)]
-pub(in crate::agent) struct Measurement {
+pub(crate) struct Measurement {
     pub found: Assessment,
     pub sample: Option<Sample>,
 }
@@ -153,22 +154,11 @@ impl Disk {
 
     /// What to report of an operation that is taking long.
     pub(super) fn overdue(&self, now: Time, timer: &mut Timer) -> Option<Conclusion> {
-        let (limit, state, cause, message) = if self.is_growing() {
-            (
-                SLOW_GROWTH,
-                State::Growing,
-                Cause::GrowthRunning,
-                "The kernel is growing the volume; if this lasts, check whether the filesystem is frozen.",
-            )
-        } else {
-            (
-                SLOW_MEASUREMENT,
-                State::Unknown,
-                Cause::MeasurementStuck,
-                "The device does not answer; look for I/O errors and lost paths in the node's kernel log.",
-            )
+        let (limit, conclusion): (_, fn() -> _) = match self.is_growing() {
+            true => (SLOW_GROWTH, Conclusion::growth_is_slow),
+            false => (SLOW_MEASUREMENT, Conclusion::measurement_is_stuck),
         };
         let deadline = self.running.as_ref()?.started.plus(limit);
-        (!timer.waits_for(deadline, now)).then(|| Conclusion::new(state, Note::new(cause, message)))
+        (!timer.waits_for(deadline, now)).then(conclusion)
     }
 }

@@ -1,14 +1,17 @@
 //! The gate through which every request to the API server passes, one at a time.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::backoff::{Backoff, Schedule};
+use super::backoff::Backoff;
 use super::quiet::QuietPeriods;
 use super::request::{Call, Request, RequestError, Response};
-use super::time::{Time, Timer};
-use crate::claim::{Action, Cause, Claim, Published};
-use crate::model::Bytes;
+use crate::agent::decide::{Action, Raise};
+use crate::agent::limits::RateLimits;
+use crate::agent::time::{Schedule, Time, Timer};
+use crate::claim::{Claim, ReportAnnotations};
+use crate::model::{Bytes, Reason};
 
 const HALF_AN_HOUR: Duration = Duration::from_mins(30);
 /// For a watch to show a version of the claim that is known to exist.
@@ -21,6 +24,8 @@ const REPEAT: Schedule = Schedule::new(Duration::from_secs(1), HALF_AN_HOUR);
 const USAGE: Schedule = Schedule::new(Duration::from_secs(5), HALF_AN_HOUR);
 /// Once retries are this far apart, a webhook's outage is worth reporting.
 const LASTING_OUTAGE: Duration = Duration::from_secs(4);
+/// A turn that was not used lapses, so that old ones do not add up to a burst.
+const TURN: Duration = Duration::from_secs(5);
 /// A quota changes when a person changes it.
 const QUOTA: Schedule = Schedule::new(Duration::from_mins(5), HALF_AN_HOUR);
 /// Each write wakes the operator that removes it, so that contest cannot be won.
@@ -30,18 +35,37 @@ const CONTESTED: Schedule = Schedule::new(Duration::from_mins(10), Duration::fro
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Write {
     /// `None` removes the report.
-    Report(Option<Arc<Published>>),
+    Report(Option<Arc<ReportAnnotations>>),
     Usage {
         is_urgent: bool,
     },
-    StorageRequest(Bytes),
-    /// Apart from automatic growth's, so that neither one's refusal resets the other's pause.
-    DeclaredSize(Bytes),
+    /// The two sources are apart, so that neither one's refusal resets the other's pause.
+    Raise {
+        to: Bytes,
+        is_automatic: bool,
+    },
     Action(Action, Bytes),
     Event,
 }
 
 impl Write {
+    pub(super) fn raising(raise: &Raise) -> Self {
+        Self::Raise {
+            to: raise.to(),
+            is_automatic: raise.record().is_some(),
+        }
+    }
+
+    fn kind(&self) -> Kind {
+        match self {
+            Self::Report(_) => Kind::Report,
+            Self::Usage { .. } => Kind::Usage,
+            &Self::Raise { is_automatic, .. } => Kind::Raise { is_automatic },
+            Self::Action(..) => Kind::Action,
+            Self::Event => Kind::Event,
+        }
+    }
+
     fn of(call: &Call) -> Self {
         match call {
             Call::WriteReport(write) => Self::Report(Some(Arc::clone(&write.findings))),
@@ -49,8 +73,7 @@ impl Write {
                 is_urgent: write.is_urgent,
             },
             Call::RemoveReport => Self::Report(None),
-            Call::RaiseRequest(request) => Self::StorageRequest(request.to),
-            Call::RequestDeclaredSize(declared) => Self::DeclaredSize(declared.size),
+            Call::Raise(raise) => Self::raising(raise),
             Call::Reread(action, expansion) => Self::Action(*action, expansion.target),
             Call::Nudge(_, target) => Self::Action(Action::Nudge, *target),
             Call::RaiseCapacity(_, target) => Self::Action(Action::RaiseCapacity, *target),
@@ -59,24 +82,35 @@ impl Write {
     }
 
     fn schedule(&self, outcome: Result<(), &RequestError>) -> Schedule {
-        use RequestError::{Busy, Expired, Failed, Outdated, Refused, WebhookDown};
-        let is_contested = |report: &Published| {
+        use RequestError::{Busy, Failed, Outdated, Refused, WebhookDown};
+        let is_contested = |report: &ReportAnnotations| {
             let mut warnings = report.report.warnings.iter();
-            warnings.any(|warning| warning.is(Cause::AnnotationsRemoved))
+            warnings.any(|warning| warning.is(Reason::AnnotationsRemoved))
         };
         match (self, outcome) {
             (Self::Report(Some(report)), Ok(())) if is_contested(report) => CONTESTED,
             (Self::Report(_), _) => REPEAT,
             (Self::Usage { .. }, Err(_)) => USAGE,
-            (_, Err(Outdated | Expired | Busy(_) | Failed(_) | WebhookDown(_))) => RETRY,
+            (_, Err(Outdated | Busy(_) | Failed(_) | WebhookDown(_))) => RETRY,
             (Self::Event | Self::Usage { .. }, _) => Schedule::AT_ONCE,
             // A second nudge would not shorten kubelet's backoff.
             (Self::Action(Action::Nudge, _), Ok(()) | Err(Refused(_))) => Schedule::ONCE,
-            (Self::StorageRequest(_) | Self::DeclaredSize(_), Err(Refused(_))) => QUOTA,
-            (Self::StorageRequest(_) | Self::DeclaredSize(_) | Self::Action(..), _) => REPEAT,
+            (Self::Raise { .. }, Err(Refused(_))) => QUOTA,
+            (Self::Raise { .. } | Self::Action(..), _) => REPEAT,
         }
     }
 }
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Kind {
+    Report,
+    Usage,
+    Raise { is_automatic: bool },
+    Action,
+    Event,
+}
+
+const AUTOMATIC: Kind = Kind::Raise { is_automatic: true };
 
 /// The last attempt at one kind of write.
 #[derive(Debug, Default)]
@@ -90,17 +124,14 @@ struct LastWrite {
 struct History {
     /// A version of the claim that has a successor. A write to it would only fail.
     superseded: Backoff<String>,
-    report: LastWrite,
-    usage: LastWrite,
-    storage_request: LastWrite,
-    declared_size: LastWrite,
-    action: LastWrite,
-    event: LastWrite,
+    last: BTreeMap<Kind, LastWrite>,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Gate {
     in_flight: Option<Request>,
+    /// Its place in the node's queue.
+    turn: Option<Time>,
     history: History,
 }
 
@@ -114,13 +145,14 @@ impl Gate {
         &mut self,
         wanted: impl IntoIterator<Item = Request>,
         quiet: &QuietPeriods,
+        limits: &RateLimits,
         now: Time,
         timer: &mut Timer,
     ) -> Option<Request> {
         if self.in_flight.is_some() {
             return None;
         }
-        for mut request in wanted {
+        for request in wanted {
             let retry_at = self.retry_at(&Write::of(&request.call));
             if retry_at.is_some_and(|at| timer.waits_for(at, now)) {
                 continue;
@@ -140,12 +172,39 @@ impl Gate {
                         false => continue,
                     }
                 }
-                request.expires = period.map(|period| period.start);
+            }
+            if !self.has_turn(&request.call, limits, now, timer) {
+                return None;
+            }
+            if let Call::WriteUsage(usage) = &request.call
+                && !limits.take_usage_write(usage.is_urgent, now)
+            {
+                let backoff = &mut self.history.last.entry(Kind::Usage).or_default().backoff;
+                backoff.record(Write::of(&request.call), USAGE, now);
+                timer.set(now.plus(USAGE.first));
+                continue;
             }
             self.in_flight = Some(request.clone());
             return Some(request);
         }
         None
+    }
+
+    /// A request that has to wait is not queued. It is decided afresh when its turn has come.
+    fn has_turn(&mut self, call: &Call, limits: &RateLimits, now: Time, timer: &mut Timer) -> bool {
+        let requests = match call {
+            // For both reads, and for the write that must follow them at once.
+            Call::Reread(..) => 3,
+            Call::Nudge(..) | Call::RaiseCapacity(..) => return true,
+            _ => 1,
+        };
+        let is_valid = |at: &Time| *at >= limits.paused_until() && now < at.plus(TURN);
+        let turn = self
+            .turn
+            .filter(is_valid)
+            .unwrap_or_else(|| limits.reserve(requests, now));
+        self.turn = timer.waits_for(turn, now).then_some(turn);
+        self.turn.is_none()
     }
 
     /// Returns the request that the outcome belongs to.
@@ -161,7 +220,10 @@ impl Gate {
     ) {
         let write = Write::of(call);
         // Such a conflict can be over the namespace's quota, and then no new version comes.
-        let may_be_quota = call.raises_request() && matches!(outcome, Err(RequestError::Outdated));
+        let may_be_quota = matches!(
+            (call, outcome),
+            (Call::Raise(_), Err(RequestError::Outdated))
+        );
         if call.writes_claim() && !may_be_quota {
             let has_successor = match outcome {
                 Ok(Response::Written(version)) => *version != claim.resource_version,
@@ -171,18 +233,11 @@ impl Gate {
                 let version = claim.resource_version.clone();
                 self.history.superseded.record(version, WATCH_LAG, now);
             }
-            if let Err(RequestError::Outdated | RequestError::Expired) = outcome {
+            if let Err(RequestError::Outdated) = outcome {
                 return;
             }
         }
-        let last = match write {
-            Write::Report(_) => &mut self.history.report,
-            Write::Usage { .. } => &mut self.history.usage,
-            Write::StorageRequest(_) => &mut self.history.storage_request,
-            Write::DeclaredSize(_) => &mut self.history.declared_size,
-            Write::Action(..) => &mut self.history.action,
-            Write::Event => &mut self.history.event,
-        };
+        let last = self.history.last.entry(write.kind()).or_default();
         let schedule = write.schedule(outcome.map(drop));
         last.backoff.record(write.clone(), schedule, now);
         let has_lasted = last.backoff.retry_at(&write) >= Some(now.plus(LASTING_OUTAGE));
@@ -204,18 +259,27 @@ impl Gate {
 
     /// `None` if this write has not been tried.
     pub(super) fn retry_at(&self, write: &Write) -> Option<Time> {
-        self.last(write).backoff.retry_at(write)
+        self.history
+            .last
+            .get(&write.kind())?
+            .backoff
+            .retry_at(write)
     }
 
     /// Why the API server turned this write down, if it did.
     pub(super) fn refusal(&self, write: &Write) -> Option<&RequestError> {
-        let (refused, why) = self.last(write).refusal.as_ref()?;
+        let (refused, why) = self.history.last.get(&write.kind())?.refusal.as_ref()?;
         (refused == write).then_some(why)
     }
 
     /// Whether the last request for more space was denied of late, whatever its size.
     pub(super) fn was_request_refused(&self, now: Time) -> bool {
-        let Some((write, RequestError::Refused(_))) = &self.history.storage_request.refusal else {
+        let Some((write, RequestError::Refused(_))) = self
+            .history
+            .last
+            .get(&AUTOMATIC)
+            .and_then(|it| it.refusal.as_ref())
+        else {
             return false;
         };
         self.retry_at(write)
@@ -224,25 +288,16 @@ impl Gate {
 
     /// A refusal says nothing about the next shortage once the claim has been given more.
     pub(super) fn forget_refused_request(&mut self, request: Bytes) {
-        let refusal = &mut self.history.storage_request.refusal;
-        refusal
-            .take_if(|(refused, _)| matches!(refused, Write::StorageRequest(to) if *to <= request));
-    }
-
-    fn last(&self, write: &Write) -> &LastWrite {
-        match write {
-            Write::Report(_) => &self.history.report,
-            Write::Usage { .. } => &self.history.usage,
-            Write::StorageRequest(_) => &self.history.storage_request,
-            Write::DeclaredSize(_) => &self.history.declared_size,
-            Write::Action(..) => &self.history.action,
-            Write::Event => &self.history.event,
+        if let Some(last) = self.history.last.get_mut(&AUTOMATIC) {
+            last.refusal.take_if(
+                |(refused, _)| matches!(refused, Write::Raise { to, .. } if *to <= request),
+            );
         }
     }
 
     /// An expansion that is tried again gets a nudge of its own.
     pub(super) fn forget_actions(&mut self) {
-        self.history.action = LastWrite::default();
+        self.history.last.remove(&Kind::Action);
     }
 
     pub(super) fn forget_claim(&mut self) {

@@ -6,19 +6,17 @@
 
 #![deny(clippy::disallowed_methods)]
 
-mod auto_growth;
 mod backoff;
-mod declared_size;
 mod disk;
 mod gate;
 mod observed;
 mod outcomes;
 mod quiet;
+mod raise;
 mod reporter;
 mod request;
 mod request_record;
 mod state;
-mod time;
 mod usage_budget;
 mod volume;
 mod wake_on;
@@ -27,21 +25,20 @@ mod withdrawal;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(super) use backoff::Schedule;
 #[cfg(test)]
 pub(super) use disk::Layers;
 pub(super) use disk::Measurement;
-pub(super) use observed::{Config, Job, KnownClasses, Observed, Watched};
+pub(super) use observed::{Job, KnownClasses, Observed, Watched};
 pub(super) use request::{
     Call, ReportWrite, Request, RequestError, Response, Severity, UsageWrite,
 };
 pub(super) use state::{Effect, VolumeStatus};
-pub(super) use time::{Now, Time};
 pub(super) use wake_on::WakeOn;
 
+use super::settings::Config;
+use super::time::{Now, Time, Timer};
 use crate::model::{Finding, Growth};
 use state::{ClaimState, Pass};
-use time::Timer;
 
 #[derive(Debug)]
 pub(super) enum Input {
@@ -105,6 +102,8 @@ impl Reconciler {
             pass.requests.clear();
         } else if let Observed::Active(mounted) = &self.observed {
             volume::reconcile(state, mounted, self.recheck, &mut pass);
+        } else if self.observed == Observed::Stale {
+            state.show_as_stale(&mut pass);
         } else {
             state.show(None, &mut pass);
             is_done = withdrawal::reconcile(state, &self.observed, &mut pass);

@@ -7,41 +7,29 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::disk::{Measured, Measurement};
-use super::reporter::stored_report;
-use crate::agent::kubelet::KubeletMounts;
+use crate::agent::decide::VolumeSpec;
+use crate::agent::decide::location::KubeletMounts;
+use crate::agent::settings::Config;
 use crate::claim::pod::Consumer;
 use crate::claim::{
-    Annotations, BoundVolume, Claim, Defaults, Expansion, GROUP_TAG, Policy, Settings, Situation,
-    StatefulSet,
+    Annotations, BoundVolume, Claim, Defaults, Expansion, GROUP_TAG, Policy, Settings, StatefulSet,
 };
 use crate::model::Bytes;
-use crate::stack::{GroupRules, Host, Lvm, Mount, Options};
-
-/// The agent's flags, as far as they bear on a claim.
-#[derive(Clone, Debug)]
-pub(in crate::agent) struct Config {
-    pub node: String,
-    pub defaults: Defaults,
-    pub nudge: bool,
-    pub report_usage: bool,
-    pub expand_local: bool,
-    pub assume_backports: bool,
-    pub host_root: Option<PathBuf>,
-}
+use crate::stack::{GroupRules, Host, Lvm, Mount, Options, Wanted};
 
 /// The settings of every StorageClass that the node has seen. A class is changed by deleting it
 /// first, and that must not lift its policy.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(in crate::agent) struct KnownClasses(BTreeMap<String, Annotations>);
+pub(crate) struct KnownClasses(BTreeMap<String, Annotations>);
 
 impl KnownClasses {
-    pub(in crate::agent) fn update(&mut self, name: &str, settings: &Annotations) {
+    pub(crate) fn update(&mut self, name: &str, settings: &Annotations) {
         self.0.insert(name.into(), settings.clone());
     }
 }
 
 /// What each watch shows. The outer `None` is a watch that is broken or has not listed yet.
-pub(in crate::agent) struct Watched<'a> {
+pub(crate) struct Watched<'a> {
     pub consumers: Option<&'a [Consumer]>,
     pub claim: Option<Option<Claim>>,
     pub volume: Option<Option<BoundVolume>>,
@@ -55,7 +43,7 @@ pub(in crate::agent) struct Watched<'a> {
 
 /// A claim and its PV, each of which names the other.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(in crate::agent) struct Binding {
+pub(crate) struct Binding {
     pub claim: Claim,
     pub volume: BoundVolume,
     pub expansion: Expansion,
@@ -63,8 +51,8 @@ pub(in crate::agent) struct Binding {
 
 /// A volume that is in use here, block-backed and not ignored.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(in crate::agent) struct Mounted {
-    pub situation: Situation,
+pub(crate) struct Mounted {
+    pub spec: VolumeSpec,
     pub mount: Mount,
     /// Whether it counts as shared only until its device is found to be of its own size.
     pub is_subtree: bool,
@@ -73,7 +61,7 @@ pub(in crate::agent) struct Mounted {
 
 /// One volume, and how the engine may grow it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(in crate::agent) struct Job {
+pub(crate) struct Job {
     pub mount: Mount,
     pub raw_block: bool,
     pub options: Options,
@@ -83,18 +71,18 @@ pub(in crate::agent) struct Job {
 
 impl Mounted {
     pub(super) fn job(&self, config: &Config) -> Job {
-        let (situation, lvm_policy) = (&self.situation, self.situation.lvm_policy());
+        let (spec, lvm_policy) = (&self.spec, self.spec.lvm_policy());
         let lvm = match lvm_policy {
             Some(_) => Lvm::Grow,
-            None if config.defaults.grow_lvm && situation.is_local() => Lvm::Read,
+            None if config.defaults.grow_lvm && spec.is_local() => Lvm::Read,
             None => Lvm::Off,
         };
         Job {
             mount: self.mount.clone(),
-            raw_block: self.situation.volume.raw_block,
+            raw_block: self.spec.volume.raw_block,
             options: Options {
-                wanted: Some(self.situation.expansion.target),
-                grow_partition: self.situation.settings.grow_partition,
+                wanted: Some(Wanted::Exactly(self.spec.expansion.target)),
+                grow_partition: self.spec.settings.grow_partition,
                 assume_backports: config.assume_backports,
                 host_root: config.host_root.clone(),
                 lvm,
@@ -102,11 +90,11 @@ impl Mounted {
                 group_rules: GroupRules {
                     tag: lvm_policy.map(|_| GROUP_TAG),
                     reserve: lvm_policy.map(|policy| policy.reserve),
-                    may_extend: situation.may_extend(),
+                    may_extend: spec.may_extend(),
                 },
                 ..Options::default()
             },
-            headroom: situation.settings.auto.and_then(|it| it.threshold.headroom),
+            headroom: spec.settings.auto.and_then(|it| it.threshold.headroom),
         }
     }
 
@@ -116,10 +104,10 @@ impl Mounted {
         measured: &Measured,
         earlier_capacity: Bytes,
     ) -> Cow<'_, Self> {
-        let fits = |it: &Measurement| self.situation.fits_device(&it.found, earlier_capacity);
+        let fits = |it: &Measurement| self.spec.fits_device(&it.found, earlier_capacity);
         let mut mounted = Cow::Borrowed(self);
         if self.is_subtree && measured.outcome.as_ref().is_ok_and(fits) {
-            mounted.to_mut().situation.restriction = None;
+            mounted.to_mut().spec.restriction = None;
         }
         mounted
     }
@@ -131,7 +119,7 @@ impl Mounted {
 
 /// The claim's state on this node. docs/design.md draws these.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(in crate::agent) enum Observed {
+pub(crate) enum Observed {
     /// A watch is broken, so a pause that was just set could be out of sight.
     #[default]
     Stale,
@@ -146,7 +134,7 @@ pub(in crate::agent) enum Observed {
 }
 
 impl Observed {
-    pub(in crate::agent) fn of(watched: Watched<'_>, config: &Config) -> Self {
+    pub(crate) fn of(watched: Watched<'_>, config: &Config) -> Self {
         Self::unless_stale(watched, config).unwrap_or(Self::Stale)
     }
 
@@ -181,7 +169,7 @@ impl Observed {
         );
         if volume.class.is_some()
             && class.is_none()
-            && let Some(stored) = stored_report(claim)
+            && let Ok(stored) = claim.report()
         {
             settings.keep_policy_of_missing_class(&stored.report);
         }
@@ -199,7 +187,7 @@ impl Observed {
             return Some(Self::NotMounted(Box::new(binding)));
         };
         Some(Self::Active(Arc::new(Mounted {
-            situation: Situation {
+            spec: VolumeSpec {
                 claim: binding.claim,
                 volume: binding.volume,
                 expansion: binding.expansion,
@@ -220,7 +208,7 @@ impl Observed {
                 Some((&it.claim, &it.volume, it.expansion))
             }
             Self::Active(mounted) => {
-                let it = &mounted.situation;
+                let it = &mounted.spec;
                 Some((&it.claim, &it.volume, it.expansion))
             }
         }

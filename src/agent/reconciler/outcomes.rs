@@ -4,9 +4,10 @@ use super::disk::Measurement;
 use super::observed::Observed;
 use super::request::{Call, Request, RequestError, Response, Severity};
 use super::state::{ClaimState, Pass};
-use super::time::Now;
-use crate::claim::{Action, BoundVolume, Claim, Expansion, Note, Policy};
-use crate::model::{Finding, Growth};
+use crate::agent::decide::Action;
+use crate::agent::time::Now;
+use crate::claim::{BoundVolume, Claim, Expansion, Policy};
+use crate::model::{Finding, Growth, Reason};
 
 pub(super) fn measured(state: &mut ClaimState, outcome: Result<Measurement, Finding>, now: Now) {
     if let Some(operation) = state.disk.take_running() {
@@ -31,7 +32,7 @@ pub(super) fn answered(
     mut outcome: Result<Response, RequestError>,
     pass: &mut Pass<'_>,
 ) {
-    use RequestError::{Busy, Expired, Failed, Outdated, WebhookDown};
+    use RequestError::{Busy, Failed, Outdated, WebhookDown};
 
     let request = state.gate.take_in_flight();
     let Some(request) = request.filter(|request| request.claim.uid == state.uid) else {
@@ -55,7 +56,7 @@ pub(super) fn answered(
     let reporter = &mut state.reporter;
     match (&request.call, &outcome) {
         // A later version of the claim may have another node's report, and its Events.
-        (Call::WriteReport(_), Err(Outdated | Expired)) => {}
+        (Call::WriteReport(_), Err(Outdated)) => {}
         (Call::WriteReport(write), outcome) => {
             if let Ok(Response::Written(version)) = outcome {
                 reporter.report_accepted(claim, version);
@@ -64,17 +65,11 @@ pub(super) fn answered(
         }
         (Call::WriteUsage(write), Ok(_)) => reporter.usage_budget.spend(write.allowance, now),
         (Call::RemoveReport, Ok(_) | Err(Busy(_) | Failed(_))) => reporter.report_withdrawn(),
-        (Call::RaiseRequest(raised), Ok(_)) => {
-            state.request_record.requested(raised, now);
-            reporter.queue_event(claim, Severity::Normal, raised.event());
-        }
-        (Call::RequestDeclaredSize(declared), Ok(_)) => {
-            let rest = format!("so volgrow raised the request from {}.", claim.request);
-            reporter.queue_event(
-                claim,
-                Severity::Normal,
-                declared.note("RequestRaised", &rest),
-            );
+        (Call::Raise(raise), Ok(_)) => {
+            if let Some(record) = raise.record() {
+                state.request_record.requested(record, now);
+            }
+            reporter.queue_event(claim, Severity::Normal, raise.event(claim));
         }
         (Call::Nudge(..), Ok(_)) => state.quiet.nudged(claim.capacity, now),
         (Call::Nudge(..), Err(Failed(_))) => state.quiet.perhaps_nudged(claim.capacity, now),
@@ -84,7 +79,7 @@ pub(super) fn answered(
         (Call::RaiseCapacity(volume, to), Ok(_)) => {
             let from = volume.capacity;
             let message = format!("volgrow raised the PV's capacity from {from} to {to}.");
-            let note = Note::new("CapacityRaised", message);
+            let note = Finding::new(Reason::CapacityRaised, message);
             reporter.queue_event(claim, Severity::Normal, note);
         }
         _ => {}
@@ -102,7 +97,7 @@ fn act(
     let Observed::Active(mounted) = observed else {
         return None;
     };
-    if mounted.situation.settings.policy != Policy::Grow {
+    if mounted.spec.settings.policy != Policy::Grow {
         return None;
     }
     let call = match action {

@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use super::time::Time;
+use crate::agent::time::Time;
 use crate::claim::{BoundVolume, Claim, Expansion, NodeStep, Phase, ResizeStatus};
 use crate::model::Bytes;
 

@@ -6,17 +6,17 @@ use std::time::Duration;
 
 use jiff::{Timestamp, Unit};
 
-use super::auto_growth::AutoFindings;
 use super::disk::{Measurement, Operation};
 use super::observed::Mounted;
 use super::request::{Call, ReportWrite, Request, Severity, UsageWrite};
-use super::time::{Now, Time};
 use super::usage_budget::UsageBudget;
+use crate::agent::decide::{Conclusion, VolumeSpec};
+use crate::agent::time::{Now, Time};
 use crate::claim::{
-    AutoSummary, Cause, Claim, Conclusion, LastGrowth, Note, Phase, Published, Report, Situation,
-    State, UsageReport, annotation,
+    AutoSummary, Claim, LastGrowth, Phase, Report, ReportAnnotations, State, UsageReport,
+    annotation,
 };
-use crate::model::{Assessment, Growth};
+use crate::model::{Assessment, Effect, Finding, Growth, Reason};
 
 /// A person may remove a report once or twice. More is a program's doing.
 const REMOVALS_BY_HAND: u8 = 2;
@@ -29,7 +29,7 @@ const MOST_QUEUED_EVENTS: usize = 16;
 pub(super) struct Reporter {
     last_growth: Option<LastGrowth>,
     /// The troubles that have had their Event, even if their report was refused or removed.
-    announced: Vec<Note>,
+    announced: Vec<Finding>,
     /// The version of the claim that the last accepted report replaced.
     replaced: Option<String>,
     in_place_since: Option<Time>,
@@ -59,77 +59,32 @@ impl Reporter {
         (self.replaced, self.removals) = (None, self.removals.saturating_add(1));
     }
 
-    /// The report as it would be with no history. Its date and its usage are set when it is written.
-    pub(super) fn findings(
-        &self,
-        node: &str,
-        mounted: &Mounted,
-        mut conclusion: Conclusion,
-        measurement: Option<&Measurement>,
-        auto: &AutoFindings,
-    ) -> Published {
-        let (situation, found) = (&mounted.situation, measurement.map(|it| &it.found));
-        let coverage = found.and_then(|found| found.coverage);
-        let mut layers = found.map(|found| found.layers.clone()).unwrap_or_default();
-        // A mount point names a pod; the report should not change with the pod.
-        if let Some(top) = layers.first_mut().filter(|top| top.kind.is_filesystem()) {
-            top.name = mounted.mount.source.to_string_lossy().into_owned();
-        }
-        conclusion.warnings.extend_from_slice(&auto.warnings);
-        if self.removals > REMOVALS_BY_HAND {
-            conclusion.warnings.push(Note::new(
-                Cause::AnnotationsRemoved,
-                "Something keeps removing volgrow's annotations from the claim, so the report is \
-                 rarely written again; have the operator or webhook that manages the claim keep \
-                 the volgrow.io/ keys.",
-            ));
-        }
-        let blockers = found.iter().flat_map(|found| &found.blockers);
-        let report = Report {
-            claim_uid: situation.claim.uid.clone(),
-            node: node.into(),
-            since: Timestamp::UNIX_EPOCH,
-            policy: situation.settings.policy,
-            class_policy: Some(situation.settings.class_policy)
-                .filter(|&it| it != situation.settings.policy),
-            target: situation.expansion.target,
-            base: found.and_then(Assessment::present_base),
-            in_use: coverage.map(|coverage| coverage.in_use),
-            ceiling: found.and_then(|found| found.ceiling),
-            pool_free: found.and_then(|found| found.pool_free),
-            extends_to: found.and_then(|found| situation.extends_to(found)),
-            layers,
-            // What lies beneath a CSI volume is its driver's to manage.
-            held_back: (found.filter(|_| !situation.volume.source.has_driver()))
-                .and_then(|found| found.held_back.as_ref().map(Note::from)),
-            blockers: blockers.map(Note::from).collect(),
-            warnings: conclusion.warnings,
-            last_growth: self.last_growth,
-            auto: situation.settings.auto.map(|policy| AutoSummary {
-                limit: policy.limit,
-                rule: policy.to_string(),
-                reach: auto.reach,
-                cooldown_seconds: Some(policy.cooldown.as_secs()),
-            }),
-            stateful_set_limit: situation.settings.stateful_set_limit,
-            usage: None,
-        };
-        Published::new(conclusion.state, conclusion.headline, report)
+    pub(super) fn last_growth(&self) -> Option<LastGrowth> {
+        self.last_growth
+    }
+
+    pub(super) fn removal_warning(&self) -> Option<Finding> {
+        let message = "Something keeps removing volgrow's annotations from the claim, so the report is \
+                       rarely written again; have the operator or webhook that manages the claim keep \
+                       the volgrow.io/ keys.";
+        (self.removals > REMOVALS_BY_HAND)
+            .then(|| Finding::new(Reason::AnnotationsRemoved, message))
     }
 
     /// The write that would bring the claim's report up to date, unless it is.
     pub(super) fn write_for(
         &mut self,
-        findings: &Arc<Published>,
+        findings: &Arc<ReportAnnotations>,
         usage: Option<UsageReport>,
-        stored: Option<&Published>,
-        situation: &Situation,
+        stored: Option<&ReportAnnotations>,
+        spec: &VolumeSpec,
         now: Timestamp,
     ) -> Option<ReportWrite> {
-        let mut dated = Published::clone(findings).with_usage(usage);
+        let mut dated = ReportAnnotations::clone(findings).with_usage(usage);
         dated.report.since = now.round(Unit::Second).unwrap_or(now);
-        let Some(report) = dated.replacing(stored, situation.volume.multi_node) else {
-            let persists = |note: &Note| stored.into_iter().flat_map(troubles).any(|it| it == note);
+        let Some(report) = dated.replacing(stored, spec.volume.multi_node) else {
+            let persists =
+                |note: &Finding| stored.into_iter().flat_map(troubles).any(|it| it == note);
             self.announced.retain(persists);
             return None;
         };
@@ -144,7 +99,7 @@ impl Reporter {
     pub(super) fn usage_write_for(
         &self,
         usage: Option<UsageReport>,
-        stored: Option<&Published>,
+        stored: Option<&ReportAnnotations>,
         now: Time,
     ) -> Option<UsageWrite> {
         let stored = stored?;
@@ -174,12 +129,13 @@ impl Reporter {
 
     /// Queues an Event for each trouble that is new. The stored report counts as announced, so a
     /// restart repeats nothing.
-    pub(super) fn announce(&mut self, claim: &Claim, report: &Published) {
-        let (stored, announced) = (stored_report(claim), std::mem::take(&mut self.announced));
-        let known: Vec<&Note> = stored.iter().flat_map(troubles).chain(&announced).collect();
+    pub(super) fn announce(&mut self, claim: &Claim, report: &ReportAnnotations) {
+        let (stored, announced) = (claim.report().ok(), std::mem::take(&mut self.announced));
+        let known: Vec<&Finding> = stored.iter().flat_map(troubles).chain(&announced).collect();
         // A refusal quotes a quota's use, which changes; each invalid setting is news of its own.
-        let same =
-            |a: &Note, b: &Note| a == b || (a.reason == b.reason && !a.is(Cause::InvalidSetting));
+        let same = |a: &Finding, b: &Finding| {
+            a == b || (a.reason == b.reason && !a.is(Reason::InvalidSetting))
+        };
         for note in troubles(report).filter(|note| !known.iter().any(|old| same(old, note))) {
             self.queue_event(claim, Severity::Warning, note.clone());
         }
@@ -207,26 +163,26 @@ impl Reporter {
             milliseconds,
         });
 
-        let situation = &operation.volume.situation;
+        let spec = &operation.volume.spec;
         let grew = format!("grew the {kind} layer from {from} to {to} in {milliseconds} ms.");
-        let note = match situation.expansion.phase {
+        let note = match spec.expansion.phase {
             Phase::Settled | Phase::Requested => {
-                let declared = situation.expansion.target;
-                Note::new(
-                    "ShortfallHealed",
+                let declared = spec.expansion.target;
+                Finding::new(
+                    Reason::ShortfallHealed,
                     format!("The volume was short of its declared {declared}; volgrow {grew}"),
                 )
             }
-            _ => Note::new("VolumeGrown", format!("volgrow {grew}")),
+            _ => Finding::new(Reason::VolumeGrown, format!("volgrow {grew}")),
         };
-        self.queue_event(&situation.claim, Severity::Normal, note);
+        self.queue_event(&spec.claim, Severity::Normal, note);
     }
 
-    pub(super) fn queue_event(&mut self, claim: &Claim, severity: Severity, note: Note) {
+    pub(super) fn queue_event(&mut self, claim: &Claim, severity: Severity, note: Finding) {
         if self.events.len() == MOST_QUEUED_EVENTS {
             self.events.pop_front();
         }
-        let event = Request::new(claim, Call::Event(severity, note));
+        let event = Request::new(claim, Call::Event(severity, note.clipped()));
         self.events.push_back(event);
     }
 
@@ -246,14 +202,10 @@ impl Reporter {
     }
 }
 
-pub(super) fn stored_report(claim: &Claim) -> Option<Published> {
-    Published::read(&claim.annotations, &claim.uid).ok()
-}
-
 /// What needs a person, and so gets an Event when it appears.
-fn troubles(published: &Published) -> impl Iterator<Item = &Note> {
+fn troubles(published: &ReportAnnotations) -> impl Iterator<Item = &Finding> {
     let blocker = (published.state == State::Blocked).then_some(&published.headline);
-    let is_announced = |note: &&Note| Cause::ANNOUNCED.into_iter().any(|cause| note.is(cause));
+    let is_announced = |note: &&Finding| note.reason.effect() == Effect::Announced;
     let warnings = published.report.warnings.iter().filter(is_announced);
     blocker.into_iter().chain(warnings)
 }

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use super::time::Time;
+use crate::agent::time::Time;
 use crate::claim::{Claim, LastRequest, annotation};
 
 #[derive(Debug, Default)]

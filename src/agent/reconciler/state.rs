@@ -3,22 +3,22 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::auto_growth::ShortageWarning;
 use super::disk::{Disk, Layers};
 use super::gate::Gate;
-use super::observed::{Config, Job, Observed};
+use super::observed::{Job, Observed};
 use super::quiet::QuietPeriods;
 use super::reporter::Reporter;
 use super::request::{Call, Request};
 use super::request_record::RequestRecord;
-use super::time::{Now, Time, Timer};
 use super::wake_on::WakeOn;
-use crate::claim::{Phase, Published, Sample};
+use crate::agent::settings::Config;
+use crate::agent::time::{Now, Time, Timer};
+use crate::claim::{Phase, ReportAnnotations, Sample};
 use crate::model::Bytes;
 use crate::stack::Mount;
 
 #[derive(Debug)]
-pub(in crate::agent) enum Effect {
+pub(crate) enum Effect {
     /// Either takes the place of a disk operation that still runs, whose outcome is then not wanted.
     Measure(Job),
     Grow(Job, Layers),
@@ -32,10 +32,12 @@ pub(in crate::agent) enum Effect {
 
 /// What is known of a volume now, whether or not its report says so yet.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(in crate::agent) struct VolumeStatus {
-    pub findings: Arc<Published>,
+pub(crate) struct VolumeStatus {
+    /// False while a watch is broken. The volume is still sampled then, and has no metrics.
+    pub is_current: bool,
+    pub findings: Arc<ReportAnnotations>,
     /// For a filesystem of the volume's own.
-    pub sample: Option<(Mount, Sample)>,
+    pub sample: Option<(Arc<Mount>, Sample)>,
     /// What automatic growth can be counted on to add.
     pub auto_room: Bytes,
     pub wake_on: WakeOn,
@@ -81,6 +83,12 @@ pub(super) struct Since {
     pub unknown: Option<Time>,
     /// No pod here has used the claim.
     pub released: Option<Time>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct ShortageWarning {
+    pub is_shown: bool,
+    pub last_cleared: Option<Time>,
 }
 
 #[derive(Debug, Default)]
@@ -153,6 +161,14 @@ impl ClaimState {
         }
     }
 
+    pub(super) fn show_as_stale(&mut self, pass: &mut Pass<'_>) {
+        let stale = self.shown.clone().map(|it| VolumeStatus {
+            is_current: false,
+            ..it
+        });
+        self.show(stale, pass);
+    }
+
     /// Events come last, and wait for a disk operation that may soon call for something more urgent.
     pub(super) fn send_next(&mut self, pass: &mut Pass<'_>) {
         let is_overdue = self.disk.overdue(pass.now.time, &mut pass.timer).is_some();
@@ -161,7 +177,13 @@ impl ClaimState {
             .filter(|_| is_overdue || !self.disk.is_busy())
             .cloned();
         let wanted = pass.requests.drain(..).chain(event);
-        let admitted = (self.gate).admit(wanted, &self.quiet, pass.now.time, &mut pass.timer);
+        let admitted = (self.gate).admit(
+            wanted,
+            &self.quiet,
+            &pass.config.limits,
+            pass.now.time,
+            &mut pass.timer,
+        );
         if let Some(request) = admitted {
             if let Call::Event(..) = request.call {
                 self.reporter.event_sent();

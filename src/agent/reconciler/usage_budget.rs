@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use super::time::Time;
+use crate::agent::time::Time;
 use crate::claim::{UsageChange, UsageReport};
 
 const HOUR: Duration = Duration::from_hours(1);
 
 /// The three writes of an hour.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::agent) enum Allowance {
+pub(crate) enum Allowance {
     Hourly,
     /// For any urgent change.
     Urgent,
@@ -52,7 +52,9 @@ impl UsageBudget {
 
 #[cfg(test)]
 mod tests {
-    use super::Allowance::{Crossing, Hourly, Urgent};
+    use super::Allowance::Crossing;
+    use super::Allowance::Hourly;
+    use super::Allowance::Urgent;
     use super::*;
     use crate::claim::fixtures::usage;
 

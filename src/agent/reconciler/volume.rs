@@ -3,20 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::auto_growth::{self, AutoFindings};
-use super::declared_size;
 use super::disk::{Layers, Measured, Measurement};
 use super::gate::Write;
 use super::observed::Mounted;
-use super::reporter::stored_report;
+use super::raise::{self, Raising};
 use super::request::{Call, Request};
 use super::state::{ClaimState, Effect, Pass, VolumeStatus};
-use super::time::Time;
 use super::wake_on::WakeOn;
-use crate::claim::{
-    Action, Cause, Conclusion, Note, Phase, Policy, Restriction, Situation, State, UsageReport,
-};
-use crate::model::{Assessment, Reason};
+use crate::agent::decide::{Action, Attempts, Conclusion, ReportDetails, Restriction, VolumeSpec};
+use crate::agent::time::Time;
+use crate::claim::{Phase, Policy, State, UsageReport};
+use crate::model::{Assessment, Finding, Reason};
 
 /// A volume that is short is asked often at first, since its disk may arrive unannounced.
 const FASTEST_POLL: Duration = Duration::from_millis(200);
@@ -41,7 +38,7 @@ pub(super) fn reconcile(
     if !mounted.has_running_pod() && settled.is_some_and(|at| pass.waits_for(at)) {
         return;
     }
-    (state.reporter).check_last_write(&mounted.situation.claim, now);
+    (state.reporter).check_last_write(&mounted.spec.claim, now);
     if !state.disk.is_busy() {
         start_operation(state, mounted, pass);
     }
@@ -49,14 +46,7 @@ pub(super) fn reconcile(
         let mounted = mounted.as_measured(&measured, state.quiet.earlier_capacity());
         conclude(state, &mounted, &measured, recheck, pass);
     } else if let Some(conclusion) = state.disk.overdue(now, &mut pass.timer) {
-        report(
-            state,
-            mounted,
-            conclusion,
-            None,
-            &AutoFindings::default(),
-            pass,
-        );
+        report(state, mounted, conclusion, None, Raising::default(), pass);
     }
 }
 
@@ -64,17 +54,17 @@ pub(super) fn reconcile(
 fn start_operation(state: &mut ClaimState, mounted: &Arc<Mounted>, pass: &mut Pass<'_>) {
     let (job, now) = (mounted.job(pass.config), pass.now.time);
     if let Some(measured) = state.disk.measured() {
-        let situation = &mounted
+        let spec = &mounted
             .as_measured(&measured, state.quiet.earlier_capacity())
-            .situation;
+            .spec;
         // The engine measures again before each step, so a growth need not wait for a busy claim.
         // A new status, though, can mean that the driver has changed the sizes.
         if let Ok(Measurement { found, .. }) = &measured.outcome
             && measured.volume.job(pass.config) == job
-            && measured.volume.situation.claim.capacity == situation.claim.capacity
-            && let Some(layers) = layers_to_grow(state, situation, found, pass)
+            && measured.volume.spec.claim.capacity == spec.claim.capacity
+            && let Some(layers) = layers_to_grow(state, spec, found, pass)
         {
-            short_since(state, situation, &measured);
+            short_since(state, spec, &measured);
             state.disk.start(&found.steps, mounted, now);
             return pass.effects.push(Effect::Grow(job, layers));
         }
@@ -89,11 +79,11 @@ fn start_operation(state: &mut ClaimState, mounted: &Arc<Mounted>, pass: &mut Pa
 
 fn layers_to_grow(
     state: &mut ClaimState,
-    situation: &Situation,
+    spec: &VolumeSpec,
     found: &Assessment,
     pass: &mut Pass<'_>,
 ) -> Option<Layers> {
-    if !situation.should_grow(found) {
+    if !spec.should_grow(found) {
         state.since.growable = None;
         return None;
     }
@@ -108,7 +98,7 @@ fn layers_to_grow(
 
     let layers = if is_nudging || driver_deadline.is_some_and(|end| pass.waits_for(end)) {
         Layers::Disks
-    } else if nudges_first(state, situation, found, pass) {
+    } else if nudges_first(state, spec, found, pass) {
         Layers::BlockDevices
     } else {
         Layers::All
@@ -119,12 +109,12 @@ fn layers_to_grow(
 /// Whether the filesystem waits for a nudge that hands it to the driver.
 fn nudges_first(
     state: &mut ClaimState,
-    situation: &Situation,
+    spec: &VolumeSpec,
     found: &Assessment,
     pass: &mut Pass<'_>,
 ) -> bool {
-    let nudge = Write::Action(Action::Nudge, situation.expansion.target);
-    if !pass.config.nudge || !situation.takes_long(found) || state.gate.retry_at(&nudge).is_some() {
+    let nudge = Write::Action(Action::Nudge, spec.expansion.target);
+    if !pass.config.nudge || !spec.takes_long(found) || state.gate.retry_at(&nudge).is_some() {
         return false;
     }
     let since = state.since.growable.get_or_insert(pass.now.time);
@@ -139,23 +129,18 @@ fn conclude(
     recheck: Duration,
     pass: &mut Pass<'_>,
 ) {
-    let (situation, now) = (&mounted.situation, pass.now.time);
-    let (claim, expansion) = (&situation.claim, situation.expansion);
-    let (conclusion, auto) = match &measured.outcome {
-        Ok(measurement) => {
-            let poll = poll_pause(SLOWEST_POLL, Some(&measurement.found));
-            let found = &measurement.found;
-            // What a person has declared goes before what a rule would ask for.
-            let held = declared_size::reconcile(&state.gate, situation, found, poll, pass);
-            let auto = auto_growth::reconcile(state, situation, measurement, poll, pass);
-            let mut conclusion = judge(state, situation, found, pass);
-            conclusion.warnings.extend(held);
-            (conclusion, auto)
+    let (spec, now) = (&mounted.spec, pass.now.time);
+    let (claim, expansion) = (&spec.claim, spec.expansion);
+    let (conclusion, raising) = match &measured.outcome {
+        Ok(measurement @ Measurement { found, .. }) => {
+            let poll = poll_pause(SLOWEST_POLL, Some(found));
+            let raising = raise::reconcile(state, spec, measurement, poll, pass);
+            (
+                spec.conclude(found, &attempts(state, spec, found, pass)),
+                raising,
+            )
         }
-        Err(finding) => (
-            Conclusion::new(State::Unknown, finding.into()),
-            AutoFindings::default(),
-        ),
+        Err(finding) => (Conclusion::unmeasured(finding), Raising::default()),
     };
 
     let pause = if expansion.phase == Phase::Controller {
@@ -169,7 +154,7 @@ fn conclude(
         }
         recheck
     } else {
-        let short_for = now.since(short_since(state, situation, measured));
+        let short_for = now.since(short_since(state, spec, measured));
         let found = measured.outcome.as_ref().ok().map(|it| &it.found);
         let [fastest, slowest] = [FASTEST_POLL, SLOWEST_POLL].map(|pause| poll_pause(pause, found));
         short_for.div_f64(10.0).clamp(fastest, slowest)
@@ -187,10 +172,10 @@ fn conclude(
     let mut reread = action.map(|action| Request::new(claim, Call::Reread(action, expansion)));
     let measurement = measured.outcome.as_ref().ok();
     // A growth that waits for its nudge must not wait for the report as well.
-    if measurement.is_some_and(|it| situation.takes_long(&it.found)) {
+    if measurement.is_some_and(|it| spec.takes_long(&it.found)) {
         pass.requests.extend(reread.take());
     }
-    report(state, mounted, conclusion, measurement, &auto, pass);
+    report(state, mounted, conclusion, measurement, raising, pass);
     pass.requests.extend(reread);
 }
 
@@ -205,89 +190,74 @@ fn poll_pause(pause: Duration, found: Option<&Assessment>) -> Duration {
     }
 }
 
-fn short_since(state: &mut ClaimState, situation: &Situation, measured: &Measured) -> Time {
-    let target = situation.expansion.target;
+fn short_since(state: &mut ClaimState, spec: &VolumeSpec, measured: &Measured) -> Time {
+    let target = spec.expansion.target;
     state.since.short.take_if(|(of, _)| *of != target);
     let (_, since) = state.since.short.get_or_insert((target, measured.started));
     *since
 }
 
-/// The decision table's conclusion, with what has come of earlier attempts to act on it.
-fn judge(
-    state: &mut ClaimState,
-    situation: &Situation,
+fn attempts<'a>(
+    state: &'a mut ClaimState,
+    spec: &VolumeSpec,
     found: &Assessment,
     pass: &mut Pass<'_>,
-) -> Conclusion {
-    let expansion = situation.expansion;
+) -> Attempts<'a> {
     let failure = state.disk.failure_of(found).map(|(failure, _)| failure);
-    let mut conclusion = situation.conclude(found, failure);
-    let only_filesystem_is_short = found.steps.iter().all(|step| step.kind.is_filesystem());
-    let awaits_driver = conclusion.headline.is(Cause::WaitingForDriver);
-    if awaits_driver && only_filesystem_is_short && situation.takes_long(found) {
-        conclusion.action = Some(Action::Nudge);
-    }
-    if awaits_driver && let Some(left_short) = after_drivers_turn(state, situation, found, pass) {
-        (conclusion.state, conclusion.headline) = (State::Blocked, left_short);
-    } else if !awaits_driver {
+    let awaits_driver = spec.awaits_driver(found, failure);
+    if !awaits_driver {
         state.quiet.forget_drivers_turn();
     }
-
-    let refusal = |action| state.gate.refusal(&Write::Action(action, expansion.target));
-    if let Some(why) = refusal(Action::Nudge) {
-        let message = format!(
-            "The pod could not be nudged, so kubelet finishes at its next periodic sync: {why}"
-        );
-        let note = Note::new(Cause::NudgeRefused, message);
-        conclusion.warnings.push(note);
+    let turn = spec.drivers_layer(found).filter(|_| awaits_driver);
+    let turn_ends = turn.and_then(|_| state.quiet.drivers_turn_ends(pass.now.time));
+    let refusal = |action| {
+        state
+            .gate
+            .refusal(&Write::Action(action, spec.expansion.target))
+            .map(|why| why.to_string())
+    };
+    Attempts {
+        failure,
+        is_drivers_turn_over: turn_ends.is_some_and(|end| !pass.waits_for(end)),
+        nudge_refusal: refusal(Action::Nudge),
+        capacity_refusal: refusal(Action::RaiseCapacity),
     }
-    if let Some(why) = refusal(Action::RaiseCapacity)
-        && conclusion.action == Some(Action::RaiseCapacity)
-    {
-        let message =
-            format!("The space is there, but the PV's capacity must be raised by hand: {why}");
-        conclusion.state = State::Blocked;
-        conclusion.headline = Note::new(Cause::CapacityRefused, message);
-    }
-    conclusion
-}
-
-/// What to say of a layer that is still short when the driver has had its turn.
-fn after_drivers_turn(
-    state: &mut ClaimState,
-    situation: &Situation,
-    found: &Assessment,
-    pass: &mut Pass<'_>,
-) -> Option<Note> {
-    let note = situation.left_short_by_driver(situation.drivers_layer(found)?, found);
-    let end = state.quiet.drivers_turn_ends(pass.now.time);
-    // A restart of the agent gives the driver no second turn.
-    let is_reported = stored_report(&situation.claim).is_some_and(|it| it.headline == note);
-    (is_reported || !pass.waits_for(end?)).then_some(note)
 }
 
 /// Shows a conclusion in the metrics at once, and asks to write it if that is news.
 fn report(
     state: &mut ClaimState,
     mounted: &Mounted,
-    conclusion: Conclusion,
+    mut conclusion: Conclusion,
     measurement: Option<&Measurement>,
-    auto: &AutoFindings,
+    raising: Raising,
     pass: &mut Pass<'_>,
 ) {
-    let (situation, reporter, config) = (&mounted.situation, &mut state.reporter, pass.config);
-    let (claim, settings) = (&situation.claim, &situation.settings);
-    let findings =
-        Arc::new(reporter.findings(&config.node, mounted, conclusion, measurement, auto));
-    let is_own = situation.restriction != Some(Restriction::Shared);
+    let (spec, reporter, config) = (&mounted.spec, &mut state.reporter, pass.config);
+    let (claim, settings) = (&spec.claim, &spec.settings);
+    conclusion.warnings.extend(
+        raising
+            .warnings
+            .into_iter()
+            .chain(reporter.removal_warning()),
+    );
+    let details = ReportDetails {
+        node: &config.node,
+        source: &mounted.mount.source,
+        found: measurement.map(|it| &it.found),
+        last_growth: reporter.last_growth(),
+        auto_reach: raising.auto_reach,
+    };
+    let findings = Arc::new(spec.report(conclusion, &details));
+    let is_own = spec.restriction != Some(Restriction::Shared);
     let sample = measurement.and_then(|it| it.sample).filter(|_| is_own);
     let usage = sample.filter(|_| config.report_usage);
     let usage = usage.map(|sample| UsageReport::new(sample, pass.now.utc));
 
-    let stored = stored_report(claim);
+    let stored = claim.report().ok();
     let own = stored.as_ref().filter(|it| it.report.node == config.node);
     if let Some(mut write) =
-        reporter.write_for(&findings, usage, stored.as_ref(), situation, pass.now.utc)
+        reporter.write_for(&findings, usage, stored.as_ref(), spec, pass.now.utc)
     {
         // The chart's admission policy lets the agent write this key only if it may raise requests.
         let may_request = settings.auto.is_some() && settings.policy == Policy::Grow;
@@ -299,9 +269,10 @@ fn report(
             .push(Request::new(claim, Call::WriteUsage(write)));
     }
     let status = VolumeStatus {
+        is_current: true,
         findings,
-        sample: sample.map(|sample| (mounted.mount.clone(), sample)),
-        auto_room: auto.room,
+        sample: sample.map(|sample| (Arc::new(mounted.mount.clone()), sample)),
+        auto_room: raising.auto_room,
         wake_on: WakeOn {
             threshold: settings.auto.map(|auto| auto.threshold),
             reported: usage.and(own).and_then(|it| it.report.usage),

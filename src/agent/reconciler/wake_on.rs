@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use crate::claim::{Sample, Threshold, UsageReport};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::agent) struct WakeOn {
+pub(crate) struct WakeOn {
     /// For automatic growth.
     pub threshold: Option<Threshold>,
     /// The usage in this node's report.
@@ -15,11 +15,11 @@ pub(in crate::agent) struct WakeOn {
 }
 
 impl WakeOn {
-    pub(in crate::agent) fn headroom(self) -> Option<Duration> {
+    pub(crate) fn headroom(self) -> Option<Duration> {
         self.threshold?.headroom
     }
 
-    pub(in crate::agent) fn wakes(self, before: Sample, sample: Sample, now: Timestamp) -> bool {
+    pub(crate) fn wakes(self, before: Sample, sample: Sample, now: Timestamp) -> bool {
         let is_short = |sample| self.threshold.is_some_and(|it| it.is_crossed(sample));
         // A size that changed was changed by someone else, and the reconciler should know that too.
         let was_resized = sample.stats.total != before.stats.total;

@@ -8,10 +8,11 @@ use std::time::Duration;
 use jiff::Unit;
 
 use super::observed::{Binding, Observed};
-use super::reporter::stored_report;
 use super::request::{Call, ReportWrite, Request};
 use super::state::{ClaimState, Pass};
-use crate::claim::{Cause, Note, Policy, Published, State};
+use crate::agent::decide::Conclusion;
+use crate::claim::{Policy, ReportAnnotations, State};
+use crate::model::{Finding, Reason};
 
 /// Outlasts kubelet's call, during which the claim is not written.
 const LEAVING_TIMEOUT: Duration = Duration::from_mins(5);
@@ -54,7 +55,7 @@ fn withdraw(
     if (state.gate).awaits_watch(claim, pass.now.time, &mut pass.timer) {
         return false;
     }
-    let stored = stored_report(claim);
+    let stored = claim.report().ok();
     let misleads = stored.is_some_and(|it| !only_own || it.report.node == pass.config.node);
     if misleads {
         pass.requests.push(Request::new(claim, Call::RemoveReport));
@@ -65,14 +66,14 @@ fn withdraw(
 /// Returns whether the claim has no report of this node's that says a growth is running.
 fn end_growth(state: &ClaimState, Binding { claim, .. }: &Binding, pass: &mut Pass<'_>) -> bool {
     let is_running =
-        |it: &Published| it.state == State::Growing && it.report.node == pass.config.node;
-    let Some(mut report) = stored_report(claim).filter(is_running) else {
+        |it: &ReportAnnotations| it.state == State::Growing && it.report.node == pass.config.node;
+    let Some(mut report) = claim.report().ok().filter(is_running) else {
         // The version to come may hold such a report.
         return !(state.gate).awaits_watch(claim, pass.now.time, &mut pass.timer);
     };
     if !state.disk.is_busy() {
-        let message = "The growth has ended; the volume is measured again once a pod mounts it.";
-        (report.state, report.headline) = (State::Waiting, Note::new(Cause::NotMounted, message));
+        let ended = Conclusion::growth_ended_unmounted();
+        (report.state, report.headline) = (ended.state, ended.headline);
         let findings = Arc::new(report.clone());
         report.report.since = pass.now.utc.round(Unit::Second).unwrap_or(pass.now.utc);
         let write = ReportWrite {

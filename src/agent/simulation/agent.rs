@@ -11,9 +11,9 @@ use super::objects::{NODES, Snapshot};
 use super::setup::{Fault, Resource};
 use super::world::{Agent, Knowledge, Task, World};
 use super::{api_server, engine, invariants};
-use crate::agent::reconciler::{
-    Call, Config, Effect, Input, Now, Observed, Reconciler, Response, Time, Watched,
-};
+use crate::agent::reconciler::{Call, Effect, Input, Observed, Reconciler, Response, Watched};
+use crate::agent::settings::Config;
+use crate::agent::time::{Now, Time};
 use crate::claim::{Defaults, Policy};
 
 pub fn start(world: &mut World, node: usize) {
@@ -25,6 +25,7 @@ pub fn start(world: &mut World, node: usize) {
         mounts: world.nodes[node].mounts.read(world.setup),
         task: None,
         is_stopping: false,
+        limits: Default::default(),
     });
     for resource in [Resource::Pods, Resource::Node, Resource::Class] {
         let delay = world.draw(1..100);
@@ -142,6 +143,7 @@ fn config(world: &World, node: usize) -> Config {
         expand_local: true,
         assume_backports: false,
         host_root: None,
+        limits: world.nodes[node].agent.as_ref().unwrap().limits.clone(),
     }
 }
 
@@ -201,6 +203,11 @@ fn start_task(world: &mut World, node: usize) {
 
 pub fn handle(world: &mut World, node: usize, id: u64, input: Input) {
     let now = world.now;
+    if let (true, Some(agent)) = (world.has(Fault::RateLimited), &world.nodes[node].agent) {
+        // The node's other claims have used up its burst, and queue for up to 2 s more.
+        let backlog = Time(now + Duration::from_millis(world.rng.u64(..2000)));
+        while agent.limits.reserve(1, Time(now)) < backlog {}
+    }
     let Some(task) = world.task(node, id) else {
         return;
     };

@@ -5,7 +5,9 @@ use std::time::Duration;
 use super::setup::Fault;
 use super::world::{Knowledge, Trigger, World};
 use super::{invariants, kubelet};
+use crate::agent::decide::Raise;
 use crate::agent::reconciler::{Call, Request, RequestError, Response};
+use crate::agent::time::Time;
 use crate::claim::annotation::{AUTO_LAST_REQUEST, REPORT_KEYS};
 
 type Outcome = Result<Response, RequestError>;
@@ -18,14 +20,7 @@ pub fn send(
     done: impl FnOnce(&mut World, Outcome) + 'static,
 ) {
     let is_held = request.call.writes_claim() && world.has(Fault::SlowWebhook);
-    let queued = match world.has(Fault::RateLimited) {
-        true => world.draw(1..2000),
-        false => Duration::ZERO,
-    };
-    if !queued.is_zero() && request.expires.is_some_and(|at| at.0 < world.now + queued) {
-        return world.after(queued, |world| done(world, Err(RequestError::Expired)));
-    }
-    let delay = queued + Duration::from_secs(if is_held { 10 } else { 0 }) + world.draw(1..30);
+    let delay = Duration::from_secs(if is_held { 10 } else { 0 }) + world.draw(1..30);
     world.after(delay, move |world| {
         let is_lost = world.has(Fault::LostAnswers);
         let outcome = match is_lost && world.rng.bool() {
@@ -50,7 +45,7 @@ fn serve(world: &mut World, node: usize, request: &Request, knowledge: Knowledge
         Call::WriteReport(_) | Call::WriteUsage(_) | Call::RemoveReport => {
             Some(Fault::ReportsRefused)
         }
-        Call::RaiseRequest(_) | Call::RequestDeclaredSize(_) => Some(Fault::QuotaExceeded),
+        Call::Raise(_) => Some(Fault::QuotaExceeded),
         Call::Nudge(..) => Some(Fault::NudgesRefused),
         Call::RaiseCapacity(..) => Some(Fault::CapacityRefused),
         Call::Reread(..) | Call::Event(..) => None,
@@ -58,8 +53,11 @@ fn serve(world: &mut World, node: usize, request: &Request, knowledge: Knowledge
     let is_patch = refusal.is_some();
     let is_outdated = request.claim.resource_version != world.api.objects.version.to_string();
     let is_throttled = matches!(call, Call::Nudge(..)) && world.has(Fault::NudgesThrottled);
-    let loses_race = call.raises_request() && world.has(Fault::QuotaRace);
+    let loses_race = matches!(call, Call::Raise(_)) && world.has(Fault::QuotaRace);
     if world.has(Fault::TooManyRequests) || is_throttled {
+        if let Some(agent) = &world.nodes[node].agent {
+            agent.limits.pause(Duration::from_secs(1), Time(world.now));
+        }
         return Err(RequestError::Busy("too many requests".into()));
     } else if (is_patch && world.has(Fault::Conflicts))
         || (call.writes_claim() && is_outdated)
@@ -91,13 +89,13 @@ fn serve(world: &mut World, node: usize, request: &Request, knowledge: Knowledge
             let annotations = &mut world.edit_claim().claim_annotations;
             annotations.retain(|key, _| !REPORT_KEYS.contains(&&**key));
         }
-        Call::RaiseRequest(raise) => {
+        Call::Raise(Raise::Automatic(raise)) => {
             invariants::check_request(world, knowledge.task, raise.to.0);
             let api = world.edit_claim();
             api.objects.request = raise.to.0;
             (api.claim_annotations).insert(AUTO_LAST_REQUEST.into(), raise.to_json());
         }
-        Call::RequestDeclaredSize(declared) => {
+        Call::Raise(Raise::Declared(declared)) => {
             invariants::check_declared_request(world, declared.size.0);
             world.edit_claim().objects.request = declared.size.0;
         }
@@ -120,7 +118,7 @@ fn serve(world: &mut World, node: usize, request: &Request, knowledge: Knowledge
             invariants::check_capacity(world, node, to.0);
             world.edit().objects.volume_capacity = to.0;
         }
-        Call::Event(_, note) => world.record.events.push(note.reason.clone()),
+        Call::Event(_, note) => world.record.events.push(note.reason.to_string()),
     }
     Ok(Response::Written(world.api.objects.version.to_string()))
 }
@@ -132,7 +130,11 @@ impl std::fmt::Display for Described<'_> {
         match self.0 {
             Call::WriteReport(write) => {
                 let (state, target) = (write.report.state, write.report.report.target);
-                let reasons: Vec<_> = write.report.notes().map(|it| &*it.reason).collect();
+                let reasons: Vec<_> = write
+                    .report
+                    .notes()
+                    .map(|it| it.reason.to_string())
+                    .collect();
                 write!(f, "reports {state} for {target} ({})", reasons.join(", "))
             }
             Call::WriteUsage(write) => {
@@ -140,8 +142,8 @@ impl std::fmt::Display for Described<'_> {
                 write!(f, "reports a usage of {percent}% ({:?})", write.allowance)
             }
             Call::RemoveReport => write!(f, "removes the report"),
-            Call::RaiseRequest(raise) => write!(f, "raises the request to {}", raise.to),
-            Call::RequestDeclaredSize(it) => write!(f, "requests the declared {}", it.size),
+            Call::Raise(Raise::Automatic(raise)) => write!(f, "raises the request to {}", raise.to),
+            Call::Raise(Raise::Declared(it)) => write!(f, "requests the declared {}", it.size),
             Call::Reread(..) => write!(f, "reads the claim and the PV"),
             Call::Nudge(_, target) => write!(f, "nudges for {target}"),
             Call::RaiseCapacity(_, to) => write!(f, "raises the PV to {to}"),

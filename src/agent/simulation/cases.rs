@@ -11,8 +11,8 @@ use super::setup::Action::{
 };
 use super::setup::{Fault, Kind, Place, Replacement, Setup};
 use super::world::World;
-use crate::claim::{Published, State, annotation};
-use crate::model::LayerKind;
+use crate::claim::{ReportAnnotations, State, annotation};
+use crate::model::{LayerKind, Reason};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -56,9 +56,9 @@ pub(super) fn state(world: &World) -> &str {
     state.map_or("none", String::as_str)
 }
 
-fn metrics(world: &World) -> Option<&Published> {
+fn metrics(world: &World) -> Option<&ReportAnnotations> {
     let task = world.nodes[0].agent.as_ref()?.task.as_ref()?;
-    Some(&task.status.as_ref()?.findings)
+    Some(&task.status.as_ref().filter(|it| it.is_current)?.findings)
 }
 
 pub(super) fn events(world: &World, reason: &str) -> usize {
@@ -300,7 +300,9 @@ fn a_node_that_leaves_a_shared_claim_hands_the_report_over() {
     });
     check(setup, &[(10, leaves)], |world| {
         let api = &at(world, 20).api;
-        let report = Published::read(&api.claim_annotations, "0").unwrap().report;
+        let report = ReportAnnotations::read(&api.claim_annotations, "0")
+            .unwrap()
+            .report;
         report.node == super::objects::NODES[api.pods[0].node]
     });
 }
@@ -380,7 +382,7 @@ const HEADROOM: Setup = Setup {
 };
 
 fn reported_percent(world: &World) -> u8 {
-    let report = Published::read(&world.api.claim_annotations, &world.api.claim().uid);
+    let report = ReportAnnotations::read(&world.api.claim_annotations, &world.api.claim().uid);
     report.unwrap().report.usage.unwrap().percent().unwrap()
 }
 
@@ -418,7 +420,7 @@ fn hovering_at_the_limit_warns_twice_an_hour_at_most() {
         check(AUTO, &script, |world| {
             events(at(world, 3400), "AutoLimitReached") == warnings && {
                 let mut notes = metrics(at(world, 6000)).unwrap().notes();
-                !notes.any(|it| it.reason == "AutoLimitReached")
+                !notes.any(|it| it.is(Reason::AutoLimitReached))
             }
         });
     }

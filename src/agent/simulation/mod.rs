@@ -55,6 +55,7 @@ fn first_violation(histories: u64) -> Option<u64> {
 }
 
 #[test]
+#[ignore = "takes minutes: scripts/test simulation"]
 fn every_history_keeps_the_invariants() {
     if let Some(seed) = setting("SIMULATION_SEED") {
         println!("{}", History::draw(seed).explain());

@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 use volgrow_lab::model::{Objects, Step};
 
 use super::setup::{Resource, Setup};
-use crate::agent::kubelet::KubeletMounts;
+use crate::agent::decide::location::KubeletMounts;
 use crate::claim::pod::{Consumer, Owner};
 use crate::claim::{Annotations, BoundVolume, Claim, ResizeStatus, StatefulSet, fixtures};
 use crate::model::Bytes;

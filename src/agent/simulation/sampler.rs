@@ -6,7 +6,8 @@ use jiff::Timestamp;
 
 use super::agent;
 use super::world::World;
-use crate::agent::reconciler::{Input, Time};
+use crate::agent::reconciler::Input;
+use crate::agent::time::Time;
 use crate::claim::Sample;
 use crate::model::DeviceNumber;
 

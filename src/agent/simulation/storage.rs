@@ -4,7 +4,7 @@ use super::setup::{Kind, Setup};
 use crate::model::{
     Assessment, Bytes, Coverage, Finding, FsStats, Layer, LayerKind, Reason, Step, Verdict,
 };
-use crate::stack::{Lvm, Options};
+use crate::stack::{Lvm, Options, Wanted};
 
 #[derive(Clone, Debug)]
 pub struct Storage {
@@ -108,7 +108,9 @@ impl Storage {
         has_errors: bool,
         group_free: u64,
     ) -> Assessment {
-        let wanted = options.wanted.unwrap().0;
+        let Some(Wanted::Exactly(Bytes(wanted))) = options.wanted else {
+            unreachable!()
+        };
         let asks_lvm = self.base() == LayerKind::Lvm && options.lvm != Lvm::Off;
         let most = (asks_lvm && options.lvm == Lvm::Grow).then_some(self.backend + group_free);
         let is_blocked_above = has_errors && self.setup.filesystem == Some(LayerKind::Ext4);

@@ -12,7 +12,8 @@ use volgrow_lab::model::{Kubelet, Objects, Patch, Resizer, Status};
 use super::objects::{Mounts, Snapshot};
 use super::setup::{Fault, Resource, Setup};
 use super::storage::Storage;
-use crate::agent::kubelet::KubeletMounts;
+use crate::agent::decide::location::KubeletMounts;
+use crate::agent::limits::RateLimits;
 use crate::agent::reconciler::{KnownClasses, Reconciler, VolumeStatus};
 use crate::agent::usage_history::UsageHistory;
 use crate::claim::Annotations;
@@ -115,6 +116,7 @@ pub struct Agent {
     pub mounts: KubeletMounts,
     pub task: Option<Task>,
     pub is_stopping: bool,
+    pub limits: RateLimits,
 }
 
 impl Agent {

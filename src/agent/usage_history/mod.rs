@@ -7,7 +7,7 @@ mod window;
 
 use std::time::Duration;
 
-use super::reconciler::Time;
+use super::time::Time;
 use crate::claim::{Sample, Trend};
 use crate::model::{Bytes, DeviceNumber, FsStats, Rate};
 use window::Window;
@@ -27,7 +27,7 @@ const PEAK_MEMORY: u32 = 10;
 const MOST_SURGE: u64 = 5;
 
 #[derive(Debug)]
-pub(super) struct UsageHistory {
+pub(crate) struct UsageHistory {
     device: Option<DeviceNumber>,
     shown: [Window; 4],
     forecast: Option<Forecast>,
@@ -44,7 +44,7 @@ impl Default for UsageHistory {
 }
 
 impl UsageHistory {
-    pub(super) fn record(
+    pub(crate) fn record(
         &mut self,
         device: DeviceNumber,
         headroom: Option<Duration>,

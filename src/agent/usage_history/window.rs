@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use crate::agent::reconciler::Time;
+use crate::agent::time::Time;
 use crate::model::{Bytes, Rate};
 
 /// A window keeps about this many points, however long it is.

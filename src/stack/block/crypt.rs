@@ -12,7 +12,7 @@ use super::integrity;
 use crate::model::{Bytes, DeviceNumber, Finding, LayerKind, Reason};
 use crate::stack::Error;
 use crate::stack::error::Measuring;
-use crate::stack::node::{Driver, Fixed, Node, Remedy, round_down, shell_word};
+use crate::stack::node::{Fixed, LayerOps, Node, Remedy, round_down, shell_word};
 use crate::sys::dm::Table;
 use crate::sys::fields::{array, c_text};
 use crate::sys::{self, Device, SECTOR};
@@ -62,7 +62,7 @@ struct Crypt {
     mapping: Mapping,
 }
 
-impl Driver for Crypt {
+impl LayerOps for Crypt {
     fn fit(&self, room: Bytes) -> Bytes {
         self.mapping.fit(room)
     }
@@ -149,7 +149,7 @@ fn segmented(
     context: Context,
 ) -> Result<Node, Error> {
     struct DataOffset(Bytes);
-    impl Driver for DataOffset {
+    impl LayerOps for DataOffset {
         fn fit(&self, room: Bytes) -> Bytes {
             room.saturating_sub(self.0)
         }

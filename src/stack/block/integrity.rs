@@ -8,7 +8,7 @@ use super::guards::exclusive_lower;
 use crate::model::{Bytes, Finding, LayerKind, Reason};
 use crate::stack::Error;
 use crate::stack::error::Measuring;
-use crate::stack::node::{Driver, Node};
+use crate::stack::node::{LayerOps, Node};
 use crate::sys::{Device, SECTOR};
 
 struct Integrity {
@@ -36,7 +36,7 @@ impl Integrity {
     }
 }
 
-impl Driver for Integrity {
+impl LayerOps for Integrity {
     /// An estimate: the kernel pads the tags, by less than the slack allowed here.
     fn fit(&self, room: Bytes) -> Bytes {
         let slack = Bytes(self.size.0 / 64).saturating_add(Bytes::mib(4));
@@ -64,12 +64,12 @@ pub(super) fn probe(device: &Device, size: Bytes, context: Context) -> Result<Op
         .queries
         .dm_table(device)
         .or_fail_to("read the table of", name)?;
-    let driver = (table.filter(|table| table.target_type() == "integrity"))
+    let ops = (table.filter(|table| table.target_type() == "integrity"))
         .and_then(|table| Integrity::parse(table.parameters(), size));
-    let (Some(driver), Some(lower)) = (driver, exclusive_lower(device)?) else {
+    let (Some(ops), Some(lower)) = (ops, exclusive_lower(device)?) else {
         return Ok(None);
     };
-    let mut node = Node::new(LayerKind::Integrity, name, size, driver);
+    let mut node = Node::new(LayerKind::Integrity, name, size, ops);
     node.blockers.push(refusal(name));
     Ok(Some(node.over(context.discover(&lower)?)))
 }

@@ -13,7 +13,7 @@ use super::context::Context;
 use super::guards;
 use crate::model::{Bytes, Finding, LayerKind, Reason};
 use crate::stack::error::Measuring;
-use crate::stack::node::{Ceiling, Driver, Fixed, Node, display_path};
+use crate::stack::node::{Ceiling, Fixed, LayerOps, Node, display_path};
 use crate::stack::{Error, Options};
 use crate::sys::host::Capability;
 use crate::sys::{self, Device, SECTOR, device_number};
@@ -47,7 +47,7 @@ impl Loop {
     }
 }
 
-impl Driver for Loop {
+impl LayerOps for Loop {
     fn fit(&self, room: Bytes) -> Bytes {
         let size = room.0.saturating_sub(self.status.lo_offset);
         Bytes(size.saturating_sub(size % SECTOR))
@@ -66,7 +66,7 @@ impl Driver for Loop {
 /// A loop device whose file cannot be found. Refreshing it unchecked could shrink it.
 struct MissingBackingFile(String);
 
-impl Driver for MissingBackingFile {
+impl LayerOps for MissingBackingFile {
     fn too_small(&self, size: Bytes, wanted: Bytes) -> Option<Finding> {
         let message = format!(
             "{} has {size}, and {wanted} is wanted. Its file is out of sight (see --host-root), \
@@ -97,27 +97,27 @@ pub(super) fn probe(device: &Device, size: Bytes, context: Context) -> Result<Op
         )));
     };
 
-    let driver = Loop {
+    let ops = Loop {
         device: file,
         status,
         backing,
     };
-    let lower = match &driver.backing {
+    let lower = match &ops.backing {
         // Past a size limit the backing is not this volume's, so nothing there is refreshed.
-        Backing::Device(lower) if driver.limit().is_none() => context.discover(lower)?,
+        Backing::Device(lower) if ops.limit().is_none() => context.discover(lower)?,
         _ => {
-            let room = driver.room().or_fail_to("measure the file of", name)?;
+            let room = ops.room().or_fail_to("measure the file of", name)?;
             Node::new(LayerKind::File, &display_path(listed), room, Fixed)
         }
     };
-    let ceiling = driver.limit().map(|limit| Ceiling {
-        size: driver.fit(driver.footprint(limit)),
+    let ceiling = ops.limit().map(|limit| Ceiling {
+        size: ops.fit(ops.footprint(limit)),
         finding: Finding::new(
             Reason::LoopSizeLimit,
             format!("{name} was set up with a size limit of {limit}. Set it up with a larger one."),
         ),
     });
-    let node = Node::new(LayerKind::Loop, name, size, driver).over(lower);
+    let node = Node::new(LayerKind::Loop, name, size, ops).over(lower);
     Ok(Some(Node { ceiling, ..node }.needing(Capability::Admin)))
 }
 

@@ -6,7 +6,7 @@ use std::num::{NonZeroU64, NonZeroU128};
 use super::context::Context;
 use crate::model::{Bytes, Finding, LayerKind, Reason};
 use crate::stack::Error;
-use crate::stack::node::{Driver, Node, Remedy, round_down, shell_word};
+use crate::stack::node::{LayerOps, Node, Remedy, round_down, shell_word};
 use crate::sys::Device;
 
 /// What may lie at a member's end: the superblock and bitmap of metadata 0.90 and 1.0.
@@ -23,7 +23,7 @@ struct Array {
     members: usize,
 }
 
-impl Driver for Array {
+impl LayerOps for Array {
     fn fit(&self, _: Bytes) -> Bytes {
         Bytes::ZERO
     }
@@ -101,7 +101,7 @@ pub(super) fn probe(device: &Device, size: Bytes, context: Context) -> Result<Op
     let (true, Ok(members)) = (device.has("md"), device.lower()) else {
         return Ok(None);
     };
-    let driver = Array {
+    let ops = Array {
         name: device.name.clone(),
         size,
         component: component(device, &members).ok().flatten(),
@@ -119,7 +119,7 @@ pub(super) fn probe(device: &Device, size: Bytes, context: Context) -> Result<Op
         shares_below: true,
         has_members: true,
         remedy: Some(Remedy::Command(command)),
-        ..Node::new(LayerKind::Disk, &device.name, size, driver)
+        ..Node::new(LayerKind::Disk, &device.name, size, ops)
     }))
 }
 

@@ -9,7 +9,7 @@ use super::guards;
 use crate::model::{Bytes, LayerKind, Reason, printable};
 use crate::stack::Error;
 use crate::stack::error::Measuring;
-use crate::stack::node::{Driver, Node};
+use crate::stack::node::{LayerOps, Node};
 use crate::sys::{Device, multipathd};
 
 /// How long the map may take to show its new size.
@@ -20,7 +20,7 @@ struct Multipath {
     host_root: Option<PathBuf>,
 }
 
-impl Driver for Multipath {
+impl LayerOps for Multipath {
     fn grow(&self, to: Bytes) -> io::Result<()> {
         for path in self.device.lower()? {
             guards::ensure_capacity(path.size()?, to)?;
@@ -51,11 +51,11 @@ pub(super) fn probe(device: &Device, size: Bytes, context: Context) -> Result<Op
         return Ok(None);
     }
     let name = &device.name;
-    let driver = Multipath {
+    let ops = Multipath {
         device: device.clone(),
         host_root: context.options.host_root.clone(),
     };
-    let mut node = Node::new(LayerKind::Multipath, name, size, driver);
+    let mut node = Node::new(LayerKind::Multipath, name, size, ops);
 
     let mut first_error = None;
     for path in device.lower().or_fail_to("list the paths of", name)? {

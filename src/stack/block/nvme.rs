@@ -10,7 +10,7 @@ use super::guards;
 use crate::model::{Bytes, LayerKind};
 use crate::stack::Error;
 use crate::stack::error::Measuring;
-use crate::stack::node::{Driver, Node};
+use crate::stack::node::{LayerOps, Node};
 use crate::sys::{Device, capacity};
 
 /// A rescan only queues work.
@@ -45,7 +45,7 @@ impl Nvme {
     }
 }
 
-impl Driver for Nvme {
+impl LayerOps for Nvme {
     fn grow(&self, to: Bytes) -> io::Result<()> {
         guards::ensure_capacity(capacity::of_nvme(&self.device)?, to)?;
         self.ensure_no_sibling_shrank()?;
@@ -71,11 +71,11 @@ pub(super) fn probe(device: &Device, size: Bytes, context: Context) -> Result<Op
     let rescans = rescans(device).or_fail_to("find the controllers of", name)?;
 
     let first = rescans.first().cloned().unwrap_or_default();
-    let driver = Nvme {
+    let ops = Nvme {
         device: device.clone(),
         rescans,
     };
-    let node = Node::new(LayerKind::Nvme, name, size, driver).needing_to_write(&first);
+    let node = Node::new(LayerKind::Nvme, name, size, ops).needing_to_write(&first);
     Ok(Some(Node { actual, ..node }))
 }
 

@@ -3,7 +3,7 @@
 
 use super::context::Context;
 use crate::model::{Bytes, Finding, LayerKind, Reason};
-use crate::stack::node::{Driver, Fixed, Node, total};
+use crate::stack::node::{Fixed, LayerOps, Node, total};
 use crate::sys::Device;
 
 struct Mapping {
@@ -13,7 +13,7 @@ struct Mapping {
     taken: Bytes,
 }
 
-impl Driver for Mapping {
+impl LayerOps for Mapping {
     fn fit(&self, _: Bytes) -> Bytes {
         Bytes::ZERO
     }
@@ -37,7 +37,7 @@ pub(super) fn describe(device: &Device, size: Bytes, context: Context) -> Node {
         return Node::new(LayerKind::Disk, name, size, Fixed);
     };
     let holders = lower.holders().unwrap_or_default();
-    let driver = Mapping {
+    let ops = Mapping {
         name: name.clone(),
         lower: lower.name.clone(),
         taken: total(holders.iter().filter_map(|it| it.size().ok())).max(size),
@@ -45,6 +45,6 @@ pub(super) fn describe(device: &Device, size: Bytes, context: Context) -> Node {
     Node {
         shares_below: true,
         has_members: true,
-        ..Node::new(LayerKind::Disk, name, size, driver).over(context.discover_member(&lower))
+        ..Node::new(LayerKind::Disk, name, size, ops).over(context.discover_member(&lower))
     }
 }

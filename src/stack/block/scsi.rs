@@ -7,7 +7,7 @@ use super::{guards, multipath};
 use crate::model::{Bytes, LayerKind, Reason, printable};
 use crate::stack::Error;
 use crate::stack::error::Measuring;
-use crate::stack::node::{Driver, Node};
+use crate::stack::node::{LayerOps, Node};
 use crate::sys::{Device, capacity};
 
 /// The attribute of this one disk, never that of its host adapter.
@@ -15,7 +15,7 @@ const RESCAN: &str = "device/rescan";
 
 struct Scsi(Device);
 
-impl Driver for Scsi {
+impl LayerOps for Scsi {
     fn grow(&self, to: Bytes) -> io::Result<()> {
         guards::ensure_capacity(capacity::of_scsi(&self.0)?, to)?;
         std::fs::write(self.0.path(RESCAN), "1")

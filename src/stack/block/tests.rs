@@ -8,14 +8,14 @@ use crate::model::{Assessment, Bytes, LayerKind, Reason, Verdict};
 use crate::stack::assess::assess;
 use crate::stack::node::Stack;
 use crate::stack::plan::Plan;
-use crate::stack::{Error, Options};
+use crate::stack::{Error, Options, Wanted};
 
 use LayerKind::{Crypt, Disk, Lvm, Multipath, Nvme, Partition, PhysicalVolume, Scsi, VolumeGroup};
 
 fn try_check(capture: &Capture, wanted_mib: Option<u32>) -> Result<Assessment, Error> {
     let top = capture.top();
     let options = Options {
-        wanted: wanted_mib.map(Bytes::mib),
+        wanted: wanted_mib.map(Bytes::mib).map(Wanted::Exactly),
         ..Options::default()
     };
     let stack = Stack {

@@ -3,12 +3,12 @@
 use super::context::Context;
 use crate::model::{Bytes, Finding, LayerKind, Reason};
 use crate::stack::Error;
-use crate::stack::node::{Driver, Node};
+use crate::stack::node::{LayerOps, Node};
 use crate::sys::Device;
 
 struct Zvol(String);
 
-impl Driver for Zvol {
+impl LayerOps for Zvol {
     fn too_small(&self, size: Bytes, wanted: Bytes) -> Option<Finding> {
         let message = format!(
             "The zvol {} has {size}, and {wanted} is wanted. Find its name under /dev/zvol on its \

@@ -12,7 +12,7 @@ use nix::fcntl::OFlag;
 use super::filesystem::{Filesystem, Member};
 use crate::model::{Bytes, DeviceNumber, Finding, LayerKind, Reason, printable};
 use crate::stack::error::Measuring;
-use crate::stack::node::{Driver, Node, display_path, round_down};
+use crate::stack::node::{LayerOps, Node, display_path, round_down};
 use crate::stack::{Error, Mount, Options, mount};
 use crate::sys::fields::{array, le64};
 use crate::sys::host::Capability;
@@ -38,7 +38,7 @@ struct BtrfsMember {
     sector_size: NonZeroU64,
 }
 
-impl Driver for BtrfsMember {
+impl LayerOps for BtrfsMember {
     fn fit(&self, room: Bytes) -> Bytes {
         round_down(room, self.sector_size)
     }
@@ -124,12 +124,12 @@ fn members(file: &File, info: &btrfs_ioctl_fs_info_args, mount: &Mount) -> io::R
             name = format!("{name} (devid {id})");
         }
         let size = sys::fs::btrfs_member_size(file, id)?;
-        let driver = BtrfsMember {
+        let ops = BtrfsMember {
             file: file.try_clone()?,
             id,
             sector_size,
         };
-        let node = Node::new(BTRFS.kind, &name, size, driver);
+        let node = Node::new(BTRFS.kind, &name, size, ops);
         members.push((node.needing(Capability::Admin), device));
     }
     if members.is_empty() {

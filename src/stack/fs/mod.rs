@@ -79,7 +79,7 @@ pub(super) fn discover(
     {
         block_if_read_only(&mut node, mount, &device);
         let lower = block::discover(&device, options, queries)?;
-        node.unfinished_growth = node.driver.unfinished_growth();
+        node.unfinished_growth = node.ops.unfinished_growth();
         members.push(node.over(lower));
     }
     Ok(Stack {

@@ -7,7 +7,7 @@ use fastrand::Rng;
 use super::*;
 use crate::model::{Assessment, LayerKind, Verdict};
 use crate::stack::assess::assess;
-use crate::stack::node::{Ceiling, Driver, Fixed, round_down};
+use crate::stack::node::{Ceiling, Fixed, LayerOps, round_down};
 
 /// A layer with a header, which grows in whole units.
 #[derive(Clone, Copy, Debug)]
@@ -19,7 +19,7 @@ struct FakeLayer {
     blocker: Option<Reason>,
 }
 
-impl Driver for FakeLayer {
+impl LayerOps for FakeLayer {
     fn fit(&self, room: Bytes) -> Bytes {
         round_down(room.saturating_sub(self.header), self.unit)
     }
@@ -94,7 +94,7 @@ impl Model {
             members: below,
         };
         let options = Options {
-            wanted: self.wanted,
+            wanted: self.wanted.map(Wanted::Exactly),
             ..Options::default()
         };
         assess(&Plan::new(&stack, &options))

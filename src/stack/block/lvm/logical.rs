@@ -5,7 +5,7 @@ use std::io;
 use super::extension::Extension;
 use super::permit::Permit;
 use crate::model::{Bytes, Finding, Reason};
-use crate::stack::node::{Driver, shell_word, total};
+use crate::stack::node::{LayerOps, shell_word, total};
 use crate::stack::options::GroupRules;
 use crate::sys::Device;
 use crate::sys::lvm::{Allocation, PhysicalVolume};
@@ -89,7 +89,7 @@ impl Logical {
     }
 }
 
-impl Driver for Logical {
+impl LayerOps for Logical {
     fn combine(&self, members: &[Bytes]) -> Option<Bytes> {
         Some((self.extension).largest_size(&self.gains(members), self.rules.reserve))
     }

@@ -11,7 +11,7 @@ use self::permit::Permit;
 use super::context::Context;
 use super::{guards, multipath};
 use crate::model::{Bytes, Finding, LayerKind, Reason};
-use crate::stack::node::{Driver, Node, Remedy, total};
+use crate::stack::node::{LayerOps, Node, Remedy, total};
 use crate::stack::{Error, Lvm, Options};
 use crate::sys::Device;
 use crate::sys::host::Capability;
@@ -112,7 +112,7 @@ fn reported(
         group_refusal.or_else(|| extension.volume_refusal(size)),
     );
     let blockers = Vec::from_iter(refusal.clone().filter(|_| permit.is_some()));
-    let driver = Logical {
+    let ops = Logical {
         device: device.clone(),
         path: device.path_for_people(),
         size,
@@ -124,7 +124,7 @@ fn reported(
     };
     Node {
         blockers,
-        ..Node::new(LayerKind::Lvm, &name, size, driver).over(pool)
+        ..Node::new(LayerKind::Lvm, &name, size, ops).over(pool)
     }
 }
 
@@ -151,7 +151,7 @@ fn on_the_same_disks(
 /// It is never grown.
 struct ThinPool;
 
-impl Driver for ThinPool {
+impl LayerOps for ThinPool {
     fn fit(&self, _: Bytes) -> Bytes {
         Bytes::ZERO
     }
@@ -170,7 +170,7 @@ struct Unreported {
     unknown: Finding,
 }
 
-impl Driver for Unreported {
+impl LayerOps for Unreported {
     fn combine(&self, members: &[Bytes]) -> Option<Bytes> {
         let gain = total(members.iter().copied()).saturating_sub(self.group_size);
         Some(self.size.saturating_add(gain))
@@ -218,7 +218,7 @@ fn unreported(
     let message = format!("The free space of the group {group_name} is unknown: {why}.");
     let unknown = Finding::new(Reason::LvmUnavailable, message);
     let blockers = Vec::from_iter((options.lvm == Lvm::Grow).then(|| unknown.clone()));
-    let driver = Unreported {
+    let ops = Unreported {
         name: name.clone(),
         size,
         group_size: group.size,
@@ -226,7 +226,7 @@ fn unreported(
     };
     Node {
         blockers,
-        ..Node::new(LayerKind::Lvm, &name, size, driver).over(group)
+        ..Node::new(LayerKind::Lvm, &name, size, ops).over(group)
     }
 }
 

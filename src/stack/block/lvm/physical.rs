@@ -8,7 +8,7 @@ use super::permit::Permit;
 use crate::model::{Bytes, Finding, LayerKind, Reason};
 use crate::stack::block::context::Context;
 use crate::stack::block::guards;
-use crate::stack::node::{Driver, Node, Remedy, round_down, total};
+use crate::stack::node::{LayerOps, Node, Remedy, round_down, total};
 use crate::sys::Device;
 use crate::sys::lvm::PhysicalVolume;
 
@@ -18,7 +18,7 @@ const ALIGNMENT: Bytes = Bytes::mib(1);
 
 struct Group;
 
-impl Driver for Group {
+impl LayerOps for Group {
     fn combine(&self, members: &[Bytes]) -> Option<Bytes> {
         Some(total(members.iter().copied()))
     }
@@ -39,7 +39,7 @@ struct Resize {
     path: String,
 }
 
-impl Driver for Member {
+impl LayerOps for Member {
     fn fit(&self, room: Bytes) -> Bytes {
         (self.resize.as_ref()).map_or(Bytes::ZERO, |_| self.possible(room))
     }
@@ -88,7 +88,7 @@ pub(super) fn group(
     let member = |(reported, device): (&PhysicalVolume, &Option<Device>)| {
         let device = device.as_ref()?;
         let header = reported.first_extent_at;
-        let driver = Member {
+        let ops = Member {
             device: device.clone(),
             header,
             trailer: match reported.has_metadata_at_end {
@@ -103,7 +103,7 @@ pub(super) fn group(
         };
         Some(member_node(
             reported.size,
-            driver,
+            ops,
             context.discover_member(device),
         ))
     };
@@ -123,7 +123,7 @@ pub(super) fn group(
 pub(super) fn unreported_group(name: &str, devices: &[Device], context: Context) -> Node {
     let member = |device: &Device| {
         let lower = context.discover_member(device);
-        let driver = Member {
+        let ops = Member {
             device: device.clone(),
             header: Bytes::ZERO,
             trailer: Bytes::ZERO,
@@ -132,7 +132,7 @@ pub(super) fn unreported_group(name: &str, devices: &[Device], context: Context)
         };
         Node {
             is_size_known: false,
-            ..member_node(driver.possible(lower.size), driver, lower)
+            ..member_node(ops.possible(lower.size), ops, lower)
         }
     };
     Node {
@@ -141,12 +141,12 @@ pub(super) fn unreported_group(name: &str, devices: &[Device], context: Context)
     }
 }
 
-fn member_node(size: Bytes, driver: Member, lower: Node) -> Node {
-    let name = driver.device.name.clone();
+fn member_node(size: Bytes, ops: Member, lower: Node) -> Node {
+    let name = ops.device.name.clone();
     Node {
         shares_below: true,
         remedy: Some(Remedy::Flag("--grow-lvm")),
-        ..Node::new(LayerKind::PhysicalVolume, &name, size, driver).over(lower)
+        ..Node::new(LayerKind::PhysicalVolume, &name, size, ops).over(lower)
     }
 }
 

@@ -4,7 +4,7 @@ use super::table::Extent;
 use super::{ALIGNMENT, Partition, preflight};
 use crate::model::{Bytes, Finding, LayerKind, Reason};
 use crate::stack::block::context::Context;
-use crate::stack::node::{Driver, Node, Remedy, shell_word};
+use crate::stack::node::{LayerOps, Node, Remedy, shell_word};
 use crate::stack::{Error, plan};
 use crate::sys::{Device, SECTOR};
 
@@ -14,7 +14,7 @@ struct Mapped {
     refusal: Option<Finding>,
 }
 
-impl Driver for Mapped {
+impl LayerOps for Mapped {
     fn fit(&self, _: Bytes) -> Bytes {
         Bytes::ZERO
     }

@@ -20,7 +20,7 @@ use super::context::Context;
 use super::guards;
 use crate::model::{Bytes, Finding, LayerKind, Reason};
 use crate::stack::error::Measuring;
-use crate::stack::node::{Ceiling, Driver, Node, Remedy, total};
+use crate::stack::node::{Ceiling, LayerOps, Node, Remedy, total};
 use crate::stack::{Error, plan};
 use crate::sys::host::Capability;
 use crate::sys::{self, Device, DirectDisk};
@@ -144,7 +144,7 @@ impl Partition {
     }
 }
 
-impl Driver for Partition {
+impl LayerOps for Partition {
     fn fit(&self, room: Bytes) -> Bytes {
         let end = room.saturating_sub(self.limits.tail);
         self.worthwhile_up_to(end.min(self.limits.next.unwrap_or(end)))
@@ -240,7 +240,7 @@ struct FixedPartition {
     refusal: Option<Finding>,
 }
 
-impl Driver for FixedPartition {
+impl LayerOps for FixedPartition {
     fn fit(&self, _: Bytes) -> Bytes {
         self.partition.extent.size
     }

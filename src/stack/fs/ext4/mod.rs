@@ -12,7 +12,7 @@ use self::superblock::Superblock;
 use super::filesystem::{Filesystem, Member, device_of};
 use crate::model::{Bytes, Finding, LayerKind, Reason};
 use crate::stack::error::Measuring;
-use crate::stack::node::{Driver, Node, display_path, round_down};
+use crate::stack::node::{LayerOps, Node, display_path, round_down};
 use crate::stack::{Error, Mount, Options, mount};
 use crate::sys::host::Capability;
 use crate::sys::signature::Signature;
@@ -57,7 +57,7 @@ impl Ext4 {
     }
 }
 
-impl Driver for Ext4 {
+impl LayerOps for Ext4 {
     fn fit(&self, room: Bytes) -> Bytes {
         // mke2fs leaves a last partial page unused, so a new filesystem has nothing to gain.
         self.superblock.fit(round_down(room, self.page_size))
@@ -73,7 +73,7 @@ fn discover(file: File, mount: &Mount, options: &Options) -> Result<Vec<Member>,
     let device = device_of(mount)?;
     let superblock = read_superblock(&device)?;
     refuse_if_aborted(&superblock, mount, &device.name)?;
-    let driver = Ext4 {
+    let ops = Ext4 {
         file,
         device: device.clone(),
         superblock,
@@ -88,7 +88,7 @@ fn discover(file: File, mount: &Mount, options: &Options) -> Result<Vec<Member>,
         kind,
         &display_path(&mount.mount_point),
         superblock.size(),
-        driver,
+        ops,
     );
     let journal = largest_transaction(&superblock, &device)
         .or_fail_to("read about the journal of", &device.name)?

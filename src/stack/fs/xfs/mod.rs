@@ -10,7 +10,7 @@ use std::num::NonZeroU64;
 use super::filesystem::{Filesystem, Member, device_of};
 use crate::model::{Bytes, Finding, LayerKind, Reason, many_allocation_groups};
 use crate::stack::error::Measuring;
-use crate::stack::node::{Driver, Node, display_path};
+use crate::stack::node::{LayerOps, Node, display_path};
 use crate::stack::{Error, Mount, Options, block};
 use crate::sys::host::Capability;
 use crate::sys::{self, Device, malformed};
@@ -74,7 +74,7 @@ impl Xfs {
     }
 }
 
-impl Driver for Xfs {
+impl LayerOps for Xfs {
     fn fit(&self, room: Bytes) -> Bytes {
         let blocks = room.0 / self.block_size;
         let tail = blocks % self.group_blocks;

@@ -5,7 +5,7 @@ use std::io;
 use std::num::NonZeroU64;
 
 use crate::model::{Bytes, LayerKind, Reason};
-use crate::stack::node::{Driver, Node, round_down};
+use crate::stack::node::{LayerOps, Node, round_down};
 use crate::sys::fs::{XfsGeometry, XfsZones};
 use crate::sys::malformed;
 
@@ -14,7 +14,7 @@ struct Zoned {
     zone: NonZeroU64,
 }
 
-impl Driver for Zoned {
+impl LayerOps for Zoned {
     fn fit(&self, room: Bytes) -> Bytes {
         let zones = round_down(room.saturating_sub(self.start), self.zone);
         self.start.saturating_add(zones)

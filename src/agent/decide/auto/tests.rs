@@ -1,0 +1,516 @@
+//! Each property takes seeded cases in which the agent does ask, changes one thing, and expects no
+//! request. So none can hold merely because nothing is ever asked.
+
+#![allow(clippy::arithmetic_side_effects)]
+
+use fastrand::Rng;
+
+use super::*;
+use crate::agent::decide::Restriction;
+use crate::agent::decide::fixtures::*;
+use crate::claim::{Expansion, ResizeStatus, Threshold, Trend};
+use crate::model::{Amount, Finding, FsStats, Layer, LayerKind, Percent, Rate, Reason, Verdict};
+
+const CASES: u64 = 2000;
+
+#[derive(Clone, Debug)]
+struct Case {
+    spec: VolumeSpec,
+    found: Assessment,
+    sample: Option<Sample>,
+    known_for: Duration,
+    was_refused: bool,
+    now: Timestamp,
+}
+
+impl Case {
+    /// A nearly full volume at rest, with room under its limit, its ceiling and its disk.
+    fn short_of_space(rng: &mut Rng) -> Self {
+        let size = rng.u32(1..5000);
+        let beyond = |rng: &mut Rng| size + rng.u32(1..size + 2);
+        let volume = if rng.bool() {
+            csi_volume(size)
+        } else {
+            local_volume(size)
+        };
+        let mut spec = spec(claim(size, size), volume);
+        let amount = |rng: &mut Rng| match rng.bool() {
+            true => Amount::Share(Percent(rng.u16(1..90))),
+            false => Amount::Size(Bytes::mib(rng.u32(20..50_000))),
+        };
+        let threshold = Threshold {
+            min_free: amount(rng),
+            min_free_inodes: Percent(rng.u16(1..90)),
+            headroom: rng
+                .bool()
+                .then(|| Duration::from_secs(rng.u64(10..100_000))),
+        };
+        spec.settings.auto = Some(AutoPolicy {
+            limit: Bytes::gib(beyond(rng)),
+            threshold,
+            step: amount(rng),
+            max_step: rng.bool().then(|| Bytes::gib(rng.u32(1..100))),
+            cooldown: Duration::from_secs(rng.u64(1..100_000)),
+            operator_owned: false,
+        });
+        let found = Assessment {
+            ceiling: rng.bool().then(|| Bytes::gib(beyond(rng))),
+            ..measured(size, beyond(rng))
+        };
+        let total = Bytes::gib(size);
+        let (available, free_inodes) = if rng.bool() {
+            (Bytes(rng.u64(..1 << 20)), 1000)
+        } else {
+            (total, 0)
+        };
+        let stats = FsStats {
+            total,
+            used: total.saturating_sub(available),
+            available,
+            inodes: 1000,
+            free_inodes,
+        };
+        let rate = Rate(rng.u64(..1 << 30) >> rng.u8(..32));
+        Self {
+            spec,
+            found,
+            sample: Some(filling(stats, rate)),
+            known_for: Duration::ZERO,
+            was_refused: false,
+            now: Timestamp::from_second(rng.i64(1 << 30..1 << 31)).unwrap(),
+        }
+    }
+
+    /// 10Gi with 4Gi free, filling at this many MiB a second. The headroom is 1m, the cooldown 30s.
+    fn with_writer(rate: u64) -> Self {
+        let mut case = Self::short_of_space(&mut Rng::with_seed(0));
+        case.spec = spec(claim(10, 10), csi_volume(10));
+        case.spec.settings.auto = Some(AutoPolicy {
+            limit: Bytes::gib(100),
+            threshold: Threshold {
+                min_free: Amount::Share(Percent(10)),
+                min_free_inodes: Percent(10),
+                headroom: Some(Duration::from_mins(1)),
+            },
+            step: Amount::Share(Percent(20)),
+            max_step: None,
+            cooldown: Duration::from_secs(30),
+            operator_owned: false,
+        });
+        case.found = measured(10, 10);
+        let stats = FsStats {
+            total: Bytes::gib(10),
+            used: Bytes::gib(6),
+            available: Bytes::gib(4),
+            ..FsStats::default()
+        };
+        case.sample = Some(filling(stats, Rate(rate << 20)));
+        case
+    }
+
+    fn asks_for(&self) -> Option<Bytes> {
+        match self.decide() {
+            RequestDecision::Ask(Raise::Automatic(request)) => Some(request.to),
+            _ => None,
+        }
+    }
+
+    fn decide(&self) -> RequestDecision {
+        self.ask(|growth| growth.decide())
+    }
+
+    fn ask<T>(&self, question: impl Fn(AutoGrowth<'_>) -> T) -> T {
+        let mut spec = self.spec.clone();
+        spec.expansion = Expansion::of(&spec.claim, &spec.volume, spec.expand_local);
+        let record = spec.claim.annotations.get(annotation::AUTO_LAST_REQUEST);
+        question(AutoGrowth {
+            spec: &spec,
+            found: &self.found,
+            sample: self.sample,
+            earlier: Earlier {
+                record: record.map(String::as_str),
+                known_for: self.known_for,
+                was_refused: self.was_refused,
+                keeps_warning: false,
+            },
+            now: self.now,
+        })
+    }
+
+    fn policy(&mut self) -> &mut AutoPolicy {
+        self.spec.settings.auto.as_mut().unwrap()
+    }
+
+    /// The claim as any node, or a restarted agent, finds it after the patch.
+    fn record(&mut self, request: &LastRequest) {
+        let json = serde_json::to_string(request).unwrap();
+        self.spec
+            .claim
+            .annotations
+            .insert(annotation::AUTO_LAST_REQUEST.into(), json);
+    }
+}
+
+fn filling(stats: FsStats, rate: Rate) -> Sample {
+    Sample {
+        stats,
+        rate: Some(rate),
+        trend: Trend {
+            sustained: rate,
+            present: rate,
+        },
+    }
+}
+
+#[track_caller]
+fn for_each_request(check: impl Fn(&mut Case, LastRequest, &mut Rng)) {
+    for seed in 0..CASES {
+        let mut rng = Rng::with_seed(seed);
+        let mut case = Case::short_of_space(&mut rng);
+        let RequestDecision::Ask(Raise::Automatic(request)) = case.decide() else {
+            panic!("seed {seed} asks for nothing: {case:#?}")
+        };
+        check(&mut case, request, &mut rng);
+    }
+}
+
+#[track_caller]
+fn never(change: impl Fn(&mut Case, LastRequest, &mut Rng)) {
+    for_each_request(|case, request, rng| {
+        change(case, request, rng);
+        assert_eq!(case.asks_for(), None, "{case:#?}");
+    });
+}
+
+#[test]
+fn never_with_enough_space() {
+    never(|case, _, _| {
+        let total = Bytes::gib(100_000);
+        let stats = FsStats {
+            total,
+            available: total,
+            ..FsStats::default()
+        };
+        case.sample = Some(filling(stats, Rate(1 << 20)));
+    });
+}
+
+#[test]
+fn never_on_an_unknown_measurement() {
+    never(|case, _, rng| match rng.u8(..3) {
+        0 => case.sample = None,
+        1 => case.found.coverage = None,
+        _ => case.found.verdict = Verdict::Unknown,
+    });
+}
+
+#[test]
+fn never_while_an_expansion_is_under_way() {
+    use ResizeStatus::*;
+    never(|case, request, rng| {
+        let VolumeSpec { claim, volume, .. } = &mut case.spec;
+        match rng.u8(..5) {
+            0 => claim.request = request.to,
+            1 => claim.resizing = true,
+            2 => claim.file_system_resize_pending = true,
+            3 => {
+                (claim.request, volume.capacity) = (request.to, request.to);
+                case.found.coverage.as_mut().unwrap().in_use = request.to;
+            }
+            _ => {
+                claim.resize_status = rng.choice([
+                    ControllerResizeInProgress,
+                    ControllerResizeInfeasible,
+                    NodeResizePending,
+                    NodeResizeInProgress,
+                    NodeResizeInfeasible,
+                ]);
+            }
+        }
+    });
+}
+
+#[test]
+fn never_while_short_of_what_was_granted() {
+    never(|case, request, rng| {
+        case.found.coverage.as_mut().unwrap().in_use =
+            Bytes(rng.u64(..request.from.0 - Bytes::mib(16).0));
+    });
+}
+
+#[test]
+fn never_past_the_limit_the_ceiling_the_largest_step_or_a_local_disk() {
+    for_each_request(|case, request, _| {
+        let policy = *case.policy();
+        assert!(request.from < request.to && request.to <= policy.limit);
+        assert!(
+            case.found
+                .ceiling
+                .is_none_or(|ceiling| request.to <= ceiling)
+        );
+        assert!(
+            policy
+                .max_step
+                .is_none_or(|most| request.to.saturating_sub(request.from) <= most)
+        );
+        assert!(
+            case.spec.volume.source.has_driver() || request.to <= case.found.coverage.unwrap().base
+        );
+    });
+    never(|case, request, rng| {
+        let reached = Bytes(rng.u64(1..=request.from.0));
+        if rng.bool() {
+            case.policy().limit = reached
+        } else {
+            case.found.ceiling = Some(reached)
+        }
+    });
+}
+
+#[test]
+fn never_when_blocked() {
+    use strum::IntoEnumIterator;
+    let drivers_own = [
+        Reason::PassphraseNeeded,
+        Reason::UnsupportedLuksHeader,
+        Reason::MultipathdUnreachable,
+    ];
+    never(|case, _, rng| {
+        let reasons: Vec<_> = Reason::iter()
+            .filter(|reason| !drivers_own.contains(reason))
+            .collect();
+        case.found
+            .blockers
+            .push(Finding::new(rng.choice(reasons).unwrap(), ""));
+    });
+}
+
+#[test]
+fn never_twice_for_one_shortage_even_if_the_request_was_undone() {
+    never(|case, request, rng| {
+        case.record(&request);
+        case.now += Duration::from_secs(rng.u64(..10_000_000));
+        if rng.bool() {
+            case.spec.claim.request = request.to;
+        }
+    });
+}
+
+#[test]
+fn a_new_shortage_waits_for_the_cooldown_and_no_longer() {
+    for_each_request(|case, request, rng| {
+        case.record(&LastRequest {
+            filesystem: Bytes(request.filesystem.0 / 2),
+            ..request
+        });
+        let cooldown = case.policy().cooldown;
+        let waited = cooldown.mul_f64(rng.f64() * 0.99);
+        case.now += waited;
+        assert!(
+            matches!(case.decide(), RequestDecision::CoolDown(_, left) if left == cooldown - waited)
+        );
+        case.now += cooldown - waited;
+        assert!(matches!(case.decide(), RequestDecision::Ask(_)));
+    });
+}
+
+#[test]
+fn never_in_observe_mode_where_it_says_what_it_would_ask() {
+    for_each_request(|case, request, _| {
+        case.spec.settings.policy = Policy::Observe;
+        let RequestDecision::Hold(note) = case.decide() else {
+            panic!("{case:#?}")
+        };
+        let size = match request.bytes_per_second {
+            Some(_) => "or more".into(),
+            None => request.to.to_string(),
+        };
+        assert!(note.is(Reason::AutoWouldRequest) && note.message.contains(&size));
+    });
+}
+
+#[test]
+fn never_for_a_claim_that_is_someone_elses() {
+    never(|case, _, rng| {
+        let spec = &mut case.spec;
+        match rng.u8(..6) {
+            0 => spec.claim.other_autoscaler = Some("resize.topolvm.io/"),
+            1 => spec.claim.operator = Some("an operator".into()),
+            2 => {
+                spec.restriction = rng.choice([
+                    Restriction::Shared,
+                    Restriction::MultiNode,
+                    Restriction::ReadOnly,
+                ])
+            }
+            3 => spec.volume.source = iscsi_volume(1).source,
+            4 => (spec.volume.source, spec.expand_local) = (local_volume(1).source, false),
+            _ => drop(
+                spec.claim
+                    .annotations
+                    .insert(annotation::AUTO_LAST_REQUEST.into(), "{".into()),
+            ),
+        }
+    });
+}
+
+#[test]
+fn the_class_can_include_operators_claims_and_a_copied_record_delays_nothing() {
+    for_each_request(|case, request, _| {
+        case.spec.claim.operator = Some("an operator".into());
+        case.policy().operator_owned = true;
+        case.record(&LastRequest {
+            claim_uid: "the original".into(),
+            ..request.clone()
+        });
+        assert_eq!(
+            case.decide(),
+            RequestDecision::Ask(Raise::Automatic(request))
+        );
+    });
+}
+
+#[test]
+fn headroom_asks_early_and_for_enough_but_at_most_doubles() {
+    // 4Gi lasts the headroom and an expansion up to 45 MiB/s. The size adds the cooldown.
+    for (rate, to) in [
+        (45, None),
+        (46, Some(12)),
+        (100, Some(18)),
+        (5000, Some(20)),
+    ] {
+        assert_eq!(
+            Case::with_writer(rate).asks_for(),
+            to.map(Bytes::gib),
+            "{rate}"
+        );
+    }
+    let mut case = Case::with_writer(100);
+    let RequestDecision::Ask(raise) = case.decide() else {
+        panic!("{case:#?}")
+    };
+    assert_eq!(
+        raise.event(&case.spec.claim).message,
+        "The volume is filling at 100Mi/s; to keep its headroom, volgrow raised the request from 10Gi to 18Gi."
+    );
+    case.policy().threshold.headroom = None;
+    assert_eq!(case.decide(), RequestDecision::Idle);
+}
+
+#[test]
+fn an_early_request_is_no_less_than_the_fixed_step() {
+    let mut case = Case::with_writer(100);
+    case.policy().step = Amount::Share(Percent(300));
+    assert_eq!(case.asks_for(), Some(Bytes::gib(40)));
+}
+
+#[test]
+fn what_would_be_asked_does_not_change_with_the_rate() {
+    let [slow, fast] = [46, 5000].map(|rate| {
+        let mut case = Case::with_writer(rate);
+        case.spec.settings.policy = Policy::Observe;
+        case.decide()
+    });
+    assert!(matches!(&slow, RequestDecision::Hold(note) if note.message.contains("12Gi or more")));
+    assert_eq!(slow, fast);
+}
+
+#[test]
+fn a_threshold_of_zero_promises_nothing() {
+    let promise = |case: &Case| case.ask(|it| (it.reach(), it.room_in_time()));
+    let mut case = Case::with_writer(0);
+    case.policy().threshold.min_free_inodes = Percent(0);
+    assert_eq!(promise(&case).0, Some(Bytes::gib(100)));
+    case.sample.as_mut().unwrap().stats.inodes = 1000;
+    assert_eq!(promise(&case), (None, None));
+
+    let mut case = Case::with_writer(0);
+    let threshold = &mut case.policy().threshold;
+    (threshold.min_free, threshold.headroom) = (Amount::Share(Percent(0)), None);
+    assert_eq!(promise(&case), (None, None));
+}
+
+#[test]
+fn a_refused_forecast_falls_back_to_the_fixed_step_and_promises_nothing() {
+    let mut case = Case::with_writer(100);
+    case.was_refused = true;
+    assert_eq!(case.asks_for(), Some(Bytes::gib(12)));
+    assert_eq!(case.ask(|it| (it.reach(), it.room_in_time())), (None, None));
+}
+
+#[test]
+fn a_volume_that_is_larger_than_its_claim_steps_from_its_real_size() {
+    let mut case = Case::with_writer(0);
+    case.policy().threshold.min_free = Amount::Share(Percent(50));
+    (case.spec.claim, case.spec.volume) = (claim(1, 1), csi_volume(1));
+    assert_eq!(case.asks_for(), Some(Bytes::gib(12)));
+
+    case.policy().limit = Bytes::gib(8);
+    assert!(
+        matches!(case.decide(), RequestDecision::Hold(note) if note.is(Reason::AutoLimitReached))
+    );
+
+    let member = Layer {
+        base: true,
+        ..Layer::new(LayerKind::Disk, "", None)
+    };
+    case.found.layers = vec![member; 2];
+    assert_eq!(case.asks_for(), Some(Bytes::gib(2)));
+}
+
+#[test]
+fn a_local_partition_has_the_room_that_it_may_take() {
+    let mut case = Case::with_writer(100);
+    case.spec.volume = local_volume(10);
+    case.found.coverage.as_mut().unwrap().base_kind = LayerKind::Partition;
+    assert!(matches!(case.decide(), RequestDecision::Hold(note) if note.is(Reason::AutoNoRoom)));
+    case.found.extends_to = Some(Bytes::gib(15));
+    assert_eq!(case.asks_for(), Some(Bytes::gib(15)));
+}
+
+#[test]
+fn the_limit_is_no_warning_until_space_is_short() {
+    let mut case = Case::with_writer(0);
+    case.policy().limit = Bytes::gib(7);
+    assert_eq!(case.decide(), RequestDecision::Idle);
+    assert_eq!(
+        case.ask(|it| (it.reach(), it.room_in_time())),
+        (Some(Bytes::gib(7)), None)
+    );
+}
+
+#[test]
+fn a_record_from_the_future_is_named_and_holds_for_one_cooldown() {
+    for_each_request(|case, request, _| {
+        assert_eq!(case.ask(|it| it.clock_warning()), None);
+        case.record(&LastRequest {
+            filesystem: Bytes(request.filesystem.0 / 2),
+            at: request.at + Duration::from_hours(24 * 3650),
+            ..request
+        });
+        let cooldown = case.policy().cooldown;
+        assert!(
+            case.ask(|it| it.clock_warning())
+                .unwrap()
+                .is(Reason::AutoClockWrong)
+        );
+        assert!(matches!(case.decide(), RequestDecision::CoolDown(_, left) if left == cooldown));
+        case.known_for = cooldown;
+        assert!(case.asks_for().is_some());
+    });
+}
+
+#[test]
+fn room_is_not_counted_on_if_the_volume_fills_during_the_cooldown() {
+    for (rate, room) in [(100, Some(Bytes::gib(90))), (200, None)] {
+        let mut case = Case::with_writer(rate);
+        let RequestDecision::Ask(Raise::Automatic(request)) = case.decide() else {
+            panic!("{case:#?}")
+        };
+        case.record(&LastRequest {
+            filesystem: Bytes::gib(5),
+            ..request
+        });
+        assert_eq!(case.ask(|it| it.room_in_time()), room);
+    }
+}

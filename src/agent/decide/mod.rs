@@ -1,0 +1,21 @@
+//! What to do about one volume, from what Kubernetes declares and what the kernel measures. Pure.
+
+pub(crate) mod auto;
+mod conclusion;
+pub(crate) mod declared_size;
+mod driver;
+#[cfg(any(test, fuzzing))]
+#[cfg_attr(fuzzing, allow(dead_code))]
+pub(crate) mod fixtures;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
+pub(crate) mod location;
+mod report;
+mod request;
+mod subtree;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use conclusion::{Action, Attempts, Conclusion, Restriction, VolumeSpec};
+pub(crate) use report::ReportDetails;
+pub(crate) use request::{Raise, RequestDecision};

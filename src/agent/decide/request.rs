@@ -1,0 +1,145 @@
+//! A raise of a claim's request, and what must hold before one, whatever it is for.
+
+use std::time::Duration;
+
+use super::VolumeSpec;
+use crate::claim::{Claim, DeclaredSize, LastRequest, Phase};
+use crate::model::{Assessment, Bytes, Coverage, Finding, LayerKind, Reason, Verdict};
+
+/// What one source of a wanted size has decided.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum RequestDecision {
+    /// Nothing to ask for, or nothing to add to what the report says anyway.
+    Idle,
+    /// The volume is short of space, and must first get what was asked for so far, or lose its blocker.
+    NotAtRest,
+    /// No request, for a reason worth reporting.
+    Hold(Finding),
+    /// The same, but only for this long.
+    CoolDown(Finding, Duration),
+    Ask(Raise),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Raise {
+    Automatic(LastRequest),
+    Declared(DeclaredSize),
+}
+
+impl Raise {
+    pub(crate) fn to(&self) -> Bytes {
+        match self {
+            Self::Automatic(request) => request.to,
+            Self::Declared(declared) => declared.size,
+        }
+    }
+
+    /// It goes into the same patch as the request, so no restart or other node repeats that.
+    pub(crate) fn record(&self) -> Option<&LastRequest> {
+        match self {
+            Self::Automatic(request) => Some(request),
+            Self::Declared(_) => None,
+        }
+    }
+
+    pub(crate) fn event(&self, claim: &Claim) -> Finding {
+        let raised = format!("volgrow raised the request from {}", claim.request);
+        match self {
+            Self::Automatic(LastRequest {
+                from,
+                to,
+                bytes_per_second,
+                ..
+            }) => {
+                let why = match bytes_per_second {
+                    Some(rate) => format!("The volume is filling at {rate}; to keep its headroom,"),
+                    None => "The volume is nearly full;".into(),
+                };
+                Finding::new(
+                    Reason::RequestRaised,
+                    format!("{why} volgrow raised the request from {from} to {to}."),
+                )
+            }
+            Self::Declared(declared) => {
+                declared.note(Reason::RequestRaised, &format!("so {raised}."))
+            }
+        }
+    }
+
+    pub(crate) fn refused(&self, spec: &VolumeSpec, why: impl std::fmt::Display) -> Finding {
+        match self {
+            Self::Automatic(LastRequest { to, .. }) => {
+                let shortage = spec.settings.auto.map_or("", |it| it.threshold.shortage());
+                Finding::new(
+                    Reason::AutoRequestRefused,
+                    format!("{shortage}, and the request for {to} was refused: {why}"),
+                )
+            }
+            Self::Declared(it) => it.note(
+                Reason::DeclaredSizeRefused,
+                &format!("but the request was refused: {why}"),
+            ),
+        }
+    }
+}
+
+impl VolumeSpec {
+    /// A request must exceed this. One between the claim's status and a PV that was rounded up would
+    /// keep the resizer and kubelet in a loop.
+    pub(crate) fn largest_declared(&self) -> Bytes {
+        let Self { claim, volume, .. } = self;
+        claim.request.max(claim.capacity).max(volume.capacity)
+    }
+
+    /// Whether the volume has all that was asked for so far.
+    pub(crate) fn is_at_rest(&self, coverage: Coverage) -> bool {
+        let Self {
+            claim, expansion, ..
+        } = self;
+        expansion.phase == Phase::Settled
+            && claim.resize_status.is_none()
+            && claim.request <= claim.capacity
+            && expansion.covers_granted(coverage.in_use)
+    }
+
+    pub(crate) fn can_grow(&self, found: &Assessment) -> bool {
+        let is_drivers = |blocker: &Finding| self.driver_passes(blocker.reason).is_some();
+        found.verdict != Verdict::Unknown && found.blockers.iter().all(is_drivers)
+    }
+
+    /// The most that a request could bring.
+    pub(crate) fn room(&self, found: &Assessment, coverage: Coverage) -> Bytes {
+        let ceiling = found.ceiling.unwrap_or(Bytes(u64::MAX));
+        if !self.is_local() {
+            return ceiling;
+        }
+        // Nobody grows a local disk on request, but the agent may extend what lies on it.
+        let extends_to = match coverage.base_kind {
+            LayerKind::Partition => found.extends_to,
+            _ => self.extends_to(found),
+        };
+        ceiling.min(extends_to.unwrap_or_default().max(coverage.base))
+    }
+
+    /// Why the request is not the agent's to raise.
+    pub(crate) fn left_alone(&self, overrules_operator: bool) -> Option<String> {
+        let Self { claim, volume, .. } = self;
+        if self.restriction.is_some() {
+            Some("its filesystem is shared, or is used read-only".into())
+        } else if let Some(prefix) = claim.other_autoscaler {
+            Some(format!(
+                "it has another autoscaler's annotations ({prefix})"
+            ))
+        } else if let Some(operator) = claim.operator.as_ref().filter(|_| !overrules_operator) {
+            Some(format!("its size is set by {operator}"))
+        } else if volume.source.is_unexpandable() {
+            Some("Kubernetes cannot expand in-tree iscsi and fc volumes".into())
+        } else if self.is_local()
+            && !(self.expand_local && volume.pinned && claim.allocated.is_none())
+        {
+            Some("a local volume needs --expand-local, affinity to one node, and no status.allocatedResources".into())
+        } else {
+            None
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! The `volgrow` command.
+
+fn main() -> std::process::ExitCode {
+    volgrow::cli::main()
+}

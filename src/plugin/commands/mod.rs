@@ -1,0 +1,9 @@
+//! One module for each command.
+
+pub(crate) mod cleanup;
+pub(crate) mod complete;
+pub(crate) mod doctor;
+pub(crate) mod explain;
+pub(crate) mod resize;
+pub(crate) mod status;
+pub(crate) mod wait;
