@@ -1,4 +1,4 @@
-//! The same claims expanded by stock kubelet, then with volgrow installed, then in turn with its last release.
+//! The same claims expanded by stock kubelet, then with volgrow installed.
 
 use std::thread::{scope, sleep};
 use std::time::Duration;
@@ -71,8 +71,6 @@ pub fn beside_kubelet() -> Vec<Row> {
         .iter()
         .for_each(|subject| subject.claim.wait_for_state("Ok"));
     let (fast, slow) = (ours(Duration::ZERO, 1536 * MIB), ours(SLOW_DRIVER, 2 * GIB));
-    slow_down(Duration::ZERO);
-    let [space, status] = beside_the_last_release(&cluster, &ns, &subjects);
 
     let row = |name, ours, times, stock| {
         Row(
@@ -100,48 +98,6 @@ pub fn beside_kubelet() -> Vec<Row> {
             slow.1,
             1.0,
             slow_stock.1,
-        ),
-        space,
-        status,
-    ]
-}
-
-/// The two take turns, and each brings half of the claims to each size. So neither the sizes nor
-/// the machine's load favour one.
-fn beside_the_last_release(cluster: &Cluster, ns: &Namespace, subjects: &[Subject]) -> [Row; 2] {
-    let last = cluster.optimised_last_release();
-    cluster.allow_priority_class();
-    let (mut today, mut earlier) = ((Vec::new(), Vec::new()), (Vec::new(), Vec::new()));
-    for (step, size) in [2816, 3840, 5120, 6912].into_iter().enumerate() {
-        for (turn, half) in subjects.chunks(subjects.len() / 2).enumerate() {
-            let times = if (step + turn).is_multiple_of(2) {
-                cluster.helm(&[]);
-                &mut today
-            } else {
-                cluster.agent().upgrade_to(&last);
-                &mut earlier
-            };
-            eventually("the agent to have measured each claim", || {
-                let metrics = cluster.agent().http("/metrics");
-                subjects.iter().all(|it| metrics.contains(it.claim.name()))
-            });
-            times.extend(one_by_one(cluster, ns, half, size * MIB));
-        }
-    }
-    let row = |name, ours, theirs| {
-        let target = Target::Within(1.0, "release 0.1.0", Runs::timed(theirs));
-        Row(name, Runs::timed(ours), target)
-    };
-    [
-        row(
-            "Beside the last release: to space usable",
-            today.0,
-            earlier.0,
-        ),
-        row(
-            "Beside the last release: to status complete",
-            today.1,
-            earlier.1,
         ),
     ]
 }

@@ -31,7 +31,7 @@ use fleet::Fleet;
 /// In the order in which they run: a fleet only grows, and a crowd stays.
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Group {
-    /// Beside stock kubelet and the last release, in the guest
+    /// Beside stock kubelet, in the guest
     Cluster,
     /// Beside growpart, pvresize and lvextend, in the guest
     Lvm,

@@ -9,8 +9,6 @@ actionlint_version=1.7.12
 cargo_deny_version=0.19.0
 cargo_fuzz_version=0.13.2
 
-last_release=834af2b
-
 kubernetes_url=${VOLGROW_LAB_KUBERNETES_URL:-https://dl.k8s.io/release}
 etcd_url=${VOLGROW_LAB_ETCD_URL:-https://github.com/etcd-io/etcd/releases/download}
 helm_url=${VOLGROW_LAB_HELM_URL:-https://get.helm.sh}
@@ -94,30 +92,6 @@ get_actionlint() {
     tar -xzf "$1/archive" -C "$1" actionlint
     rm "$1/archive"
 }
-
-# last_release_with IMAGE_COMMAND DIR: the last release's chart and image, from git.
-last_release_with() {
-    say "Building release $last_release"
-    mkdir "$2/source"
-    git archive "$last_release" | tar -x -C "$2/source" || die "this clone lacks commit $last_release"
-    "$1" "$2/source" --output "$2/image.tar" >&2
-    mv "$2/source/deploy/chart" "$2/"
-    rm -r "$2/source"
-}
-
-# In the usual target directory, and with today's features, most dependencies are already compiled.
-quick_image() {
-    ! grep -qxF "version = \"$(app_version)\"" "$1/Cargo.toml" ||
-        die "raise the version: cargo would take today's library for that of $last_release"
-    cargo rustc --locked --manifest-path "$1/Cargo.toml" --target-dir "$target_dir" --bin volgrow \
-        --features serde_json/raw_value -- -C target-feature=+crt-static -C strip=symbols --emit "link=$1/volgrow"
-    "$1/scripts/image" --binary "$1/volgrow" "${@:2}"
-}
-
-optimised_image() { CARGO_TARGET_DIR=$1/target "$1/scripts/image" "${@:2}"; }
-
-get_last-release() { last_release_with quick_image "$1"; }
-get_last-release-optimised() { last_release_with optimised_image "$1"; }
 
 # from_crate DIR NAME VERSION: unoptimised, since these tools take far longer to build than to run.
 from_crate() {

@@ -5,4 +5,4 @@
 mod lvm;
 mod plugin;
 mod reinstalled;
-mod upgrade;
+mod release_files;
