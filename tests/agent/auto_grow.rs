@@ -6,7 +6,8 @@ use volgrow_lab::{
     eventually,
 };
 
-use crate::{A_WHILE, agent_writes, plane};
+use crate::chances::{two_passes, two_reports};
+use crate::{agent_writes, assert_count, plane};
 
 fn limited(node: &BareNode, ns: &Namespace, limit: &str) -> BareVolume {
     let claim = ns
@@ -34,7 +35,7 @@ fn warning(claim: &Claim, reason: &str) -> String {
 }
 
 #[track_caller]
-fn one_event(claim: &Claim, reason: &str) {
+fn one_event(claim: &Claim, reason: &str, chance: impl FnOnce(&Claim)) {
     let count = || {
         claim
             .events()
@@ -43,7 +44,7 @@ fn one_event(claim: &Claim, reason: &str) {
             .count()
     };
     eventually(reason, || count() > 0);
-    std::thread::sleep(A_WHILE);
+    chance(claim);
     assert_eq!(count(), 1, "{reason}");
 }
 
@@ -60,10 +61,10 @@ fn one_shortage_is_one_request_and_the_cooldown_survives_a_restart() {
 
     node.fill(&volume);
     eventually("the request", || request(claim) == 2 * GIB);
-    one_event(claim, "RequestRaised");
+    one_event(claim, "RequestRaised", |it| two_passes(&agent, it));
     drop(agent);
     let agent = node.agent(&["--auto-grow"]);
-    std::thread::sleep(A_WHILE);
+    two_passes(&agent, claim);
     assert_eq!(request(claim), 2 * GIB);
 
     volume.grant(2 * GIB);
@@ -75,7 +76,7 @@ fn one_shortage_is_one_request_and_the_cooldown_survives_a_restart() {
     eventually("a request up to the limit", || request(claim) == 2560 * MIB);
     volume.grant(2560 * MIB);
     node.fill(&volume);
-    one_event(claim, "AutoLimitReached");
+    one_event(claim, "AutoLimitReached", two_reports);
     assert!(
         agent
             .http("/metrics")
@@ -120,11 +121,11 @@ fn a_quotas_refusal_is_reported_once_and_not_hammered() {
     let agent = node.agent(&["--auto-grow"]);
 
     assert!(warning(&volume.claim, "AutoRequestRefused").contains("exceeded quota"));
-    one_event(&volume.claim, "AutoRequestRefused");
-    assert_eq!(agent_writes(&ns, "persistentvolumeclaims"), 2);
+    one_event(&volume.claim, "AutoRequestRefused", two_reports);
+    assert_count(2 + 2, || agent_writes(&ns, "persistentvolumeclaims"));
     drop(agent);
     let _restarted = node.agent(&["--auto-grow"]);
-    one_event(&volume.claim, "AutoRequestRefused");
+    one_event(&volume.claim, "AutoRequestRefused", two_reports);
 }
 
 #[test]
@@ -150,7 +151,7 @@ fn claims_that_are_not_the_agents_to_grow_say_why() {
         (
             json!({"annotations": {"volgrow.io/auto-step": "20"}}),
             "InvalidSetting",
-            "did you mean 20Gi?",
+            "did you mean 20% or 20Gi?",
         ),
     ];
     let volumes = cases.each_ref().map(|(metadata, ..)| {
@@ -166,7 +167,12 @@ fn claims_that_are_not_the_agents_to_grow_say_why() {
         assert!(warning(&volume.claim, reason).contains(words));
         assert_eq!(request(&volume.claim), GIB);
     }
-    one_event(&volumes[3].claim, "InvalidSetting");
+    one_event(&volumes[3].claim, "InvalidSetting", |claim| {
+        for policy in ["observe", "grow"] {
+            claim.annotate("volgrow.io/policy", policy);
+            eventually(policy, || claim.report()["policy"] == policy);
+        }
+    });
 }
 
 #[test]
@@ -253,7 +259,7 @@ fn a_step_starts_from_the_real_size_and_a_wrong_clock_holds_it_for_one_cooldown(
         .annotate("volgrow.io/auto-last-request", &record.to_string());
     let _agent = node.agent(&["--auto-grow"]);
     assert!(warning(&volume.claim, "AutoClockWrong").contains("2099"));
-    one_event(&volume.claim, "AutoClockWrong");
+    one_event(&volume.claim, "AutoClockWrong", two_reports);
 
     node.fill(&volume);
 
@@ -271,5 +277,5 @@ fn a_claim_above_its_limit_hears_of_it_only_when_it_fills() {
 
     node.fill(&volume);
 
-    one_event(&volume.claim, "AutoLimitReached");
+    one_event(&volume.claim, "AutoLimitReached", two_reports);
 }

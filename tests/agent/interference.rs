@@ -5,7 +5,8 @@ use std::process::Stdio;
 use serde_json::{Value, json};
 use volgrow_lab::{BareNode, Claim, GIB, Image, MIB, Mode, Source, driverless_csi, eventually};
 
-use crate::{A_WHILE, accepted_claim_writes, agent_writes, own_plane, plane};
+use crate::chances::{a_later_volume, two_reports};
+use crate::{accepted_claim_writes, agent_writes, own_plane, plane};
 
 fn events(claim: &Claim, reason: &str) -> usize {
     let events = claim.events().into_iter();
@@ -129,10 +130,11 @@ fn an_operator_that_strips_annotations_is_named_and_cannot_undo_the_cooldown() {
     });
 
     // The last of the news may still be on its way.
-    std::thread::sleep(A_WHILE);
-    strip();
+    two_reports(claim);
+    a_later_volume(&node);
     let writes = accepted_claim_writes(&ns);
-    std::thread::sleep(3 * A_WHILE);
+    strip();
+    a_later_volume(&node);
     assert_eq!(accepted_claim_writes(&ns), writes);
     assert_eq!(events(claim, "AnnotationsRemoved"), 1);
     assert_eq!(request(), "2Gi");

@@ -6,12 +6,15 @@
     clippy::arithmetic_side_effects,
     clippy::expect_used,
     clippy::indexing_slicing,
+    clippy::type_complexity,
     clippy::unwrap_used
 )]
 
 mod auto_grow;
 mod bad_start;
+mod chances;
 mod dashboard;
+mod documented;
 mod interference;
 mod metrics;
 mod odd_objects;
@@ -23,13 +26,9 @@ mod usage;
 mod withdrawal;
 
 use std::sync::OnceLock;
-use std::time::Duration;
 
 use serde_json::json;
-use volgrow_lab::{AgentProcess, Claim, ControlPlane, Namespace, Write, eventually};
-
-/// Many times what the agent needs to react.
-const A_WHILE: Duration = Duration::from_secs(2);
+use volgrow_lab::{AgentProcess, Claim, ControlPlane, Namespace, Write, bytes_of, eventually};
 
 /// With the chart's RBAC and admission policies.
 fn plane() -> &'static ControlPlane {
@@ -65,6 +64,17 @@ fn accepted_claim_writes(ns: &Namespace) -> usize {
         write.by_agent() && write.resource == "persistentvolumeclaims" && write.code == 200
     };
     ns.audit().iter().filter(accepted).count()
+}
+
+/// The audit log shows a write a moment after the claim does.
+#[track_caller]
+fn assert_count(expected: usize, count: impl Fn() -> usize) {
+    eventually(&format!("{expected} writes"), || count() >= expected);
+    assert_eq!(count(), expected);
+}
+
+fn request_of(claim: &Claim) -> u64 {
+    bytes_of(&claim.get()["spec"]["resources"]["requests"]["storage"]).unwrap()
 }
 
 #[track_caller]

@@ -5,7 +5,8 @@ use std::process::Stdio;
 
 use volgrow_lab::{BareNode, Failure, GIB, Image, MIB, Mode, driverless_csi, eventually};
 
-use crate::{A_WHILE, agent_writes, plane};
+use crate::chances::two_passes;
+use crate::{agent_writes, plane};
 
 /// The value of the first series whose line has all these words.
 fn value(metrics: &str, words: &[&str]) -> Option<f64> {
@@ -88,7 +89,7 @@ fn while_the_controller_keeps_failing_the_metrics_follow_and_nothing_is_written(
     eventually("the device's size", || {
         value(&agent.http("/metrics").1, &["device_bytes"]) == Some(GIB as f64)
     });
-    std::thread::sleep(A_WHILE);
+    two_passes(&agent, &volume.claim);
     assert_eq!(agent_writes(&ns, "persistentvolumeclaims"), 1);
     assert_eq!(node.device_size(&volume.device), 320 * MIB);
 }

@@ -3,7 +3,8 @@
 use serde_json::json;
 use volgrow_lab::{BareNode, BareVolume, GIB, MIB, Mode, eventually, eventually_within};
 
-use crate::{A_WHILE, agent_writes, own_plane, plane, wait_until_let_go};
+use crate::chances::two_reports;
+use crate::{agent_writes, assert_count, own_plane, plane, wait_until_let_go};
 
 /// Until the file `thaw` exists, or a minute has passed: a frozen filesystem would outlive a failed test.
 pub fn freeze(node: &BareNode, volume: &BareVolume) {
@@ -86,16 +87,20 @@ fn an_idle_agent_writes_nothing_and_holds_nothing_also_after_a_kill() {
     eventually("the volume to be measured", || {
         agent.http("/metrics").1.contains(volume.claim.name())
     });
-    std::thread::sleep(A_WHILE);
-    assert_eq!(agent_writes(&ns, "persistentvolumeclaims"), writes);
+    two_reports(&volume.claim);
+    assert_count(writes + 2, || agent_writes(&ns, "persistentvolumeclaims"));
     // It reads sysfs for an instant whenever another test resizes a loop device.
-    eventually_within(A_WHILE, "no open file of a volume", || {
-        let open = node.sh(&format!("ls -l /proc/{}/fd | cat", agent.process.id()));
-        match open.contains("socket") && !open.contains(&node.root) && !open.contains("loop") {
-            true => Ok(()),
-            false => Err(open),
-        }
-    });
+    eventually_within(
+        std::time::Duration::from_secs(2),
+        "no open file of a volume",
+        || {
+            let open = node.sh(&format!("ls -l /proc/{}/fd | cat", agent.process.id()));
+            match open.contains("socket") && !open.contains(&node.root) && !open.contains("loop") {
+                true => Ok(()),
+                false => Err(open),
+            }
+        },
+    );
 }
 
 #[test]

@@ -8,7 +8,8 @@ use volgrow_lab::{
     eventually_within,
 };
 
-use crate::{A_WHILE, agent_writes, forbid, plane, wait_for_reason, wait_until_let_go};
+use crate::chances::{a_later_volume, two_passes, two_reports, wait_for_watchers};
+use crate::{agent_writes, forbid, plane, wait_for_reason, wait_until_let_go};
 
 const NUDGE: &str = "volgrow.io/nudge";
 
@@ -56,14 +57,16 @@ fn every_form_of_pending_is_grown_reported_and_nudged() {
         .claim
         .annotate("volume.kubernetes.io/storage-resizer", "absent.example");
 
-    let _agent = node.agent(&[]);
+    let agent = node.agent(&[]);
 
     for volume in &volumes {
         eventually("the nudge", || volume.pod.annotation(NUDGE));
         assert_eq!(volume.claim.report()["inUse"], GIB);
         assert!(node.filesystem_size(volume) > 900 * MIB);
     }
-    std::thread::sleep(A_WHILE);
+    for volume in &volumes {
+        two_passes(&agent, &volume.claim);
+    }
     assert_eq!(
         (
             agent_writes(&ns, "pods"),
@@ -85,10 +88,10 @@ fn during_kubelets_call_only_the_disk_is_refreshed_until_an_error() {
         &json!({"allocatedResourceStatuses": {"storage": "NodeResizeInProgress"}}),
     );
 
-    let _agent = node.agent(&[]);
+    let agent = node.agent(&[]);
 
     eventually("the refresh", || node.device_size(&volume.device) == GIB);
-    std::thread::sleep(3 * A_WHILE);
+    two_passes(&agent, &volume.claim);
     assert!(node.filesystem_size(&volume) < 320 * MIB);
     assert_eq!(
         (
@@ -182,7 +185,7 @@ fn with_no_nudge_pods_are_not_written() {
 
     wait_for_growth(&node, &volume);
     eventually("the report", || volume.claim.report()["inUse"] == GIB);
-    std::thread::sleep(A_WHILE);
+    two_reports(&volume.claim);
     assert_eq!(agent_writes(&ns, "pods"), 0);
 }
 
@@ -207,7 +210,7 @@ fn a_refused_nudge_is_reported_and_not_repeated() {
             .unwrap()
             .contains("not here")
     );
-    std::thread::sleep(A_WHILE);
+    two_reports(&volume.claim);
     assert_eq!(agent_writes(&ns, "pods"), 1);
 
     set_status(
@@ -272,7 +275,7 @@ fn one_class_can_be_a_canary_and_a_tenant_cannot_join_it() {
     let _agent = node.agent(&["--default-policy", "IGNORE"]);
 
     wait_for_growth(&node, &canary);
-    std::thread::sleep(A_WHILE);
+    a_later_volume(&node);
     assert_eq!(
         (node.device_size(&other.device), other.claim.report()),
         (320 * MIB, Value::Null)
@@ -293,7 +296,8 @@ fn a_deleted_class_keeps_its_policy_also_for_the_next_pod() {
 
     plane().delete(&volume.claim.class_path());
 
-    std::thread::sleep(A_WHILE);
+    a_later_volume(&node);
+    two_reports(&volume.claim);
     assert_eq!(node.device_size(&volume.device), 320 * MIB);
 
     volume.pod.delete();
@@ -349,7 +353,7 @@ fn nothing_starts_for_a_terminating_pod() {
     volume.image.resize(GIB);
     volume.claim.expand(GIB, Mode::Recovery);
 
-    std::thread::sleep(A_WHILE);
+    wait_for_watchers(&volume.claim, 0);
     assert_eq!(
         (node.device_size(&volume.device), agent_writes(&ns, "pods")),
         (320 * MIB, 0)

@@ -2,7 +2,8 @@
 
 use volgrow_lab::{BareNode, GIB, Image, MIB, Mode, driverless_csi, eventually};
 
-use crate::{A_WHILE, accepted_claim_writes, agent_writes, plane, wait_for_reason};
+use crate::chances::two_reports;
+use crate::{accepted_claim_writes, agent_writes, assert_count, plane, wait_for_reason};
 
 #[test]
 #[ignore = "needs the lab: scripts/test agent"]
@@ -37,8 +38,8 @@ fn a_raw_volume_is_refreshed_on_both_and_its_report_does_not_flap() {
         &format!("{}/status", claim.path()),
         &serde_json::json!({"status": finished}),
     );
-    std::thread::sleep(A_WHILE);
-    assert_eq!(accepted_claim_writes(&ns), 2);
+    two_reports(&claim);
+    assert_count(2 + 2, || accepted_claim_writes(&ns));
 
     let author = nodes
         .iter()
@@ -65,7 +66,7 @@ fn a_filesystem_that_several_nodes_may_write_is_left_alone() {
     volume.claim.expand(GIB, Mode::Recovery);
 
     wait_for_reason(&volume.claim, "MultiNodeFilesystem");
-    std::thread::sleep(A_WHILE);
+    two_reports(&volume.claim);
     assert_eq!(
         (node.device_size(&volume.device), agent_writes(&ns, "pods")),
         (320 * MIB, 0)

@@ -3,10 +3,13 @@
 use std::time::{Duration, Instant};
 
 use serde_json::json;
-use volgrow_lab::{BareNode, Claim, GIB, Image, MIB, Mode, Namespace, driverless_csi, eventually};
+use volgrow_lab::{
+    AgentProcess, BareNode, Claim, GIB, Image, MIB, Mode, Namespace, driverless_csi, eventually,
+};
 
+use crate::chances::{two_passes, wait_for_watchers};
 use crate::{
-    A_WHILE, accepted_claim_writes, agent_writes, forbid, own_plane, plane, wait_until_let_go,
+    accepted_claim_writes, agent_writes, assert_count, forbid, own_plane, plane, wait_until_let_go,
 };
 
 /// Runs `act` while an unrelated class keeps changing, which wakes every claim's task.
@@ -37,10 +40,10 @@ fn raw_claim(ns: &Namespace, access_mode: &str) -> Claim {
 }
 
 /// Hands the claim to its controller, so that a withdrawal has to wait.
-fn begin_the_controllers_turn(claim: &Claim) {
+fn begin_the_controllers_turn(agent: &AgentProcess, claim: &Claim) {
     claim.request(GIB);
     claim.controller(Mode::Recovery).start();
-    std::thread::sleep(A_WHILE);
+    two_passes(agent, claim);
 }
 
 #[test]
@@ -56,8 +59,9 @@ fn an_ignored_claim_loses_the_report_that_nobody_would_keep_up() {
     volume.image.resize(GIB);
     volume.claim.expand(GIB, Mode::Recovery);
 
-    std::thread::sleep(A_WHILE);
-    assert_eq!(agent_writes(&ns, "persistentvolumeclaims"), 2);
+    volume.claim.annotate("volgrow.io/policy", "observe");
+    volume.claim.wait_for_state("Short");
+    assert_count(2 + 1, || agent_writes(&ns, "persistentvolumeclaims"));
     assert_eq!(node.device_size(&volume.device), 320 * MIB);
 }
 
@@ -80,8 +84,11 @@ fn other_news_before_the_watch_shows_a_withdrawal_does_not_repeat_it() {
         }
     });
 
-    std::thread::sleep(A_WHILE);
-    assert_eq!(agent_writes(&ns, "persistentvolumeclaims"), 2 * ROUNDS);
+    claim.annotate("volgrow.io/policy", "grow");
+    claim.wait_for_state("Ok");
+    assert_count(2 * ROUNDS + 1, || {
+        agent_writes(&ns, "persistentvolumeclaims")
+    });
 }
 
 #[test]
@@ -97,7 +104,7 @@ fn a_refused_withdrawal_is_tried_again_and_not_hammered() {
     let began = Instant::now();
     claim.annotate("volgrow.io/policy", "ignore");
     eventually("the refusal", || refused_writes(&ns) > 0);
-    amid_distractions(|| std::thread::sleep(A_WHILE));
+    amid_distractions(|| eventually("two more attempts", || refused_writes(&ns) >= 3));
 
     // The pause starts at a second and doubles.
     let attempts = refused_writes(&ns);
@@ -134,12 +141,13 @@ fn an_agent_told_to_ignore_everything_withdraws_nothing_even_when_the_pod_goes()
     let earlier = node.agent(&[]);
     volume.claim.wait_for_state("Ok");
     drop(earlier);
+    wait_for_watchers(&volume.claim, 0);
     let _agent = node.agent(&["--policy=ignore"]);
-    std::thread::sleep(A_WHILE);
+    wait_for_watchers(&volume.claim, 1);
 
     volume.pod.delete();
 
-    std::thread::sleep(A_WHILE);
+    wait_for_watchers(&volume.claim, 0);
     assert_eq!(agent_writes(&ns, "persistentvolumeclaims"), 1);
 }
 
@@ -151,17 +159,18 @@ fn a_waiting_withdrawal_is_dropped_when_a_pod_returns_to_the_node() {
     let (first, _device) = node.map(&claim, &image);
     let agent = node.agent(&[]);
     claim.wait_for_state("Ok");
-    begin_the_controllers_turn(&claim);
+    begin_the_controllers_turn(&agent, &claim);
     first.delete();
     wait_until_let_go(&agent, &claim);
 
-    let _second = node.map(&claim, &image);
-    std::thread::sleep(A_WHILE);
+    let (second, _) = node.map(&claim, &image);
+    two_passes(&agent, &claim);
 
     image.resize(GIB);
     claim.controller(Mode::Recovery).finish();
     eventually("the new report", || claim.report()["inUse"] == GIB);
-    std::thread::sleep(A_WHILE);
+    eventually("the nudge", || second.annotation("volgrow.io/nudge"));
+    two_passes(&agent, &claim);
     assert_eq!(accepted_claim_writes(&ns), 2);
 }
 
@@ -176,14 +185,15 @@ fn a_waiting_withdrawal_spares_the_report_of_the_node_that_the_pod_moved_to() {
     let (first, _device) = old.map(&claim, &image);
     let agent = old.agent(&[]);
     claim.wait_for_state("Ok");
-    begin_the_controllers_turn(&claim);
+    begin_the_controllers_turn(&agent, &claim);
     let ignore = json!({"metadata": {"annotations": {"volgrow.io/policy": "ignore"}}});
     plane().patch(&format!("/api/v1/nodes/{}", old.name), &ignore);
     wait_until_let_go(&agent, &claim);
     first.delete();
     let _second = new.map(&claim, &image);
-    let _other_agent = new.agent(&[]);
-    std::thread::sleep(A_WHILE);
+    let other_agent = new.agent(&[]);
+    two_passes(&other_agent, &claim);
+    wait_for_watchers(&claim, 2);
 
     // Stopped, the old agent cannot remove its own report before the new one replaces it.
     agent.signal("STOP");
@@ -192,7 +202,7 @@ fn a_waiting_withdrawal_spares_the_report_of_the_node_that_the_pod_moved_to() {
     eventually("the new report", || claim.report()["node"] == new.name);
     agent.signal("CONT");
 
-    std::thread::sleep(2 * A_WHILE);
+    wait_for_watchers(&claim, 1);
     assert_eq!(claim.report()["node"], new.name);
 }
 
@@ -205,12 +215,15 @@ fn a_waiting_withdrawal_outlasts_an_api_server_restart() {
     let (pod, _device) = node.map(&claim, &image);
     let agent = node.agent(&[]);
     claim.wait_for_state("Ok");
-    begin_the_controllers_turn(&claim);
+    begin_the_controllers_turn(&agent, &claim);
     pod.delete();
     wait_until_let_go(&agent, &claim);
 
     plane.stop_api_server();
-    std::thread::sleep(A_WHILE);
+    eventually("the agent to notice", || {
+        let metrics = agent.http("/metrics").1;
+        (metrics.lines()).any(|it| it.starts_with("volgrow_watches_down") && !it.ends_with(" 0"))
+    });
     plane.start_api_server();
     claim.controller(Mode::Recovery).finish();
 

@@ -1,8 +1,15 @@
-//! What needs no privileges: bad input to the command, and the library's checks on a mount.
+//! What needs no privileges: the command line, and bad input to it.
 #![cfg(all(feature = "node", target_os = "linux"))]
-#![allow(missing_docs, clippy::indexing_slicing, clippy::unwrap_used)]
+#![allow(
+    missing_docs,
+    clippy::arithmetic_side_effects,
+    clippy::indexing_slicing,
+    clippy::panic,
+    clippy::type_complexity,
+    clippy::unwrap_used
+)]
 
-mod mounts;
+mod documented;
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;

@@ -68,8 +68,16 @@ pub fn event(claim: &Claim, reason: &str) {
     });
 }
 
+/// It leaves a warning among the claim's Events.
 #[track_caller]
-pub fn no_nudge(ns: &Namespace) {
+pub fn no_nudge(ns: &Namespace, claim: &Claim) {
+    claim.wait_for_two_passes(|| cluster().agent().http("/metrics"));
+    assert!(!ns.audit().iter().any(is_nudge), "the agent nudged");
+}
+
+/// For a scenario that goes on to a [`completion`], which allows no warning.
+#[track_caller]
+pub fn no_nudge_for_a_while(ns: &Namespace) {
     std::thread::sleep(A_WHILE);
     assert!(!ns.audit().iter().any(is_nudge), "the agent nudged");
 }

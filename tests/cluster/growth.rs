@@ -153,7 +153,7 @@ fn a_request_lowered_after_a_failed_expansion_ends_right() {
     claim.request(900 * GIB);
     controller.start();
     controller.fail(volgrow_lab::Failure::Infeasible);
-    expect::no_nudge(&ns);
+    expect::no_nudge_for_a_while(&ns);
     assert_eq!(claim.report()["target"], 64 * MIB);
     disk.resize(GIB);
     claim.expand(GIB, Mode::Recovery);
@@ -179,7 +179,7 @@ fn observing_changes_nothing_not_even_by_a_rescan() {
     claim.expand(GIB, Mode::Recovery);
 
     expect::report(&claim, "Short", "Observing");
-    expect::no_nudge(&ns);
+    expect::no_nudge(&ns, &claim);
     assert_eq!(
         (disk.kernel_size(), &claim.report()["base"]),
         (64 * MIB, &json!(GIB))
@@ -207,7 +207,8 @@ fn a_blocker_is_reported_once_and_kubelet_is_not_nudged_into_it() {
     claim.expand(GIB, Mode::Recovery);
 
     expect::report(&claim, "Blocked", "FilesystemErrors");
-    expect::no_nudge(&ns);
+    expect::event(&claim, "FilesystemErrors");
+    expect::no_nudge(&ns, &claim);
     assert_eq!(
         claim
             .events()

@@ -158,7 +158,7 @@ fn a_healthy_volume_is_not_rescanned_and_its_surplus_is_only_reported() {
     let pod = claim.writer();
 
     expect::warning(&claim, "UnusedSpace");
-    expect::no_nudge(&ns);
+    expect::no_nudge(&ns, &claim);
     assert_eq!(disk.kernel_size(), 64 * MIB);
     pod.assert_undisturbed();
 }

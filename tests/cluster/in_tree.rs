@@ -71,7 +71,7 @@ fn a_raw_iscsi_volume_follows_its_pv_too_but_kubelet_then_loops() {
     );
 
     expect::space(&pod, GIB);
-    expect::no_nudge(&ns);
+    expect::no_nudge(&ns, &claim);
     pod.touch();
     eventually("kubelet to loop", || expect::kubelet_chatter(&claim) >= 5);
     assert_eq!(claim.capacity(), 64 * MIB);

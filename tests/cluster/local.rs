@@ -83,7 +83,7 @@ fn a_directory_on_a_shared_filesystem_is_refused() {
     claim.request(GIB);
 
     expect::report(&claim, "Blocked", "SharedFilesystem");
-    expect::no_nudge(&ns);
+    expect::no_nudge(&ns, &claim);
     assert_eq!(claim.volume_capacity(), 32 * MIB);
     assert!(pod.size() < 64 * MIB);
 }
@@ -102,7 +102,7 @@ fn a_blocker_keeps_the_capacity_where_it_is() {
 
     let message = expect::report(&claim, "Blocked", "FilesystemErrors");
     assert!(message.contains("fsck"), "{message}");
-    expect::no_nudge(&ns);
+    expect::no_nudge(&ns, &claim);
     assert_eq!(claim.volume_capacity(), 64 * MIB);
 }
 

@@ -188,7 +188,7 @@ fn a_directory_of_a_drivers_pool_is_not_grown_even_if_it_asks_for_the_pools_size
     claim.expand(GIB, volgrow_lab::Mode::Recovery);
 
     expect::report(&claim, "Waiting", "SharedFilesystem");
-    expect::no_nudge(&ns);
+    expect::no_nudge(&ns, &claim);
     assert!(pod.size() < FIRST_SIZE);
 }
 

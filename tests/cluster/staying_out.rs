@@ -52,7 +52,7 @@ fn a_read_only_volume_is_left_alone() {
     claim.expand(GIB, Mode::Recovery);
 
     expect::report(&claim, "Blocked", "ReadOnlyClaim");
-    expect::no_nudge(&ns);
+    expect::no_nudge(&ns, &claim);
     assert_eq!(claim.report()["layers"][0]["bytes"], 64 * MIB);
 }
 

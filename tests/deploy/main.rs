@@ -9,3 +9,4 @@
 mod admission;
 mod distributions;
 mod install;
+mod values;

@@ -8,6 +8,7 @@
 )]
 
 mod doctor;
+mod documented;
 mod filling;
 mod habits;
 mod odd_objects;

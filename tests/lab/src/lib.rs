@@ -14,10 +14,12 @@ mod host;
 mod iscsi;
 mod lvm;
 pub mod model;
+pub mod pattern;
 mod power;
 mod profile;
 mod scenario;
 mod stack;
+pub mod stored;
 mod wait;
 #[doc(hidden)]
 pub mod wire;

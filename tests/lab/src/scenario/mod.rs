@@ -3,6 +3,7 @@
 mod claim;
 mod controller;
 mod namespace;
+mod passes;
 mod pod;
 mod provisioner;
 mod resizer;

@@ -1,16 +1,16 @@
 //! The annotations and flags with which people steer the agent, each by its effect.
 
 use serde_json::json;
+use volgrow_lab::pattern::wait_for_match;
 use volgrow_lab::{GIB, MIB, eventually};
 
-use crate::pattern::wait_for_match;
-use crate::scenarios::Stage;
+use super::scenarios::Stage;
 use crate::{plane, request_of};
 
 type Pairs = &'static [(&'static str, &'static str)];
 
 #[test]
-#[ignore = "needs the lab: scripts/test compatibility"]
+#[ignore = "needs the lab: scripts/test agent"]
 fn the_class_sets_the_policy_and_the_rest_can_only_narrow_it() {
     let stage = Stage::new();
     let claim = stage.claim(GIB).annotation("volgrow.io/policy", "grow");
@@ -47,7 +47,7 @@ fn the_class_sets_the_policy_and_the_rest_can_only_narrow_it() {
 }
 
 #[test]
-#[ignore = "needs the lab: scripts/test compatibility"]
+#[ignore = "needs the lab: scripts/test agent"]
 fn automatic_growth_follows_its_settings() {
     const FULL: &str = "fallocate -l $(($(df -B1 --output=avail . | tail -n 1) * 95 / 100)) data";
     const HALF_FULL: &str = "fallocate -l 500M data";

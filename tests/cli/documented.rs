@@ -7,8 +7,7 @@ use std::process::Command;
 
 use serde_json::json;
 use volgrow_lab::Output;
-
-use crate::pattern::{TEXT, assert_matches};
+use volgrow_lab::pattern::{TEXT, assert_matches};
 
 const UNDERSTOOD: i32 = 1;
 const BAD_USAGE: i32 = 2;

@@ -79,7 +79,7 @@ impl Stage {
     }
 }
 
-pub fn set_status(claim: &Claim, status: Value) {
+fn set_status(claim: &Claim, status: Value) {
     plane().patch(
         &format!("{}/status", claim.path()),
         &json!({"status": status}),

@@ -4,7 +4,8 @@
 //! list is empty. `null` matches only a field that is there and null.
 
 use serde_json::Value;
-use volgrow_lab::eventually;
+
+use crate::eventually;
 
 /// Any text but the empty one.
 pub const TEXT: &str = "<text>";
@@ -55,7 +56,7 @@ fn compare(path: &str, actual: Option<&Value>, pattern: &Value) -> Result<(), St
     };
     is_match.then_some(()).ok_or_else(|| {
         let actual = actual.map_or(ABSENT.into(), Value::to_string);
-        format!("{path} is {actual}, and was released as {pattern}")
+        format!("{path} is {actual}, and is documented as {pattern}")
     })
 }
 

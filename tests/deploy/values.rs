@@ -1,9 +1,8 @@
 //! The chart's values, with the default and an effect of each, and its alerts.
 
 use serde_json::{Value, json};
-
-use crate::pattern::{TEXT, assert_matches, matches};
-use crate::plane;
+use volgrow_lab::ControlPlane;
+use volgrow_lab::pattern::{TEXT, assert_matches, matches};
 
 const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/chart");
 
@@ -20,7 +19,7 @@ fn render(values: &Value) -> Vec<Value> {
         "--kube-version=1.30.0",
         &values,
     ];
-    serde_saphyr::from_multiple(&plane().run_helm(&arguments)).unwrap()
+    serde_saphyr::from_multiple(&ControlPlane::shared().run_helm(&arguments)).unwrap()
 }
 
 fn has(objects: &[Value], pattern: &Value) -> bool {
@@ -52,10 +51,10 @@ fn may_patch(resource: &str) -> Value {
 }
 
 #[test]
-#[ignore = "needs the lab: scripts/test compatibility"]
+#[ignore = "needs the lab: scripts/test deploy"]
 fn every_value_keeps_its_default() {
-    let defaults = plane().run_helm(&["show", "values", CHART]);
-    let released = serde_saphyr::from_str(include_str!("fixtures/0.1.0-values.yaml")).unwrap();
+    let defaults = ControlPlane::shared().run_helm(&["show", "values", CHART]);
+    let released = serde_saphyr::from_str(include_str!("../fixtures/0.1.0-values.yaml")).unwrap();
     assert_matches(
         "values.yaml",
         &serde_saphyr::from_str(&defaults).unwrap(),
@@ -64,7 +63,7 @@ fn every_value_keeps_its_default() {
 }
 
 #[test]
-#[ignore = "needs the lab: scripts/test compatibility"]
+#[ignore = "needs the lab: scripts/test deploy"]
 fn every_value_keeps_its_effect() {
     let digest = format!("sha256:{}", "0".repeat(64));
     let (labels, on) = (
@@ -141,7 +140,7 @@ fn every_value_keeps_its_effect() {
 
 /// A selector cannot be changed, so a new one would fail every `helm upgrade`.
 #[test]
-#[ignore = "needs the lab: scripts/test compatibility"]
+#[ignore = "needs the lab: scripts/test deploy"]
 fn the_daemon_set_keeps_its_name_selector_and_port() {
     let objects = render(&json!({}));
     let set = objects.iter().find(|it| it["kind"] == "DaemonSet").unwrap();
@@ -155,7 +154,7 @@ fn the_daemon_set_keeps_its_name_selector_and_port() {
 }
 
 #[test]
-#[ignore = "needs the lab: scripts/test compatibility"]
+#[ignore = "needs the lab: scripts/test deploy"]
 fn every_alert_keeps_its_name_and_severity() {
     let objects = render(&json!({"monitoring": {"rules": {"enabled": true}}}));
     for (alert, severity) in [

@@ -1,10 +1,10 @@
 //! The JSON and the exit codes of `volgrow check` and `volgrow grow`, on a real XFS.
 
 use serde_json::{Value, json};
+use volgrow_lab::pattern::{ABSENT, TEXT, assert_matches};
 use volgrow_lab::{GIB, volgrow_binary};
 
-use crate::pattern::{ABSENT, TEXT, assert_matches};
-use crate::scenarios::{SMALL, Stage};
+use super::scenarios::{SMALL, Stage};
 
 /// Runs a script in which `volgrow` answers in JSON, and checks its exit code and its answer.
 #[track_caller]
@@ -18,7 +18,7 @@ fn expect(stage: &Stage, script: &str, status: i32, pattern: &Value) {
 }
 
 #[test]
-#[ignore = "needs the lab: scripts/test compatibility"]
+#[ignore = "needs the lab: scripts/test agent"]
 fn a_volume_with_room_is_planned_then_grown() {
     let stage = Stage::new();
     let volume = stage.mount(stage.claim(GIB), SMALL, GIB);
@@ -72,7 +72,7 @@ fn a_volume_with_room_is_planned_then_grown() {
 }
 
 #[test]
-#[ignore = "needs the lab: scripts/test compatibility"]
+#[ignore = "needs the lab: scripts/test agent"]
 fn a_blocked_volume_has_its_blocker_and_ceiling() {
     let stage = Stage::new();
     let volume = stage.arrange("blocked");
@@ -91,7 +91,7 @@ fn a_blocked_volume_has_its_blocker_and_ceiling() {
 }
 
 #[test]
-#[ignore = "needs the lab: scripts/test compatibility"]
+#[ignore = "needs the lab: scripts/test agent"]
 fn an_unmounted_device_is_raw_unless_it_is_taken_offline() {
     let stage = Stage::new();
     let image = stage.xfs(SMALL);

@@ -1,18 +1,17 @@
 //! The plugin's JSON, reason codes and exit codes, with a real API server.
 
 use serde_json::{Value, json};
+use volgrow_lab::pattern::{ABSENT, TEXT, TIME, assert_matches, wait_for_match};
+use volgrow_lab::stored::{LAST_REQUEST, REPORT, Stored, annotations_of};
 use volgrow_lab::{
-    Claim, ControlPlane, Failure, GIB, Mode, Namespace, Output, Source, driverless_csi, unique,
+    Claim, ControlPlane, Failure, GIB, MIB, Mode, Output, Source, driverless_csi, unique,
 };
 
-use crate::pattern::{ABSENT, TEXT, TIME, assert_matches, wait_for_match};
-use crate::scenarios::{SMALL, set_status};
-use crate::stored::{LAST_REQUEST, REPORT, Stored, annotations_of};
-use crate::{kubectl_volgrow, node_with_agent_pod, plane, request_of, running_pod};
+use super::{node_with_agent_pod, running_pod};
+use crate::{agent_pod, plane, ready, request_of, run, unused_claim};
 
-fn new_claim(ns: &Namespace) -> Claim {
-    ns.claim(driverless_csi(), GIB).create()
-}
+/// The size of a filesystem that is short, in the stored reports.
+const SMALL: u64 = 320 * MIB;
 
 fn store(scenario: &str, claim: &Claim, node: &str) {
     Stored::load(scenario)
@@ -33,10 +32,10 @@ fn expect(output: &Output, status: i32, items: Value) {
 }
 
 #[test]
-#[ignore = "needs the lab: scripts/test compatibility"]
+#[ignore = "needs the lab: scripts/test plugin"]
 fn status_and_explain_keep_their_fields() {
-    let (node, ns) = (node_with_agent_pod(plane()), plane().namespace());
-    let (claim, _healthy) = (new_claim(&ns), new_claim(&ns));
+    let (node, ns) = (node_with_agent_pod(), plane().namespace());
+    let (claim, _healthy) = (unused_claim(&ns), unused_claim(&ns));
     let _pod = running_pod(plane(), &claim, &node);
     store("observing", &claim, &node);
     claim.expand(2 * GIB, Mode::Legacy);
@@ -53,10 +52,10 @@ fn status_and_explain_keep_their_fields() {
         "blockers": [], "warnings": [], "report": {"target": GIB}, "lastAutoRequest": null,
     });
 
-    let problems = kubectl_volgrow(&ns, "status --problems -o json");
+    let problems = run(&ns, "status --problems -o json");
     expect(&problems, 0, json!([item]));
     assert_eq!(problems.json()["items"].as_array().unwrap().len(), 1);
-    let yaml = kubectl_volgrow(&ns, "status -o yaml").stdout;
+    let yaml = run(&ns, "status -o yaml").stdout;
     let yaml: Value = serde_saphyr::from_str(&yaml).unwrap();
     assert_matches("YAML", &yaml, &json!({"items": [item]}));
 
@@ -66,22 +65,22 @@ fn status_and_explain_keep_their_fields() {
         {"label": TEXT, "firstShort": true},
         {"label": TEXT, "bytes": SMALL, "firstShort": false},
     ]);
-    let explained = kubectl_volgrow(&ns, &format!("explain {} -o json", claim.name()));
+    let explained = run(&ns, format!("explain {} -o json", claim.name()));
     assert_matches("explain", &explained.json(), &item);
 }
 
 #[test]
-#[ignore = "needs the lab: scripts/test compatibility"]
+#[ignore = "needs the lab: scripts/test plugin"]
 fn status_keeps_its_reason_codes() {
-    let (node, ns) = (node_with_agent_pod(plane()), plane().namespace());
+    let (node, ns) = (node_with_agent_pod(), plane().namespace());
     let stands = |claim: &Claim, state: &str, reason: &str, rest: Value| {
-        let status = kubectl_volgrow(&ns, &format!("status {} -o json", claim.name()));
+        let status = run(&ns, format!("status {} -o json", claim.name()));
         expect(&status, 0, json!([{"state": state, "reason": reason}]));
         expect(&status, 0, json!([rest]));
     };
     let problem = |is_one: bool| json!({"problem": is_one});
 
-    let claim = new_claim(&ns);
+    let claim = unused_claim(&ns);
     let unknown =
         json!({"node": null, "device": null, "filesystem": null, "report": null, "problem": false});
     stands(&claim, "Unmeasured", "NotMounted", unknown);
@@ -112,11 +111,14 @@ fn status_keeps_its_reason_codes() {
     claim.expand(2 * GIB, Mode::Legacy);
     stands(&claim, "Waiting", "AwaitingMeasurement", problem(true));
 
-    let failed = new_claim(&ns);
+    let failed = unused_claim(&ns);
     let _pod = running_pod(plane(), &failed, &node);
     store("covered", &failed, &node);
     let error = json!({"type": "NodeResizeError", "status": "True", "message": "No."});
-    set_status(&failed, json!({"conditions": [error]}));
+    plane().patch(
+        &format!("{}/status", failed.path()),
+        &json!({"status": {"conditions": [error]}}),
+    );
     stands(
         &failed,
         "Ok",
@@ -124,17 +126,17 @@ fn status_keeps_its_reason_codes() {
         json!({"warnings": [{"reason": "KubeletFailed"}]}),
     );
 
-    let (unserved, other_node) = (new_claim(&ns), unique("node"));
+    let (unserved, other_node) = (unused_claim(&ns), unique("node"));
     plane().add_node(&other_node);
     let _pod = running_pod(plane(), &unserved, &other_node);
     store("covered", &unserved, &other_node);
     stands(&unserved, "Unknown", "AgentDown", json!({"stale": true}));
 
-    let refused = new_claim(&ns);
+    let refused = unused_claim(&ns);
     refuse(&refused);
     stands(&refused, "Blocked", "ControllerFailed", problem(true));
 
-    let fixed = new_claim(&ns);
+    let fixed = unused_claim(&ns);
     fixed.request(2 * GIB);
     plane().patch(&fixed.class_path(), &json!({"allowVolumeExpansion": false}));
     stands(&fixed, "Blocked", "ExpansionForbidden", problem(true));
@@ -153,11 +155,11 @@ fn status_keeps_its_reason_codes() {
     }));
     let unbound =
         json!([{"state": "Unmeasured", "reason": "NotBound", "capacity": null, "pv": null}]);
-    expect(&kubectl_volgrow(&ns, "status unbound -o json"), 0, unbound);
+    expect(&run(&ns, "status unbound -o json"), 0, unbound);
 }
 
 #[test]
-#[ignore = "needs the lab: scripts/test compatibility"]
+#[ignore = "needs the lab: scripts/test plugin"]
 fn resize_keeps_its_outcomes_and_exit_codes() {
     let ns = plane().namespace();
     let [plain, owned] = [
@@ -193,7 +195,7 @@ fn resize_keeps_its_outcomes_and_exit_codes() {
         ("-l app=db --to 2Gi -y --force".into(), 0, item(&owned, "requested", 1, 2), [2, 2]),
     ];
     for (arguments, status, item, requests) in steps {
-        let output = kubectl_volgrow(&ns, &format!("resize {arguments} -o json"));
+        let output = run(&ns, format!("resize {arguments} -o json"));
         expect(&output, status, json!([item]));
         assert_eq!(
             [&plain, &owned].map(|claim| request_of(claim) / GIB),
@@ -202,15 +204,15 @@ fn resize_keeps_its_outcomes_and_exit_codes() {
         );
     }
 
-    let unconfirmed = kubectl_volgrow(&ns, &format!("resize {name} --to 3Gi"));
+    let unconfirmed = run(&ns, format!("resize {name} --to 3Gi"));
     assert_eq!((unconfirmed.status, request_of(&plain)), (1, 2 * GIB));
 }
 
 #[test]
-#[ignore = "needs the lab: scripts/test compatibility"]
+#[ignore = "needs the lab: scripts/test plugin"]
 fn wait_keeps_its_exit_codes() {
     let ns = plane().namespace();
-    let [measured, unmeasured, refused] = [(); 3].map(|()| new_claim(&ns));
+    let [measured, unmeasured, refused] = [(); 3].map(|()| unused_claim(&ns));
     store("covered", &measured, "node");
     refuse(&refused);
     for (arguments, status) in [
@@ -219,22 +221,24 @@ fn wait_keeps_its_exit_codes() {
         ("missing --timeout 0".into(), 1),
         (refused.name().into(), 4),
     ] {
-        let output = kubectl_volgrow(&ns, &format!("wait {arguments}"));
+        let output = run(&ns, format!("wait {arguments}"));
         assert_eq!(output.status, status, "{output}");
     }
 }
 
 /// These two look at the whole cluster, so they get their own.
 #[test]
-#[ignore = "needs the lab: scripts/test compatibility"]
+#[ignore = "needs the lab: scripts/test plugin"]
 fn doctor_and_cleanup_follow_an_installation() {
     let plane = &ControlPlane::start();
     let absent = json!([{"check": "agents", "outcome": "failed", "message": TEXT, "remedy": TEXT}]);
     expect(&plane.plugin("doctor -o json"), 1, absent);
 
     plane.install_chart(&["--set=nodeSelector.absent=node"]);
-    let (node, ns) = (node_with_agent_pod(plane), plane.namespace());
-    let claim = new_claim(&ns);
+    let (node, ns) = (unique("node"), plane.namespace());
+    plane.add_node(&node);
+    let agent = agent_pod(plane, &node, ready());
+    let claim = unused_claim(&ns);
     let pod = running_pod(plane, &claim, &node);
     let checks = [
         "agents",
@@ -249,7 +253,6 @@ fn doctor_and_cleanup_follow_an_installation() {
     wait_for_match("the checks", &json!({"items": checks}), || {
         plane.plugin("doctor -o json").json()
     });
-    let agent = format!("/api/v1/namespaces/volgrow/pods/{node}");
     plane.patch(
         &agent,
         &json!({"metadata": {"labels": {"app.kubernetes.io/version": "0.0.1"}}}),

@@ -1,12 +1,12 @@
 //! What the agent writes: annotations, states, reason codes and Events.
 
 use serde_json::{Value, json};
+use volgrow_lab::pattern::{NUMBER, TEXT, TIME, assert_matches, wait_for_match};
+use volgrow_lab::stored::{Stored, annotations_of};
 use volgrow_lab::{GIB, eventually};
 
-use crate::pattern::{NUMBER, TEXT, TIME, assert_matches, wait_for_match};
+use super::scenarios::{SCENARIOS, Stage};
 use crate::request_of;
-use crate::scenarios::{SCENARIOS, Stage};
-use crate::stored::{Stored, annotations_of};
 
 /// Leaves open what differs from run to run, and what is written for people.
 fn generalize(value: &mut Value) {
@@ -27,7 +27,7 @@ fn generalize(value: &mut Value) {
 }
 
 #[test]
-#[ignore = "needs the lab: scripts/test compatibility"]
+#[ignore = "needs the lab: scripts/test agent"]
 fn it_reports_each_scenario_as_the_release_did() {
     let stage = Stage::new();
     let volumes: Vec<_> = SCENARIOS
@@ -54,7 +54,7 @@ fn it_reports_each_scenario_as_the_release_did() {
 }
 
 #[test]
-#[ignore = "needs the lab: scripts/test compatibility"]
+#[ignore = "needs the lab: scripts/test agent"]
 fn by_default_it_nudges_and_neither_asks_nor_raises_a_local_volume() {
     let stage = Stage::new();
     let [expanded, full, local] =
@@ -72,7 +72,7 @@ fn by_default_it_nudges_and_neither_asks_nor_raises_a_local_volume() {
 }
 
 #[test]
-#[ignore = "needs the lab: scripts/test compatibility"]
+#[ignore = "needs the lab: scripts/test agent"]
 fn it_serves_its_routes_logs_json_and_exits_with_0_on_a_signal() {
     let stage = Stage::new();
     for signal in ["TERM", "INT"] {

@@ -1,8 +1,9 @@
-//! The annotations that the agent of release 0.1.0 stored in each of the scenarios.
+//! The annotations that the agents of earlier releases stored, by scenario.
 //! They are a record: never edit them, and never write them anew with a later agent.
 
-use serde_json::{Value, json};
-use volgrow_lab::{Claim, ControlPlane};
+use serde_json::{Map, Value, json};
+
+use crate::{Claim, ControlPlane};
 
 pub const REPORT: &str = "volgrow.io/report";
 pub const LAST_REQUEST: &str = "volgrow.io/auto-last-request";
@@ -11,9 +12,19 @@ pub struct Stored(Value);
 
 impl Stored {
     pub fn load(scenario: &str) -> Self {
-        let mut all: Value = serde_json::from_str(include_str!("fixtures/0.1.0.json")).unwrap();
-        assert!(all[scenario].is_object(), "no fixture for {scenario}");
-        Self(all[scenario].take())
+        let found = Self::all().find(|(name, _)| name == scenario);
+        found.expect(scenario).1
+    }
+
+    /// Each scenario's name, which only one release has, and its annotations.
+    pub fn all() -> impl Iterator<Item = (String, Self)> {
+        let releases = [
+            include_str!("../../fixtures/0.1.0.json"),
+            include_str!("../../fixtures/0.2.0.json"),
+        ];
+        (releases.into_iter())
+            .flat_map(|text| serde_json::from_str::<Map<_, _>>(text).unwrap())
+            .map(|(name, annotations)| (name, Self(annotations)))
     }
 
     /// The same text, but for the claim's UID and the node's name.

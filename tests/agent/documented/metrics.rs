@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
+use volgrow_lab::pattern::{TEXT, matches};
 use volgrow_lab::{BareVolume, GIB, MIB, Mode, eventually};
 
-use crate::pattern::{TEXT, matches};
-use crate::scenarios::{SMALL, Stage};
+use super::scenarios::{SMALL, Stage};
 
 const TYPES: &[(&str, &str)] = &[
     ("volgrow_volume_declared_bytes", "gauge"),
@@ -51,7 +51,7 @@ fn samples(text: &str) -> Vec<Value> {
 }
 
 #[test]
-#[ignore = "needs the lab: scripts/test compatibility"]
+#[ignore = "needs the lab: scripts/test agent"]
 fn every_series_keeps_its_name_type_labels_and_meaning() {
     let stage = Stage::new();
     let [blocked, asked, _refused] =
