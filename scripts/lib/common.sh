@@ -4,6 +4,7 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 PATH=$PATH:/usr/sbin:/sbin
 target_dir=${CARGO_TARGET_DIR:-$PWD/target}
+lab_profile=${VOLGROW_LAB_PROFILE:-lab}
 
 say() { printf '==> %s\n' "$*" >&2; }
 
@@ -65,8 +66,8 @@ need_program_for() {
     [[ $(od -An -tu2 -j18 -N2 "$2") -eq ${elf_machine[$1]} ]] || die "$2 is not a program for $1"
 }
 
-# static_dir ARCH: where build_static leaves its programs.
-static_dir() { echo "$target_dir/$1-unknown-linux-gnu/release"; }
+# static_dir ARCH [PROFILE]: where the static programs are left.
+static_dir() { echo "$target_dir/$1-unknown-linux-gnu/${2:-release}"; }
 
 # cargo_static ARCH COMMAND ARGUMENT...: runs cargo for fully static programs.
 cargo_static() (
@@ -87,5 +88,13 @@ build_static() { cargo_static "$1" build --release "${@:2}"; }
 # Builds the programs that run in the guest: volgrow and the lab's own.
 build_lab() {
     source scripts/lib/kernels.sh
-    build_static "$guest_cpu" --workspace --bins --examples
+    cargo_static "$guest_cpu" build --profile "$lab_profile" --workspace --bins --examples
 }
+
+# some_tests COMMAND...: runs a `cargo test`, which by itself passes when it finds no test.
+some_tests() (
+    log=$(mktemp)
+    trap 'rm -f "$log"' EXIT
+    "$@" | tee "$log" || exit
+    grep -aqE '^test result: .* [1-9][0-9]* passed;' "$log" || die "no test was run by: $*"
+)

@@ -147,7 +147,8 @@ pub fn volgrow_binary() -> PathBuf {
 pub(crate) fn built(program: &str) -> PathBuf {
     let target = std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into());
     let cpu = if is_arm64() { "aarch64" } else { "x86_64" };
-    let directory = format!("{cpu}-unknown-linux-gnu/release");
+    let profile = std::env::var("VOLGROW_LAB_PROFILE").unwrap_or("lab".into());
+    let directory = format!("{cpu}-unknown-linux-gnu/{profile}");
     existing(checkout().join(target).join(directory).join(program))
 }
 
