@@ -1,10 +1,12 @@
 //! The two programs, `volgrow` and `kubectl volgrow`. ARCHITECTURE.md has the map.
 //!
-//! This library is not an interface: any release may change it.
+//! This library is not an interface: any release may change it. `model` and `stack` are public
+//! for the benchmark.
 
 mod claim;
 mod kubernetes;
-mod model;
+#[doc(hidden)]
+pub mod model;
 pub mod plugin;
 mod rbac;
 
@@ -15,16 +17,9 @@ pub mod cli;
 #[cfg(all(any(test, fuzzing), feature = "node", target_os = "linux"))]
 pub mod fuzz;
 #[cfg(all(feature = "node", target_os = "linux"))]
-mod stack;
+#[doc(hidden)]
+pub mod stack;
 #[cfg(all(feature = "node", target_os = "linux"))]
 mod sync;
 #[cfg(all(feature = "node", target_os = "linux"))]
 mod sys;
-
-/// What the benchmark times within its own process.
-#[cfg(all(feature = "node", target_os = "linux"))]
-#[doc(hidden)]
-pub mod benchmark {
-    pub use crate::model::Verdict;
-    pub use crate::stack::{Options, Volume, check};
-}

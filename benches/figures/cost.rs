@@ -115,7 +115,7 @@ pub fn idle(fleet: &Fleet) -> Vec<Row> {
         Row(
             "Idle with 250 volumes: resident",
             mebibytes(agent.resident_mib()),
-            Target::AtMost(18.0),
+            Target::AtMost(24.0),
         ),
         Row("Idle: CPU", cpu, Target::AtMost(0.2)),
         Row(

@@ -88,6 +88,12 @@ pub fn load(fleet: &Fleet) -> Vec<Row> {
         since,
         &agents,
     );
+    let lists = fleet.plane.all_agent_lists();
+    rows.push(Row(
+        "Every connection is reset: lists",
+        count(lists.iter().filter(|&&at| at >= since).count()),
+        Target::AtMost(0.0),
+    ));
     rows
 }
 
@@ -110,7 +116,7 @@ pub fn dropped_watch(fleet: &Fleet) -> Vec<Row> {
     fleet
         .api
         .run_all((1..LARGEST_CLUSTER).map(|n| fleet.api.create("/api/v1/nodes", node(n))));
-    // A node's delay is up to 200 s. One of about 30 shows the same, and shortens the run.
+    // A node's delay is up to 125 s. One of about 30 shows the same, and shortens the run.
     let agent = Agent::started_by(fleet, || {
         let mut agents = std::iter::repeat_with(|| fleet.node.unready_agent(&[]));
         let agent = agents
@@ -132,19 +138,10 @@ pub fn dropped_watch(fleet: &Fleet) -> Vec<Row> {
         fleet.api.run(fleet.complete(&volumes[0], size));
         took
     };
-    let alone = Runs::timed([(); 5].map(|()| drop_and_expand()));
-    let role = "/apis/rbac.authorization.k8s.io/v1/clusterroles/volgrow";
-    let mut rules = fleet.plane.get(role)["rules"].as_array().unwrap().clone();
-    rules.retain(|rule| rule["resources"][0] != "events");
-    fleet.plane.patch(role, &json!({"rules": rules}));
-    let waiting = Target::AtMostBeside(
-        5000.0,
-        "when it must wait its turn",
-        Runs::timed([drop_and_expand()]),
-    );
+    let took = Runs::timed([(); 5].map(|()| drop_and_expand()));
     vec![Row(
-        "One node's dropped watches to growing again, among 5,000 nodes",
-        alone,
-        waiting,
+        "Dropped watches to growing again, with a volume about to fill, among 5,000 nodes",
+        took,
+        Target::AtMost(5000.0),
     )]
 }

@@ -5,7 +5,8 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use volgrow::benchmark::{self as stack, Options, Verdict};
+use volgrow::model::Verdict;
+use volgrow::stack::{self, Options};
 use volgrow_lab::eventually;
 
 use crate::fleet::{Fleet, Volume};

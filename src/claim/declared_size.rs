@@ -1,8 +1,8 @@
 //! The size that a StatefulSet declares for a claim.
 
+use super::StatefulSet;
 use super::pod::Consumer;
-use super::{Policy, StatefulSet, annotation};
-use crate::model::{Assessment, Bytes, Finding, Reason};
+use crate::model::{Bytes, Finding, Reason};
 
 /// What a StatefulSet declares for one claim.
 #[derive(Clone, Debug, PartialEq, Eq)]

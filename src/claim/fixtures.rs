@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::model::{Assessment, Bytes, Coverage, Finding, LayerKind, Rate, Reason, Verdict};
+use crate::model::{Bytes, Rate};
 
 pub(crate) fn claim(request: u32, capacity: u32) -> Claim {
     Claim {

@@ -1,11 +1,8 @@
 //! What must hold whatever a tenant writes in a claim's annotations. A line is one value.
 #![allow(clippy::unwrap_used)]
 
-use jiff::Timestamp;
-
 use super::annotation::*;
-use super::{Annotations, Defaults, Policy, ReportAnnotations, Sample, Settings, Trend};
-use crate::model::{Bytes, FsStats, Rate};
+use super::{Annotations, ReportAnnotations};
 
 pub(crate) fn annotations(keys: &[&str], data: &[u8]) -> Annotations {
     let text = String::from_utf8_lossy(data);

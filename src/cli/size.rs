@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use crate::model::{Amount, Bytes, SizeError};
+use crate::model::{Amount, SizeError};
 use crate::stack::Wanted;
 
 #[derive(clap::Args)]

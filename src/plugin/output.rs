@@ -9,7 +9,6 @@ use clap::ValueEnum;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use jiff::Timestamp;
 use serde::Serialize;
-use tabwriter::TabWriter;
 
 use super::error::Error;
 use crate::claim::State;

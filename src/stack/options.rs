@@ -9,6 +9,7 @@ use crate::sys::lvm::Host;
 /// logical volume grows only this far; a filesystem always fills its base.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wanted {
+    /// This size, rounded up to what the layer can have.
     Exactly(Bytes),
     /// All that there is room for.
     Max,
@@ -17,6 +18,7 @@ pub enum Wanted {
 /// What is wanted, and what is allowed.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Options {
+    /// Without it, nothing below the filesystem is extended.
     pub wanted: Option<Wanted>,
     /// Whether a partition may grow into the free space directly after it.
     pub grow_partition: bool,

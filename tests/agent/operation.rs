@@ -215,32 +215,21 @@ fn agents_in_a_larger_cluster_start_further_apart() {
 
 #[test]
 #[ignore = "needs the lab: scripts/test agent"]
-fn a_node_whose_watches_broke_takes_a_turn_that_no_other_can() {
+fn watches_that_broke_are_resumed_without_a_list() {
     let plane = own_plane(&["--set=nodeSelector.absent=node"]);
     let (node, ns) = (BareNode::new(plane), plane.namespace());
-    (0..250).for_each(|n| plane.add_node(&format!("other-{n}")));
-    // The attempt begins within 2 s, and is given up when the node's delay has passed.
-    let mut agents = std::iter::repeat_with(|| node.unready_agent(&[]));
-    let _agent = agents.find(|it| it.startup_delay().as_secs() >= 7);
+    let _agent = node.agent(&[]);
     let volume = node.volume(&ns, 320 * MIB);
     volume.claim.wait_for_state("Ok");
+    let lists = plane.all_agent_lists();
+    assert!(!lists.is_empty());
 
     plane.reset_connections();
     volume.image.resize(GIB);
     volume.claim.expand(GIB, Mode::Recovery);
 
     eventually("the nudge", || volume.pod.annotation("volgrow.io/nudge"));
-    let events = "/apis/events.k8s.io/v1/namespaces/default/events";
-    let mut turns = plane.list(&format!("{events}?fieldSelector=reason%3DReconnecting"));
-    assert_eq!(
-        (turns.len(), &turns[0]["regarding"]["name"]),
-        (1, &json!(node.name))
-    );
-    turns[0]["metadata"] = json!({"name": turns[0]["metadata"]["name"]});
-    assert_eq!(
-        plane.request("POST", events, &turns[0]).unwrap_err().code,
-        409
-    );
+    assert_eq!(plane.all_agent_lists(), lists);
 }
 
 #[test]

@@ -78,7 +78,7 @@ fn a_tenant_sees_which_volume_is_full_and_which_fills_next() {
             &[words],
         );
     }
-    let plan = tenant(&format!("resize {name} --by 100% --dry-run"));
+    let plan = tenant(&format!("resize {name} --by 320Mi --dry-run"));
     expect(&plan, 0, &["CHECK USED", &format!("{percent} → 4")]);
 }
 

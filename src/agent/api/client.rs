@@ -13,7 +13,6 @@ use kube::client::ConfigExt;
 use kube::{Client, Config};
 use tower::{BoxError, ServiceBuilder, service_fn};
 
-use super::load;
 use crate::agent::limits::RateLimits;
 use crate::agent::node::clock::Clock;
 use crate::kubernetes::lossy_utf8;

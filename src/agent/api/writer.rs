@@ -1,7 +1,6 @@
 //! Sends the agent's writes, and logs what came of them.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ObjectReference, PersistentVolume, PersistentVolumeClaim, Pod};
@@ -11,16 +10,14 @@ use kube::Client;
 use kube::api::{Api, ObjectMeta, PostParams};
 use serde_json::{Value, json};
 
-use super::client::Clients;
 use super::rest::{fetch, patch, timed};
 use crate::agent::decide::Raise;
-use crate::agent::node::clock::Clock;
 use crate::agent::reconciler::{
     Call, ReportWrite, Request, RequestError, Response, Severity, UsageWrite,
 };
 use crate::agent::telemetry::metrics::Metrics;
 use crate::claim::pod::Consumer;
-use crate::claim::{BoundVolume, Claim, DeclaredSize, LastRequest, ReportAnnotations, annotation};
+use crate::claim::{BoundVolume, Claim, LastRequest, ReportAnnotations, annotation};
 use crate::model::{Bytes, Finding};
 
 type Outcome = Result<Response, RequestError>;

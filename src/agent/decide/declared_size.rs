@@ -47,12 +47,10 @@ pub(crate) fn decide(spec: &VolumeSpec, found: &Assessment) -> RequestDecision {
 mod tests {
     use crate::agent::decide::fixtures::{claim, csi_volume, measured, pending, spec};
     use crate::agent::decide::{Restriction, VolumeSpec};
-    use crate::claim::{DeclaredSize, Policy};
+    use crate::claim::{DeclaredSize, Policy, ResizeStatus};
     use crate::model::{Assessment, Bytes, Finding, Reason};
-    use serde_json::json;
 
     use super::*;
-    use crate::claim::ResizeStatus;
 
     /// For a claim of 10Gi with a limit of 100Gi.
     fn decided(gib: u32, edit: fn(&mut VolumeSpec, &mut Assessment)) -> String {

@@ -2,7 +2,6 @@
 //! Others give it a directory of a pool. Only the device's size tells the two apart.
 
 use super::VolumeSpec;
-use crate::claim::ReportAnnotations;
 use crate::model::{Assessment, Bytes, LayerKind, Reason};
 
 impl VolumeSpec {

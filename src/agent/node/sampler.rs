@@ -27,7 +27,9 @@ pub(crate) fn start(
     let passes = [(FAST_SAMPLING, true), (SLOW_SAMPLING, false)].into_iter();
     let start = |(pause, is_fast)| {
         let (volumes, is_urgent) = (volumes.clone(), is_urgent.clone());
-        let pass = move || drop(is_urgent.send_replace(pass(&volumes, is_fast)));
+        let pass = move || {
+            is_urgent.send_replace(pass(&volumes, is_fast));
+        };
         AbortOnDropHandle::new(tokio::spawn(repeat(pause, pass)))
     };
     passes

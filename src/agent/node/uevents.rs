@@ -2,7 +2,6 @@
 //! can be lost, and many disks make none, so the reconciler polls as well.
 
 use std::io;
-use std::sync::Arc;
 
 use nix::libc::ENOBUFS;
 use prometheus_client::metrics::counter::Counter;

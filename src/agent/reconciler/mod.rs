@@ -33,7 +33,6 @@ pub(super) use request::{
     Call, ReportWrite, Request, RequestError, Response, Severity, UsageWrite,
 };
 pub(super) use state::{Effect, VolumeStatus};
-pub(super) use wake_on::WakeOn;
 
 use super::settings::Config;
 use super::time::{Now, Time, Timer};

@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +11,7 @@ use crate::agent::decide::location::KubeletMounts;
 use crate::agent::settings::Config;
 use crate::claim::pod::Consumer;
 use crate::claim::{
-    Annotations, BoundVolume, Claim, Defaults, Expansion, GROUP_TAG, Policy, Settings, StatefulSet,
+    Annotations, BoundVolume, Claim, Expansion, GROUP_TAG, Policy, Settings, StatefulSet,
 };
 use crate::model::Bytes;
 use crate::stack::{GroupRules, Host, Lvm, Mount, Options, Wanted};

@@ -6,16 +6,12 @@ use std::time::Duration;
 
 use jiff::{Timestamp, Unit};
 
-use super::disk::{Measurement, Operation};
-use super::observed::Mounted;
+use super::disk::Operation;
 use super::request::{Call, ReportWrite, Request, Severity, UsageWrite};
 use super::usage_budget::UsageBudget;
-use crate::agent::decide::{Conclusion, VolumeSpec};
+use crate::agent::decide::VolumeSpec;
 use crate::agent::time::{Now, Time};
-use crate::claim::{
-    AutoSummary, Claim, LastGrowth, Phase, Report, ReportAnnotations, State, UsageReport,
-    annotation,
-};
+use crate::claim::{Claim, LastGrowth, Phase, ReportAnnotations, State, UsageReport, annotation};
 use crate::model::{Assessment, Effect, Finding, Growth, Reason};
 
 /// A person may remove a report once or twice. More is a program's doing.

@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use super::usage_budget::Allowance;
 use crate::agent::decide::{Action, Raise};
-use crate::agent::time::Time;
 use crate::claim::pod::Consumer;
-use crate::claim::{BoundVolume, Claim, DeclaredSize, Expansion, LastRequest, ReportAnnotations};
+use crate::claim::{BoundVolume, Claim, Expansion, ReportAnnotations};
 use crate::model::{Bytes, Finding};
 
 /// One request about one claim.

@@ -13,7 +13,7 @@ use super::wake_on::WakeOn;
 use crate::agent::decide::{Action, Attempts, Conclusion, ReportDetails, Restriction, VolumeSpec};
 use crate::agent::time::Time;
 use crate::claim::{Phase, Policy, State, UsageReport};
-use crate::model::{Assessment, Finding, Reason};
+use crate::model::{Assessment, Reason};
 
 /// A volume that is short is asked often at first, since its disk may arrive unannounced.
 const FASTEST_POLL: Duration = Duration::from_millis(200);

@@ -12,7 +12,6 @@ use super::request::{Call, ReportWrite, Request};
 use super::state::{ClaimState, Pass};
 use crate::agent::decide::Conclusion;
 use crate::claim::{Policy, ReportAnnotations, State};
-use crate::model::{Finding, Reason};
 
 /// Outlasts kubelet's call, during which the claim is not written.
 const LEAVING_TIMEOUT: Duration = Duration::from_mins(5);

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::agent::api::client::Clients;
 use crate::agent::api::watch::Watcher;
 use crate::agent::api::writer::Writer;
 use crate::agent::node::clock::Clock;

@@ -37,7 +37,8 @@ impl Reader {
         }
         let parsed = parse(text.trim()).map_err(|remedy| {
             let quoted: String = text.chars().take(QUOTED_CHARACTERS).collect();
-            let message = format!("The {place}'s {key} is {quoted:?}: {remedy}.");
+            let stop = if remedy.ends_with('?') { "" } else { "." };
+            let message = format!("The {place}'s {key} is {quoted:?}: {remedy}{stop}");
             self.invalid
                 .push(Finding::new(Reason::InvalidSetting, message));
         });

@@ -9,7 +9,6 @@ use crate::model::{Bytes, Finding, columns, printable};
 use crate::plugin::cluster::member::{MOST_REPLICAS, mistakes};
 use crate::plugin::cluster::selection::Scope;
 use crate::plugin::cluster::snapshot::PvcInfo;
-use crate::plugin::error::Error;
 use crate::plugin::output::{paragraph, size};
 
 #[derive(Debug, Serialize)]

@@ -15,8 +15,8 @@ use super::{CONCURRENCY, Cluster, agents, if_allowed, list, list_objects, readab
 use crate::claim::pod::{self, ClaimKey, Consumer};
 use crate::claim::settings::keys;
 use crate::claim::{
-    Annotations, BoundVolume, Claim, Phase, Policy, Pv, Pvc, ReportAnnotations, ResizeStatus,
-    StatefulSet, Unreadable, required_storage,
+    Annotations, BoundVolume, Claim, Phase, Pv, Pvc, ReportAnnotations, StatefulSet, Unreadable,
+    required_storage,
 };
 use crate::kubernetes::Object;
 use crate::model::Bytes;

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::Node;
 
 use super::PvcInfo;
 use crate::claim::settings::keys;
-use crate::claim::{Annotations, Defaults, Policy, Settings, annotation};
+use crate::claim::{Annotations, Defaults, Policy, Settings};
 use crate::kubernetes::MetadataOnly;
 use crate::plugin::cluster::agents::Agent;
 use crate::plugin::cluster::{CONCURRENCY, Cluster, get, if_allowed};

@@ -116,7 +116,7 @@ impl Item {
             item.fail("The claim is not bound to a volume yet.");
         } else if takes_back && !recovers {
             item.fail(format!(
-                "{to} is less than the {} requested, which the controller is working on; a request \
+                "{to} is less than the {} requested, which the controller may still grant; a request \
                  can be lowered once the controller has failed.",
                 claim.request
             ));

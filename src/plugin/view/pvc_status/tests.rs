@@ -1,7 +1,5 @@
 use std::time::Duration;
 
-use strum::IntoEnumIterator;
-
 use super::*;
 use crate::claim::fixtures::{csi_volume, local_volume, pending, usage};
 use crate::claim::{Expansion, Phase, ResizeStatus};

@@ -70,19 +70,24 @@ impl ControlPlane {
 
     /// When each request of the agent on `node` arrived, reads included, oldest first.
     pub fn agent_requests(&self, node: &str) -> Vec<jiff::Timestamp> {
-        self.requests_with(&format!("node-name\":[\"{node}\"]"))
+        self.requests_with(&[&format!("node-name\":[\"{node}\"]")])
     }
 
     /// The same for all agents.
     pub fn all_agent_requests(&self) -> Vec<jiff::Timestamp> {
-        self.requests_with(&format!("\"username\":\"{AGENT}\""))
+        self.requests_with(&[&format!("\"username\":\"{AGENT}\"")])
     }
 
-    fn requests_with(&self, text: &str) -> Vec<jiff::Timestamp> {
+    /// The lists among them.
+    pub fn all_agent_lists(&self) -> Vec<jiff::Timestamp> {
+        self.requests_with(&[&format!("\"username\":\"{AGENT}\""), r#""verb":"list""#])
+    }
+
+    fn requests_with(&self, texts: &[&str]) -> Vec<jiff::Timestamp> {
         let log = self.log("audit");
         let mut times: Vec<_> = log
             .lines()
-            .filter(|line| line.contains(text))
+            .filter(|line| texts.iter().all(|text| line.contains(text)))
             .filter(|line| !line.contains(r#""verb":"watch""#) || line.contains("ResponseStarted"))
             .filter_map(|line| Write::parse(line)?.time.parse().ok())
             .collect();

@@ -123,3 +123,6 @@ pub(crate) fn fs_stats(mount: &Mount) -> Result<FsStats, Error> {
         free_inodes: figures.files_free().into(),
     })
 }
+
+#[cfg(test)]
+mod tests;
