@@ -268,8 +268,10 @@ fn carry_out(world: &mut World, node: usize, effect: Effect, knowledge: Knowledg
         }
         Effect::Send(request) => {
             invariants::count_request(world, node);
-            if let Call::Nudge(..) = request.call {
-                invariants::check_nudge(world, node, id);
+            match request.call {
+                Call::Nudge(..) => invariants::check_nudge(world, node, id),
+                Call::Raise(_) => invariants::check_request_is_allowed(world, node),
+                _ => {}
             }
             api_server::send(world, node, request, knowledge, move |world, outcome| {
                 handle(world, node, id, Input::Answered(outcome));

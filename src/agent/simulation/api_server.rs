@@ -90,7 +90,7 @@ fn serve(world: &mut World, node: usize, request: &Request, knowledge: Knowledge
             annotations.retain(|key, _| !REPORT_KEYS.contains(&&**key));
         }
         Call::Raise(Raise::Automatic(raise)) => {
-            invariants::check_request(world, knowledge.task, raise.to.0);
+            invariants::check_request(world, knowledge, raise.to.0);
             let api = world.edit_claim();
             api.objects.request = raise.to.0;
             (api.claim_annotations).insert(AUTO_LAST_REQUEST.into(), raise.to_json());

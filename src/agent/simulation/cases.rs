@@ -409,6 +409,29 @@ fn usage_that_swings_all_day_stays_within_its_budget_and_ends_true() {
 }
 
 #[test]
+fn a_volume_that_keeps_filling_grows_to_its_limit_one_cooldown_at_a_time() {
+    let fills = (60..120).map(|second| (second, Fill));
+    let script = Vec::from_iter([(10, Request(700 * GIB))].into_iter().chain(fills));
+    check(AUTO, &script, |world| {
+        at(world, 300).api.objects.request == 1024 * GIB
+    });
+}
+
+#[test]
+fn a_full_volume_that_is_only_observed_costs_nothing() {
+    let script = [(10, SetPolicy(Place::Claim, "observe")), (20, Fill)];
+    check(AUTO, &script, |world| {
+        let before = world.api.objects.request;
+        at(world, 300).api.objects.request == before
+            && is_warned_of(world, Reason::AutoWouldRequest)
+    });
+}
+
+fn is_warned_of(world: &World, reason: Reason) -> bool {
+    metrics(world).unwrap().notes().any(|it| it.is(reason))
+}
+
+#[test]
 fn hovering_at_the_limit_warns_twice_an_hour_at_most() {
     // A warning ends at the next measurement, which only a slow swing leaves time for.
     for (period, warnings) in [(20, 1), (400, 2)] {

@@ -10,7 +10,7 @@ use volgrow_lab::model::{Actor, Objects, Step};
 
 use super::objects::{NODES, Snapshot};
 use super::setup::{Fault, Kind, Resource};
-use super::world::{Agent, Knowledge, LVM_LIMIT, Trigger, World};
+use super::world::{AUTO_LIMIT, Agent, COOLDOWN, Knowledge, LVM_LIMIT, Trigger, World};
 use crate::claim::Annotations;
 use crate::model::LayerKind;
 
@@ -276,19 +276,30 @@ pub fn check_nudge(world: &mut World, node: usize, task: u64) {
     }
 }
 
-/// Nothing shrinks, and a shortage gets at most one request.
-pub fn check_request(world: &mut World, task: u64, to: u64) {
+pub fn check_request_is_allowed(world: &mut World, node: usize) {
+    if shown_policy(world, node) != Some("grow") {
+        world.violate("a request was raised against the policy");
+    }
+}
+
+/// Nothing shrinks, a shortage gets at most one request, and the limit and the cooldown hold.
+pub fn check_request(world: &mut World, known: Knowledge, to: u64) {
     let (objects, total) = (world.api.objects, world.storage.usage().unwrap().total.0);
     // A task that began after an operator had stripped the record has no way to know of it.
     let has_record = (world.api.claim_annotations).contains_key("volgrow.io/auto-last-request");
-    let last = world.record.shortage.replace((total, task));
-    let is_repeated = last.is_some_and(|(size, by)| size == total && (has_record || by == task));
+    let last = world.record.shortage.replace((total, known));
+    let last = last.filter(|(_, earlier)| has_record || earlier.task == known.task);
+    let is_repeated = last.is_some_and(|(size, _)| size == total);
     if to <= objects.request.max(objects.volume_capacity) {
         world.violate("a request did not rise above the request and the PV");
     } else if is_repeated {
         world.violate("a shortage got a second request");
     } else if to > 2 * objects.request.max(world.storage.backend) {
         world.violate("a request more than doubled the volume");
+    } else if to > AUTO_LIMIT {
+        world.violate("a request passed the automatic limit");
+    } else if last.is_some_and(|(_, earlier)| known.at < earlier.at + COOLDOWN) {
+        world.violate("a request came during the cooldown");
     }
 }
 

@@ -19,6 +19,8 @@ use crate::agent::usage_history::UsageHistory;
 use crate::claim::Annotations;
 
 pub const SET_LIMIT: u64 = 100 << 30;
+pub const AUTO_LIMIT: u64 = 1024 * volgrow_lab::GIB;
+pub const COOLDOWN: Duration = Duration::from_secs(10);
 pub const LVM_LIMIT: u64 = 200 * volgrow_lab::GIB;
 pub const FIRST_SIZE: u64 = volgrow_lab::GIB;
 
@@ -168,8 +170,8 @@ pub struct Record {
     pub last_request: Duration,
     /// By node.
     pub requests_since_disturbance: [u32; 2],
-    /// The filesystem's size at the last automatic request, and the task that made it.
-    pub shortage: Option<(u64, u64)>,
+    /// The filesystem's size at the last automatic request, and what its task knew.
+    pub shortage: Option<(u64, Knowledge)>,
     pub disk_has_failed: bool,
     /// When a report was written for its usage alone, and by which task.
     pub usage_writes: Vec<(Duration, u64)>,
@@ -182,8 +184,11 @@ impl World {
             capacity: FIRST_SIZE,
             ..Status::default()
         };
-        let limit = ("volgrow.io/auto-limit".into(), "1Ti".into());
-        let cooldown = ("volgrow.io/auto-cooldown".into(), "10s".into());
+        let limit = ("volgrow.io/auto-limit".into(), AUTO_LIMIT.to_string());
+        let cooldown = (
+            "volgrow.io/auto-cooldown".into(),
+            format!("{}s", COOLDOWN.as_secs()),
+        );
         let lvm_limit = ("volgrow.io/lvm-limit".into(), LVM_LIMIT.to_string());
         let set_limit = ("volgrow.io/statefulset-limit".into(), SET_LIMIT.to_string());
         let headroom = setup
