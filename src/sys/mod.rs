@@ -1,7 +1,7 @@
 //! The kernel: ioctls, sysfs, the mount table and the signature probe. The only unsafe code.
 //!
 //! Nothing here decides anything. The calls that resize will shrink if asked; the guards are in
-//! [`crate::stack`].
+//! `stack`.
 
 #![allow(unsafe_code)]
 

@@ -17,6 +17,8 @@ mod reporter;
 mod request;
 mod request_record;
 mod state;
+#[cfg(test)]
+mod tests;
 mod usage_budget;
 mod volume;
 mod wake_on;

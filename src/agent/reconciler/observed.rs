@@ -116,7 +116,7 @@ impl Mounted {
     }
 }
 
-/// The claim's state on this node. docs/design.md draws these.
+/// The claim's state on this node. src/agent/README.md draws these.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Observed {
     /// A watch is broken, so a pause that was just set could be out of sight.

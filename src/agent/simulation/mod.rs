@@ -1,5 +1,5 @@
 //! Runs the reconciler in virtual time, against models of Kubernetes, drivers and disks.
-//! docs/reliability.md says what it injects and what it checks.
+//! tests/README.md says what it injects and what it checks.
 //!
 //! A seed decides a whole history: the `setup`, the script, and every delay. `history` plays it in
 //! a `world`, and `invariants` watches. `cases` has scripts written by hand.

@@ -1,5 +1,5 @@
 //! Turns a filesystem's samples into rates of filling. It does no I/O and reads no clock.
-//! docs/auto-grow.md describes the windows.
+//! src/agent/README.md describes the windows.
 
 #[cfg(test)]
 mod tests;

@@ -1,4 +1,4 @@
-//! The kinds of storage driver that people run. docs/drivers.md names the real ones.
+//! The kinds of storage driver that people run. tests/README.md names the real ones.
 
 use std::sync::Arc;
 
