@@ -1,7 +1,8 @@
 //! The size that a StatefulSet declares for a claim.
 
-use super::StatefulSet;
 use super::pod::Consumer;
+#[cfg(feature = "node")]
+use crate::claim::StatefulSet;
 use crate::model::{Bytes, Finding, Reason};
 
 /// What a StatefulSet declares for one claim.
@@ -14,6 +15,7 @@ pub(crate) struct DeclaredSize {
 impl DeclaredSize {
     /// Anyone who may create a pod can name any claim and any owner. So the set counts only if it
     /// controls the very replica that its template made the claim for.
+    #[cfg(feature = "node")]
     pub(super) fn read(
         set: &StatefulSet,
         claim: &str,

@@ -40,6 +40,7 @@ pub(crate) struct Expansion {
 }
 
 impl Expansion {
+    #[cfg(feature = "node")]
     pub(crate) fn of(claim: &Claim, volume: &BoundVolume, expand_local: bool) -> Self {
         let phase = Phase::of(claim, Some(volume), expand_local);
         let (target, granted) = match phase {
@@ -62,6 +63,7 @@ impl Expansion {
         }
     }
 
+    #[cfg(feature = "node")]
     pub(crate) fn is_pending(self) -> bool {
         matches!(self.phase, Phase::Pending(_))
     }
@@ -76,6 +78,7 @@ impl Expansion {
     }
 
     /// Whether `size` is as good as what was granted before this expansion.
+    #[cfg(feature = "node")]
     pub(crate) fn covers_granted(self, size: Bytes) -> bool {
         size.saturating_add(self.granted.tolerance()) >= self.granted
     }

@@ -45,6 +45,7 @@ impl LastRequest {
         Ok(record.filter(|record| record.claim_uid == claim.uid))
     }
 
+    #[cfg(feature = "node")]
     pub(crate) fn to_json(&self) -> String {
         serde_json::json!(self).to_string()
     }

@@ -20,15 +20,20 @@ mod stateful_set;
 pub(crate) mod usage;
 
 pub(crate) use declared_size::DeclaredSize;
-pub(crate) use expansion::{Expansion, NodeStep, Phase};
+pub(crate) use expansion::{Expansion, Phase};
 pub(crate) use last_request::LastRequest;
 pub(crate) use pv::{BoundVolume, Pv, Source};
-pub(crate) use pvc::{Claim, Malformed, Pvc, ResizeStatus, required_storage};
-pub(crate) use report::{AutoSummary, LastGrowth, Report, ReportAnnotations, State, Unreadable};
-pub(crate) use settings::{
-    AutoPolicy, Defaults, GROUP_TAG, LvmPolicy, Policy, Settings, Threshold,
-};
+pub(crate) use pvc::{Claim, Pvc, ResizeStatus, required_storage};
+pub(crate) use report::{LastGrowth, Report, ReportAnnotations, State, Unreadable};
+pub(crate) use settings::{Defaults, Policy, Settings};
 pub(crate) use stateful_set::{StatefulSet, StatefulSetObject, Template};
-pub(crate) use usage::{Sample, Trend, UsageChange, UsageReport};
+pub(crate) use usage::UsageReport;
+#[cfg(feature = "node")]
+pub(crate) use {
+    expansion::NodeStep,
+    pvc::Malformed,
+    report::AutoSummary,
+    settings::{AutoPolicy, LvmPolicy, auto::Threshold},
+};
 
 pub(crate) use crate::kubernetes::Annotations;

@@ -165,6 +165,7 @@ pub(crate) fn is_object_name(name: &str) -> bool {
 
 /// As many of the pods as name `most` claims together. Those that name the fewest come first, so
 /// that a tenant's flood crowds out no ordinary pod.
+#[cfg(feature = "node")]
 pub(crate) fn within<'a>(
     pods: impl Iterator<Item = &'a PodClaims>,
     most: usize,

@@ -108,6 +108,7 @@ pub(crate) struct Report {
 }
 
 #[derive(Serialize)]
+#[cfg(feature = "node")]
 struct Versioned<T> {
     version: u32,
     #[serde(flatten)]
@@ -188,6 +189,7 @@ impl ReportAnnotations {
             .chain(&self.report.warnings)
     }
 
+    #[cfg(feature = "node")]
     pub(crate) fn to_annotations(&self) -> Result<Annotations, serde_json::Error> {
         let report = serde_json::to_string(&Versioned {
             version: VERSION,
@@ -230,6 +232,7 @@ impl ReportAnnotations {
 
     /// What to write in place of `stored`, if anything: bounded, and with its history kept. Other
     /// figures of usage are no reason to write: they have a budget of their own.
+    #[cfg(feature = "node")]
     pub(crate) fn replacing(mut self, stored: Option<&Self>, multi_node: bool) -> Option<Self> {
         self = self.bounded();
         let Some(stored) = stored else {
@@ -251,6 +254,7 @@ impl ReportAnnotations {
         (self != *stored).then(|| self.with_usage(usage))
     }
 
+    #[cfg(feature = "node")]
     pub(crate) fn with_usage(mut self, usage: Option<UsageReport>) -> Self {
         self.report.usage = usage;
         self

@@ -1,43 +1,20 @@
-//! A filesystem's usage as the agent samples it, and as its report carries it.
+//! A filesystem's usage as a report carries it.
 
 use std::time::Duration;
 
-use jiff::{Timestamp, Unit};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Bytes, FsStats, Rate};
+use crate::model::{Bytes, Rate};
 
 /// Past this percentage of its bytes or inodes, a filesystem is nearly full.
 pub(crate) const NEARLY_FULL: u8 = 90;
-/// It has to fall to this to be news again, so that hovering at the mark spends no writes.
-const RELIEVED: u8 = 88;
-/// A smaller change, in points, is not worth a write.
-const MATERIAL_POINTS: u8 = 5;
 /// A filesystem that fills within this time is a problem.
 pub(crate) const SOON: Duration = Duration::from_hours(24);
 /// Hours of samples say nothing about a later date.
 const HORIZON: Duration = Duration::from_hours(90 * 24);
 /// Writers meet ENOSPC with about this much shown as free.
 const UNUSABLE: Bytes = Bytes::mib(1);
-
-/// One `statfs`, with what the earlier ones add to it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Sample {
-    pub stats: FsStats,
-    /// The rate to show. `None` until there are samples enough.
-    pub rate: Option<Rate>,
-    /// The rates to buy space by. Zero without a headroom.
-    pub trend: Trend,
-}
-
-/// How fast the highest usage of late is rising.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Trend {
-    /// The rate that holds in every window. It decides when to ask.
-    pub sustained: Rate,
-    /// The median rate, which the first understates for a new or uneven writer. It decides how much.
-    pub present: Rate,
-}
 
 /// `usage` in a report.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,35 +30,7 @@ pub(crate) struct UsageReport {
     pub at: Timestamp,
 }
 
-/// Why usage that differs from the reported one is worth a write.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum UsageChange {
-    Routine,
-    /// It will soon be full, or much sooner than the report says.
-    FillsSoon,
-    /// It has become nearly full, or has ceased to be.
-    Crossed,
-}
-
-impl UsageChange {
-    pub(crate) fn is_urgent(self) -> bool {
-        self != Self::Routine
-    }
-}
-
 impl UsageReport {
-    pub(crate) fn new(Sample { stats, rate, .. }: Sample, at: Timestamp) -> Self {
-        let to_second = jiff::TimestampRound::from(Unit::Second).mode(jiff::RoundMode::Trunc);
-        Self {
-            used: stats.used,
-            free: stats.available,
-            inodes_used: stats.used_inodes(),
-            inodes_free: stats.free_inodes,
-            bytes_per_second: rate,
-            at: at.round(to_second).unwrap_or(at),
-        }
-    }
-
     pub(crate) fn percent(self) -> Option<u8> {
         percent(self.used.0, self.free.0)
     }
@@ -109,37 +58,6 @@ impl UsageReport {
     pub(crate) fn full_in(self, now: Timestamp) -> Option<Duration> {
         self.lasts()?.checked_sub(self.age(now).unwrap_or_default())
     }
-
-    pub(crate) fn change_from(self, reported: Self) -> Option<UsageChange> {
-        let percents = [Self::percent, Self::inodes_percent]
-            .map(|percent| [reported, self].map(|it| percent(it).unwrap_or_default()));
-        let has_crossed = |[was, is]: [u8; 2]| match was > NEARLY_FULL {
-            true => is <= RELIEVED,
-            false => is > NEARLY_FULL,
-        };
-        let has_moved = |[was, is]: [u8; 2]| was.abs_diff(is) >= MATERIAL_POINTS;
-
-        let (was, is) = (reported.full_in(self.at), self.lasts());
-        let is_half_of = |less: Duration, more| less.saturating_mul(2) < more;
-        let fills_soon = is.is_some_and(|is| {
-            is <= SOON && was.is_none_or(|was| was > SOON || is_half_of(is, was))
-        });
-        let has_new_forecast = match (was, is) {
-            (Some(was), Some(is)) => is_half_of(was.min(is), was.max(is)),
-            (None, Some(_)) => true,
-            // A restart loses the rate, which is no news about the volume.
-            (_, None) => reported.lasts().is_some() && self.bytes_per_second.is_some(),
-        };
-
-        if percents.into_iter().any(has_crossed) {
-            Some(UsageChange::Crossed)
-        } else if fills_soon {
-            Some(UsageChange::FillsSoon)
-        } else {
-            (has_new_forecast || percents.into_iter().any(has_moved))
-                .then_some(UsageChange::Routine)
-        }
-    }
 }
 
 /// Rounded up, as `df` shows it.
@@ -151,11 +69,7 @@ pub(crate) fn percent(used: u64, free: u64) -> Option<u8> {
 
 #[cfg(test)]
 mod tests {
-    use super::UsageChange::Crossed;
-    use super::UsageChange::FillsSoon;
-    use super::UsageChange::Routine;
     use super::*;
-    use crate::claim::fixtures::usage;
 
     #[test]
     fn a_percentage_is_dfs() {
@@ -168,50 +82,5 @@ mod tests {
         ] {
             assert_eq!(percent(used, free), shown);
         }
-    }
-
-    #[test]
-    fn only_a_material_change_is_worth_a_write() {
-        const NEVER: Option<u64> = Some(u64::MAX);
-        // Percent used, and hours until full. The second sample is two hours after the first.
-        for (reported, sampled, change) in [
-            ((50, None), (50, NEVER), None),
-            ((50, NEVER), (54, NEVER), None),
-            ((50, NEVER), (55, NEVER), Some(Routine)),
-            ((50, NEVER), (45, NEVER), Some(Routine)),
-            ((90, NEVER), (91, NEVER), Some(Crossed)),
-            ((91, NEVER), (89, NEVER), None),
-            ((91, NEVER), (88, NEVER), Some(Crossed)),
-            ((50, NEVER), (50, Some(9000)), None),
-            ((50, NEVER), (50, Some(100)), Some(Routine)),
-            ((50, Some(100)), (50, Some(60)), None),
-            ((50, Some(100)), (50, Some(40)), Some(Routine)),
-            ((50, Some(100)), (50, NEVER), Some(Routine)),
-            ((50, Some(100)), (50, None), None),
-            ((50, Some(30)), (50, Some(20)), Some(FillsSoon)),
-            ((50, Some(25)), (50, Some(23)), None),
-            ((50, Some(20)), (50, Some(5)), Some(FillsSoon)),
-            ((50, Some(1)), (50, Some(1)), Some(FillsSoon)),
-            ((50, Some(1)), (50, NEVER), Some(Routine)),
-            ((100, Some(1)), (100, Some(1)), None),
-        ] {
-            let mut later = usage(sampled.0, sampled.1);
-            later.at += Duration::from_hours(2);
-            let found = later.change_from(usage(reported.0, reported.1));
-            assert_eq!(found, change, "{reported:?} to {sampled:?}");
-        }
-    }
-
-    #[test]
-    fn inodes_count_like_bytes_even_when_the_bytes_are_nearly_gone() {
-        let with_inodes = |inodes_used, inodes_free| UsageReport {
-            inodes_used,
-            inodes_free,
-            ..usage(95, None)
-        };
-        assert_eq!(
-            with_inodes(91, 9).change_from(with_inodes(90, 10)),
-            Some(Crossed)
-        );
     }
 }

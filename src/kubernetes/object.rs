@@ -123,6 +123,7 @@ impl<T> Object<T> {
     }
 
     /// Logs the name of an object that cannot be read.
+    #[cfg(feature = "node")]
     pub(crate) fn or_log(self) -> Option<T> {
         (self
             .content

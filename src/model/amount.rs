@@ -10,12 +10,12 @@ use super::{Bytes, SizeError};
 pub struct Percent(pub u16);
 
 impl Percent {
-    pub(crate) fn of(self, whole: u64) -> u64 {
+    pub fn of(self, whole: u64) -> u64 {
         let part = u128::from(whole).saturating_mul(self.0.into()) / 100;
         part.try_into().unwrap_or(u64::MAX)
     }
 
-    pub(crate) fn parse(text: &str, most: u16) -> Result<Self, String> {
+    pub fn parse(text: &str, most: u16) -> Result<Self, String> {
         let number = text
             .strip_suffix('%')
             .filter(|number| !number.starts_with('+'))
@@ -35,7 +35,7 @@ pub enum Amount {
 }
 
 impl Amount {
-    pub(crate) fn of(self, whole: Bytes) -> Bytes {
+    pub fn of(self, whole: Bytes) -> Bytes {
         match self {
             Self::Share(percent) => Bytes(percent.of(whole.0)),
             Self::Size(size) => size,
@@ -51,7 +51,7 @@ impl Amount {
         size.saturating_add(Bytes(step.unwrap_or(u64::MAX)))
     }
 
-    pub(crate) fn parse(text: &str, most_percent: u16) -> Result<Self, String> {
+    pub fn parse(text: &str, most_percent: u16) -> Result<Self, String> {
         if text.ends_with('%') {
             return Percent::parse(text, most_percent).map(Self::Share);
         }

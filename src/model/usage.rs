@@ -9,7 +9,7 @@ use super::Bytes;
 
 /// What `statfs` says. Blocks that are reserved for root are neither used nor available.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct FsStats {
+pub struct FsStats {
     pub total: Bytes,
     pub used: Bytes,
     pub available: Bytes,
@@ -19,7 +19,7 @@ pub(crate) struct FsStats {
 }
 
 impl FsStats {
-    pub(crate) fn used_inodes(self) -> u64 {
+    pub fn used_inodes(self) -> u64 {
         self.inodes.saturating_sub(self.free_inodes)
     }
 }
@@ -27,22 +27,22 @@ impl FsStats {
 /// Bytes a second.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(transparent)]
-pub(crate) struct Rate(pub u64);
+pub struct Rate(pub u64);
 
 impl Rate {
-    pub(crate) fn of(bytes: Bytes, time: Duration) -> Self {
+    pub fn of(bytes: Bytes, time: Duration) -> Self {
         let scaled = u128::from(bytes.0).saturating_mul(1000);
         let rate = scaled.checked_div(time.as_millis()).unwrap_or_default();
         Self(rate.try_into().unwrap_or(u64::MAX))
     }
 
     /// What is written in that time.
-    pub(crate) fn over(self, time: Duration) -> Bytes {
+    pub fn over(self, time: Duration) -> Bytes {
         Bytes(self.0.saturating_mul(time.as_secs()))
     }
 
     /// `None` for a rate of zero.
-    pub(crate) fn time_to_write(self, bytes: Bytes) -> Option<Duration> {
+    pub fn time_to_write(self, bytes: Bytes) -> Option<Duration> {
         bytes.0.checked_div(self.0).map(Duration::from_secs)
     }
 }

@@ -3,10 +3,10 @@
 use jiff::Timestamp;
 
 use super::auto::{AutoGrowth, Earlier};
-use super::{Raise, RequestDecision, fixtures};
+use super::{Raise, RequestDecision, Sample, Trend, fixtures};
 use crate::claim::annotation::*;
 use crate::claim::fuzz::annotations;
-use crate::claim::{Annotations, Defaults, Policy, Sample, Settings, Trend};
+use crate::claim::{Annotations, Defaults, Policy, Settings};
 use crate::model::{Bytes, FsStats, Rate};
 
 /// A full volume never asks for less than it has, or for more than its class allows.

@@ -15,7 +15,9 @@ mod request;
 mod subtree;
 #[cfg(test)]
 mod tests;
+mod usage;
 
 pub(crate) use conclusion::{Action, Attempts, Conclusion, Restriction, VolumeSpec};
 pub(crate) use report::ReportDetails;
 pub(crate) use request::{Raise, RequestDecision};
+pub(crate) use usage::{Sample, Trend, UsageChange};

@@ -7,10 +7,10 @@ use std::time::Duration;
 use tokio::sync::Notify;
 
 use super::clock::Clock;
+use crate::agent::decide::Sample;
 use crate::agent::reconciler::VolumeStatus;
 use crate::agent::time::Time;
 use crate::agent::usage_history::UsageHistory;
-use crate::claim::Sample;
 use crate::claim::pod::ClaimKey;
 use crate::stack::{self, Mount};
 use crate::sync::lock;

@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use super::backoff::Backoff;
 use super::observed::Mounted;
-use crate::agent::decide::Conclusion;
+use crate::agent::decide::{Conclusion, Sample};
 use crate::agent::time::{Schedule, Time, Timer};
-use crate::claim::Sample;
 use crate::model::{Assessment, Finding, Growth, LayerKind, Reason, Step};
 use crate::stack::Mount;
 

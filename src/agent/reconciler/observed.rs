@@ -10,11 +10,12 @@ use crate::agent::decide::VolumeSpec;
 use crate::agent::decide::location::KubeletMounts;
 use crate::agent::settings::Config;
 use crate::claim::pod::Consumer;
-use crate::claim::{
-    Annotations, BoundVolume, Claim, Expansion, GROUP_TAG, Policy, Settings, StatefulSet,
-};
+use crate::claim::{Annotations, BoundVolume, Claim, Expansion, Policy, Settings, StatefulSet};
 use crate::model::Bytes;
 use crate::stack::{GroupRules, Host, Lvm, Mount, Options, Wanted};
+
+/// The group's owner consents with this LVM tag, as the cluster's does with the class's limit.
+const GROUP_TAG: &str = "volgrow";
 
 /// The settings of every StorageClass that the node has seen. A class is changed by deleting it
 /// first, and that must not lift its policy.

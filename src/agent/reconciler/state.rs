@@ -11,9 +11,10 @@ use super::reporter::Reporter;
 use super::request::{Call, Request};
 use super::request_record::RequestRecord;
 use super::wake_on::WakeOn;
+use crate::agent::decide::Sample;
 use crate::agent::settings::Config;
 use crate::agent::time::{Now, Time, Timer};
-use crate::claim::{Phase, ReportAnnotations, Sample};
+use crate::claim::{Phase, ReportAnnotations};
 use crate::model::Bytes;
 use crate::stack::Mount;
 

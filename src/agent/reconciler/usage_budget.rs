@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use crate::agent::decide::UsageChange;
 use crate::agent::time::Time;
-use crate::claim::{UsageChange, UsageReport};
+use crate::claim::UsageReport;
 
 const HOUR: Duration = Duration::from_hours(1);
 

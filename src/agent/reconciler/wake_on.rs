@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::claim::{Sample, Threshold, UsageReport};
+use crate::agent::decide::Sample;
+use crate::claim::{Threshold, UsageReport};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct WakeOn {

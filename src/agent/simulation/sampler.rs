@@ -6,9 +6,9 @@ use jiff::Timestamp;
 
 use super::agent;
 use super::world::World;
+use crate::agent::decide::Sample;
 use crate::agent::reconciler::Input;
 use crate::agent::time::Time;
-use crate::claim::Sample;
 use crate::model::DeviceNumber;
 
 const SECOND: Duration = Duration::from_secs(1);

@@ -7,8 +7,8 @@ mod window;
 
 use std::time::Duration;
 
+use super::decide::{Sample, Trend};
 use super::time::Time;
-use crate::claim::{Sample, Trend};
 use crate::model::{Bytes, DeviceNumber, FsStats, Rate};
 use window::Window;
 

@@ -5,19 +5,16 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::reader::{Reader, size};
+use crate::claim::Annotations;
 use crate::claim::annotation::{self, Place};
-use crate::claim::{Annotations, Sample};
 use crate::model::setting::{duration, spelled, switch};
-use crate::model::{Amount, Bytes, FsStats, Percent, Rate};
+use crate::model::{Amount, Bytes, Percent};
 
-const GIB: u64 = Bytes::gib(1).0;
-const DEFAULT_MIN_FREE: Percent = Percent(10);
+pub(crate) const DEFAULT_MIN_FREE: Percent = Percent(10);
 const DEFAULT_STEP: Percent = Percent(20);
 /// docs/auto-grow.md weighs this against cloud disks' limits.
 const DEFAULT_COOLDOWN: Duration = Duration::from_secs(5 * 60);
 
-/// Allowed for the space to arrive, on top of the headroom.
-const EXPANSION: Duration = Duration::from_secs(30);
 /// With a sample a second, a shorter headroom would rest on too few.
 const HEADROOMS: RangeInclusive<Duration> =
     Duration::from_secs(10)..=Duration::from_hours(365 * 24);
@@ -29,39 +26,6 @@ pub(crate) struct Threshold {
     pub min_free_inodes: Percent,
     /// How long the free space must last at the present rate.
     pub headroom: Option<Duration>,
-}
-
-impl Threshold {
-    pub(crate) fn is_crossed(self, sample: Sample) -> bool {
-        self.is_nearly_full(sample.stats) || self.lacks_headroom(sample)
-    }
-
-    fn is_nearly_full(self, stats: FsStats) -> bool {
-        stats.available < self.min_free.of(stats.total)
-            || stats.free_inodes < self.min_free_inodes.of(stats.inodes)
-    }
-
-    fn lacks_headroom(self, Sample { stats, trend, .. }: Sample) -> bool {
-        let needed = |headroom: Duration| trend.sustained.over(headroom.saturating_add(EXPANSION));
-        (self.headroom).is_some_and(|headroom| stats.available < needed(headroom))
-    }
-
-    /// Whether what is running out would ever cross it. A threshold of zero is never crossed.
-    pub(crate) fn guards(self, stats: FsStats) -> bool {
-        let lacks_inodes = stats.free_inodes < DEFAULT_MIN_FREE.of(stats.inodes);
-        match lacks_inodes {
-            true => self.min_free_inodes != Percent(0),
-            false => self.min_free.of(stats.total) > Bytes::ZERO || self.headroom.is_some(),
-        }
-    }
-
-    /// How a warning begins. It does not depend on the sample, so that the report stays as it is.
-    pub(crate) fn shortage(self) -> &'static str {
-        match self.headroom {
-            Some(_) => "The volume is running out of space",
-            None => "The volume is nearly full",
-        }
-    }
 }
 
 /// Automatic growth as it is set for one claim.
@@ -116,32 +80,6 @@ impl AutoPolicy {
             cooldown: cooldown?.unwrap_or(DEFAULT_COOLDOWN),
             operator_owned: operator_owned?.unwrap_or(false),
         })
-    }
-
-    /// What the fixed rule adds to `current`.
-    pub(crate) fn step_from(self, current: Bytes) -> Bytes {
-        self.as_step(self.step.of(current))
-    }
-
-    /// What to add to `current` for the headroom to outlast the cooldown, and at which rate. `None`
-    /// unless headroom is lacking.
-    pub(crate) fn forecast_step(self, current: Bytes, sample: Sample) -> Option<(Bytes, Rate)> {
-        let (threshold, rate) = (self.threshold, sample.trend.present);
-        let headroom = (threshold.headroom).filter(|_| threshold.lacks_headroom(sample))?;
-        let time = headroom
-            .saturating_add(self.cooldown)
-            .saturating_add(EXPANSION);
-        let missing = rate.over(time).saturating_sub(sample.stats.available);
-        // A forecast can be wrong, and a volume cannot shrink. Less than the fixed step, though, would
-        // spend the cooldown that the fixed rule needs.
-        let step = self.as_step(missing).min(current);
-        Some((step.max(self.step_from(current)), rate))
-    }
-
-    /// Whole GiB: at least one, and at most the largest step.
-    fn as_step(self, wanted: Bytes) -> Bytes {
-        let most = self.max_step.map_or(u64::MAX, |most| most.0 / GIB);
-        Bytes(wanted.0.div_ceil(GIB).max(1).min(most).saturating_mul(GIB))
     }
 }
 
@@ -206,7 +144,7 @@ fn max_step(text: &str) -> Result<Option<Bytes>, String> {
         return Ok(None);
     }
     match size(text.strip_prefix('+').unwrap_or(text))? {
-        Bytes(..GIB) => Err("a step is at least 1Gi".into()),
+        step if step < Bytes::gib(1) => Err("a step is at least 1Gi".into()),
         most => Ok(Some(most)),
     }
 }

@@ -5,8 +5,6 @@ use crate::claim::Annotations;
 use crate::claim::annotation::{self, Place};
 use crate::model::{Amount, Bytes, Percent};
 
-/// The group's owner consents with this LVM tag, as the cluster's does with the class's limit.
-pub(crate) const GROUP_TAG: &str = "volgrow";
 const DEFAULT_RESERVE: Amount = Amount::Share(Percent(10));
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

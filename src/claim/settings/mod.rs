@@ -1,12 +1,12 @@
 //! What the agent may do to a claim. Only a StorageClass or a flag widens that.
 
-mod auto;
+pub(crate) mod auto;
 pub(crate) mod keys;
 mod lvm;
 pub(super) mod reader;
 
-pub(crate) use auto::{AutoPolicy, Threshold};
-pub(crate) use lvm::{GROUP_TAG, LvmPolicy};
+pub(crate) use auto::AutoPolicy;
+pub(crate) use lvm::LvmPolicy;
 
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
@@ -14,7 +14,9 @@ use serde::{Deserialize, Serialize};
 use super::annotation::{self, Place};
 use super::pod::Consumer;
 use super::settings::reader::Reader;
-use super::{DeclaredSize, Report, StatefulSet};
+use super::{DeclaredSize, StatefulSet};
+#[cfg(feature = "node")]
+use crate::claim::Report;
 use crate::kubernetes::Annotations;
 use crate::model::setting::switch;
 use crate::model::{Bytes, Finding};
@@ -132,6 +134,7 @@ impl Settings {
     }
 
     /// A class is changed by deleting it first, and that must not lift its policy.
+    #[cfg(feature = "node")]
     pub(crate) fn keep_policy_of_missing_class(&mut self, stored: &Report) {
         self.class_policy = stored
             .class_policy
@@ -141,6 +144,7 @@ impl Settings {
     }
 
     /// Adds what this set declares for the claim.
+    #[cfg(feature = "node")]
     pub(crate) fn read_stateful_set(
         &mut self,
         set: &StatefulSet,

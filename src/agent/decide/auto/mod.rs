@@ -1,6 +1,7 @@
 //! Whether to raise a claim's request before its volume fills. Money is at stake, so every doubt
 //! means no.
 
+mod rules;
 #[cfg(test)]
 mod tests;
 
@@ -8,9 +9,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Raise, RequestDecision, VolumeSpec};
+use super::{Raise, RequestDecision, Sample, VolumeSpec};
 use crate::claim::real_size::{real_size, step_origin};
-use crate::claim::{AutoPolicy, LastRequest, Policy, Sample, annotation};
+use crate::claim::{AutoPolicy, LastRequest, Policy, annotation};
 use crate::model::{Assessment, Bytes, Coverage, Finding, Reason};
 
 /// What the agent remembers of its earlier decisions on a claim.

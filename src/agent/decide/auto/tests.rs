@@ -6,9 +6,9 @@
 use fastrand::Rng;
 
 use super::*;
-use crate::agent::decide::Restriction;
 use crate::agent::decide::fixtures::*;
-use crate::claim::{Expansion, ResizeStatus, Threshold, Trend};
+use crate::agent::decide::{Restriction, Trend};
+use crate::claim::{Expansion, ResizeStatus, Threshold};
 use crate::model::{Amount, Finding, FsStats, Layer, LayerKind, Percent, Rate, Reason, Verdict};
 
 const CASES: u64 = 2000;

@@ -9,9 +9,10 @@ use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::MetricType;
 use strum::IntoEnumIterator;
 
+use crate::agent::decide::Sample;
 use crate::agent::node::volumes::{Volumes, WatchedVolume};
 use crate::agent::reconciler::VolumeStatus;
-use crate::claim::{Sample, State};
+use crate::claim::State;
 use crate::model::Bytes;
 
 type Size = fn(&VolumeStatus) -> Option<Bytes>;
