@@ -76,7 +76,11 @@ fn imports(place: &Path, module: &[String]) -> Vec<(String, Vec<String>)> {
         let is_in_path = |it: char| it.is_alphanumeric() || "_:".contains(it);
         let rest = code[start..].trim_start_matches(is_in_path);
         let mut path = module.to_vec();
-        for name in code[start..code.len() - rest.len()].split_terminator("::") {
+        for name in code[start..]
+            .strip_suffix(rest)
+            .unwrap()
+            .split_terminator("::")
+        {
             match name {
                 "crate" => path.clear(),
                 "super" => drop(path.pop()),

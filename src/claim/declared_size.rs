@@ -1,8 +1,7 @@
 //! The size that a StatefulSet declares for a claim.
 
-use super::pod::Consumer;
 #[cfg(feature = "node")]
-use crate::claim::StatefulSet;
+use super::{StatefulSet, pod::Consumer};
 use crate::model::{Bytes, Finding, Reason};
 
 /// What a StatefulSet declares for one claim.

@@ -68,7 +68,7 @@ impl Agent {
     fn give(&mut self, input: Input) -> Vec<&'static str> {
         let now = Now {
             time: Time(self.1),
-            utc: Timestamp::UNIX_EPOCH + self.1,
+            utc: Timestamp::UNIX_EPOCH,
         };
         let name = |effect| match effect {
             Effect::Measure(_) => Some("measure"),

@@ -11,12 +11,11 @@ pub(crate) use lvm::LvmPolicy;
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
+use self::reader::Reader;
+use super::DeclaredSize;
 use super::annotation::{self, Place};
-use super::pod::Consumer;
-use super::settings::reader::Reader;
-use super::{DeclaredSize, StatefulSet};
 #[cfg(feature = "node")]
-use crate::claim::Report;
+use super::{Report, StatefulSet, pod::Consumer};
 use crate::kubernetes::Annotations;
 use crate::model::setting::switch;
 use crate::model::{Bytes, Finding};
