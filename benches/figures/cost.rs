@@ -16,7 +16,7 @@ pub fn count(value: usize) -> Runs {
     Runs::of([value as f64], "")
 }
 
-fn mebibytes(value: f64) -> Runs {
+pub fn mebibytes(value: f64) -> Runs {
     Runs::of([value], " MiB")
 }
 

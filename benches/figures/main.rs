@@ -19,6 +19,7 @@ mod many_nodes;
 mod process;
 mod row;
 mod speed;
+mod tenants;
 mod writer;
 
 use std::cell::LazyCell;
@@ -39,6 +40,8 @@ enum Group {
     Agents,
     /// One agent's dropped watches, among 5,000 nodes
     Reconnect,
+    /// Pods with thousands of volumes
+    Tenants,
     /// One growth, one check, and a late disk
     Single,
     /// 25 and 250 volumes; 1,000 and 10,000 mounts
@@ -85,6 +88,7 @@ fn main() {
             Group::Lvm => lvm::beside_the_tools(),
             Group::Agents => many_nodes::apart(many_nodes::load),
             Group::Reconnect => many_nodes::apart(many_nodes::dropped_watch),
+            Group::Tenants => many_nodes::apart(tenants::outsized_pods),
             Group::Single => speed::single(&fleet),
             Group::Scale => cost::scale(&fleet),
             Group::Burst => speed::burst(&fleet),

@@ -112,13 +112,17 @@ fn until_quiet(plane: &ControlPlane, since: Timestamp) -> Vec<Timestamp> {
 
 pub fn dropped_watch(fleet: &Fleet) -> Vec<Row> {
     let volumes = fleet.volumes(VOLUMES_ON_EACH);
+    // It stays short of space, since no controller answers the agent's request.
+    let (filling, ballast) = (&volumes[1], volumes[1].free() - 8 * volgrow_lab::MIB);
+    let file = format!("{}/ballast", filling.mount_point);
+    crate::speed::run(&["fallocate", "-l", &ballast.to_string(), &file]);
     let node = |n| json!({"metadata": {"name": format!("other-{n}")}});
     fleet
         .api
         .run_all((1..LARGEST_CLUSTER).map(|n| fleet.api.create("/api/v1/nodes", node(n))));
-    // A node's delay is up to 125 s. One of about 30 shows the same, and shortens the run.
+    // A node's delay at its start is up to 200 s. One of about 30 shows the same, and shortens the run.
     let agent = Agent::started_by(fleet, || {
-        let mut agents = std::iter::repeat_with(|| fleet.node.unready_agent(&[]));
+        let mut agents = std::iter::repeat_with(|| fleet.node.unready_agent(&["--auto-grow"]));
         let agent = agents
             .find(|it| (25..35).contains(&it.startup_delay().as_secs()))
             .unwrap();
