@@ -80,7 +80,8 @@ pub(crate) fn grow_only(
             steps.push(Step { to, ..planned });
         }
     }
-    if let (Ok(stack), false) = (&stack, steps.is_empty()) {
+    // Also when nothing grew, since an earlier run may have been killed before this.
+    if let Ok(stack) = &stack {
         for Planned { node, .. } in Plan::new(stack, options).layers() {
             if let Err(error) = node.ops.after_growth() {
                 tracing::warn!(name = node.name, %error, "could not finish after the growth");

@@ -48,6 +48,29 @@ fn a_full_root_grows(set_up: &str) {
 
 #[test]
 #[ignore = "needs the lab: scripts/test kernel"]
+fn a_backup_that_finds_no_room_is_named_and_written_by_the_next_run() {
+    let disk = guest().disk(128 * MIB);
+    let group = guest().volume_group(&[disk.path()]);
+    let fs = Mounted::new(&group.volume("data", 64 * MIB), "ext4");
+    let full = format!("/tmp/full-{}", group.name());
+    group.sh(format!(
+        r#"mkdir {full}; mount -t tmpfs -o size=64k tmpfs {full}; cat /dev/zero >{full}/filler || :
+           echo 'backup {{ backup_dir = "{full}" archive_dir = "{full}" }}' >$LVM_SYSTEM_DIR/lvmlocal.conf"#
+    ));
+    let grow = format!("volgrow grow {} --grow-lvm --to 96Mi 2>&1", fs.dir);
+    let said = group.sh(&grow);
+    assert!(said.contains("run `vgcfgbackup"), "{said}");
+
+    let backup = group.sh(format!(
+        "rm {full}/filler; {grow}; cat {full}/$vg; umount {full}"
+    ));
+    let current = format!("seqno = {}", group.sequence_number());
+    assert!(backup.contains(&current), "{backup}");
+    fs.verify();
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test kernel"]
 fn looking_leaves_a_stale_devices_file_as_it_is() {
     let disk = guest().scsi_disk(128 * MIB);
     let group = guest().volume_group(&[disk.path()]);

@@ -6,6 +6,7 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use futures::{AsyncBufRead, AsyncBufReadExt, StreamExt};
 use kube::api::{Api, ListParams, WatchEvent, WatchParams};
 use kube::{Error, ResourceExt};
@@ -19,8 +20,11 @@ const PAGE: u32 = 500;
 const RENEWAL_SECONDS: u32 = 290;
 /// A watch that the server has not ended by then has stalled.
 const LONGEST_SILENCE: Duration = Duration::from_secs(295);
-/// The server sends what a resumed watch has missed at once, and does not mark its end.
-const CATCHING_UP: Duration = Duration::from_millis(300);
+/// The server sends what a resumed watch has missed at once, and does not mark its end. So a
+/// silence of this length counts as that.
+const CAUGHT_UP: Duration = Duration::from_millis(300);
+/// A busy node's pods may never be silent.
+const LONGEST_CATCHING_UP: Duration = Duration::from_secs(10);
 /// One that ends sooner, with no event, is broken. To renew it would flood the server.
 const SHORTEST_WATCH: Duration = Duration::from_secs(1);
 
@@ -89,7 +93,7 @@ pub(crate) async fn run<K: Partial>(
         let (opened, mut is_empty) = (Instant::now(), true);
         loop {
             let patience = match (is_current, selection.is_lasting) {
-                (false, _) => CATCHING_UP.saturating_sub(opened.elapsed()),
+                (false, _) => CAUGHT_UP.min(LONGEST_CATCHING_UP.saturating_sub(opened.elapsed())),
                 (true, true) => Duration::MAX,
                 (true, false) => LONGEST_SILENCE,
             };
@@ -123,8 +127,9 @@ async fn list<K: Partial>(
         false => ListParams::default().limit(PAGE),
     };
     params.field_selector.clone_from(&selection.fields);
-    // A tenant's claim can have over a megabyte, and a pod can name hundreds.
-    let _turn = LISTS.acquire().await;
+    // A tenant's claim can have over a megabyte, and a pod can name hundreds. The node's own
+    // three lists do not queue behind those, since every volume waits for them.
+    let _turn = OptionFuture::from(selection.is_lasting.then(|| LISTS.acquire())).await;
     apply(Event::Listing);
     loop {
         let page = api.list(&params).await?;
@@ -268,6 +273,26 @@ mod tests {
         for (query, end) in queries.iter().zip(ends) {
             assert!(query.ends_with(end), "{query}");
         }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_resumed_watch_is_not_current_while_what_it_missed_is_arriving() {
+        let server = tower::service_fn(|_| async {
+            let lines = futures::stream::iter([200, 200, 200, 1000]).then(|pause| async move {
+                tokio::time::sleep(Duration::from_millis(pause)).await;
+                let line = match pause {
+                    1000 => event("ERROR", &json!({"code": 500})),
+                    _ => event("MODIFIED", &node("a", "6")),
+                };
+                Ok::<_, Infallible>(hyper::body::Frame::data(hyper::body::Bytes::from(line)))
+            });
+            Ok::<_, Infallible>(http::Response::new(http_body_util::StreamBody::new(lines)))
+        });
+        let nodes = Api::<Object<MetadataOnly<Node>>>::all(kube::Client::new(server, "default"));
+        let (mut version, mut is_current) = (Some("5".into()), Vec::new());
+        let record = |event| is_current.push(matches!(event, Event::Current));
+        let Err(_) = run(&nodes, &Selection::default(), &mut version, record).await;
+        assert_eq!(is_current, [false, false, false, true]);
     }
 
     #[tokio::test]

@@ -41,11 +41,15 @@ pub(crate) fn ours(metadata: &Metadata) -> Annotations {
         let kept = value.get(..value.ceil_char_boundary(most));
         (key.clone(), kept.unwrap_or_default().to_owned())
     };
-    // A setting can be spelt in thousands of letter cases. The usual one sorts last.
-    let known = known
-        .into_iter()
-        .rev()
-        .take(SETTINGS.len().saturating_mul(3));
+    // A setting can be spelt in thousands of letter cases, which must not crowd out the usual one.
+    let is_usual = |key: &str| key.starts_with("volgrow.io/") && !key.contains(char::is_uppercase);
+    let (usual, other): (Vec<_>, Vec<_>) = known.into_iter().partition(|(key, _)| is_usual(key));
+    let known = usual.into_iter().chain(
+        other
+            .into_iter()
+            .rev()
+            .take(SETTINGS.len().saturating_mul(3)),
+    );
     let kept = known.chain(unknown.into_iter().take(MOST_MISTAKES));
     kept.map(clipped)
         .chain(labels.take(MOST_MISTAKES))
@@ -107,6 +111,27 @@ mod tests {
     fn named(place: Place, metadata: Value) -> Vec<String> {
         let ours = ours(&serde_json::from_value(metadata).unwrap());
         mistakes(place, &ours).map(|it| it.note.message).collect()
+    }
+
+    #[test]
+    fn no_number_of_spellings_crowds_out_a_setting() {
+        let spelling = |bits: usize| -> String {
+            let case = |(at, it): (usize, char)| {
+                if bits >> at & 1 == 1 {
+                    it.to_ascii_uppercase()
+                } else {
+                    it
+                }
+            };
+            "volgrow.io/s"
+                .chars()
+                .chain("tatefulset-limit".chars().enumerate().map(case))
+                .collect()
+        };
+        let keys = (0..200).map(spelling).chain(["volgrow.io/policy".into()]);
+        let annotations = Annotations::from_iter(keys.map(|key| (key, "observe".into())));
+        let kept = ours(&serde_json::from_value(json!({"annotations": annotations})).unwrap());
+        assert!(kept.contains_key("volgrow.io/policy") && kept.len() < 100);
     }
 
     #[test]

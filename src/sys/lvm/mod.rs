@@ -99,19 +99,38 @@ impl GroupLock {
 
     /// Writes the backup that a full filesystem had no room for, if it has room now.
     pub(crate) fn back_up(&self, group: &str) -> io::Result<()> {
-        if self.host.enter(|| Ok(files::lack_space(self.host)))? {
-            let why = format!(
-                "lvm's directory is still full; run `vgcfgbackup {group}` once it has room"
-            );
-            return Err(io::Error::new(io::ErrorKind::StorageFull, why));
-        }
-        self.run("vgcfgbackup", &[group])?;
+        let written = match self.lacks_space()? {
+            true => Err(io::ErrorKind::StorageFull.into()),
+            // Never diverted, since the diverted copy is removed next.
+            false => self.run_when_unlocked("vgcfgbackup", &[group], false),
+        };
+        written.map_err(|error| {
+            let why = format!("{error}; run `vgcfgbackup {group}` once lvm's directory has room");
+            io::Error::new(error.kind(), why)
+        })?;
         self.host.enter(|| self.stand_in.remove_backup())
     }
 
+    fn lacks_space(&self) -> io::Result<bool> {
+        self.host.enter(|| Ok(files::lack_space(self.host)))
+    }
+
     fn run(&self, command: &str, arguments: &[&str]) -> io::Result<()> {
+        let run = |is_full| self.run_when_unlocked(command, arguments, is_full);
+        match run(self.lacks_space()?) {
+            // Its archive is elsewhere than usual, or the space has just run out.
+            Err(error) if error.kind() == io::ErrorKind::StorageFull => run(true),
+            outcome => outcome,
+        }
+    }
+
+    fn run_when_unlocked(
+        &self,
+        command: &str,
+        arguments: &[&str],
+        is_full: bool,
+    ) -> io::Result<()> {
         let start = Instant::now();
-        let mut is_full = self.host.enter(|| Ok(files::lack_space(self.host)))?;
         loop {
             let output = self
                 .host
@@ -119,8 +138,7 @@ impl GroupLock {
             if output.success {
                 return Ok(());
             } else if !is_full && output.stderr.contains("No space left on device") {
-                // Its archive is elsewhere than usual, or the space has just run out.
-                is_full = true;
+                return Err(io::ErrorKind::StorageFull.into());
             } else if !is_about_a_lock(&output.stderr) {
                 return Err(output.into_error());
             } else if start.elapsed() >= LVM_LOCK_TIMEOUT {
