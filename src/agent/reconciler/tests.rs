@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::observed::Mounted;
 use super::*;
 use crate::agent::decide::fixtures::{measured, spec};
-use crate::claim::fixtures::{csi_volume, pending};
+use crate::claim::fixtures::{claim, csi_volume, pending};
 use crate::claim::pod::Consumer;
 use crate::claim::{Defaults, Policy};
 use crate::model::{Bytes, LayerKind, Step};
@@ -145,7 +145,7 @@ fn a_measurement_justifies_no_growth_once_the_job_or_the_status_has_changed() {
     );
     assert_eq!(after(|it| it.mount.id += 1), ["measure"]);
     assert_eq!(
-        after(|it| it.spec.claim.capacity = Bytes::gib(2)),
+        after(|it| it.spec = spec(claim(3, 3), csi_volume(3))),
         ["measure"]
     );
 }
