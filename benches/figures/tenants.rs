@@ -26,10 +26,8 @@ pub fn outsized_pods(fleet: &Fleet) -> Vec<Row> {
                 .unwrap()
                 .extend(volumes);
         });
-        let path = pod.create().path();
+        let _pod = pod.create();
         let with = peak();
-        let at_once = json!({"gracePeriodSeconds": 0});
-        fleet.plane.request("DELETE", &path, &at_once).unwrap();
         Row(
             measure,
             with,
