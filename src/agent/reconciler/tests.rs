@@ -178,3 +178,22 @@ fn no_nudge_follows_a_read_that_a_growth_a_pause_or_another_claim_has_overtaken(
         assert!(!Agent::rereading().answer_reread(other).contains(&"nudge"));
     }
 }
+
+#[test]
+fn nothing_is_sent_while_the_node_has_been_told_to_pause() {
+    let (mut agent, pause) = (Agent::new(), Duration::from_secs(4));
+    agent.0.config.limits.pause(pause, Time(agent.1));
+    agent.observe(mounted());
+    assert!(agent.measure(3).is_empty());
+    agent.1 = pause;
+    assert_eq!(agent.give(Input::Woken), ["measure"]);
+    assert_eq!(agent.measure(3), ["report"]);
+}
+
+#[test]
+fn a_call_that_is_stuck_on_an_earlier_device_does_not_hold_up_the_new_one() {
+    let (mut agent, mut moved) = (Agent::new(), mounted());
+    agent.observe(mounted());
+    moved.mount.device.minor = 32;
+    assert_eq!(agent.observe(moved), ["measure"]);
+}
