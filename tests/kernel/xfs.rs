@@ -115,7 +115,7 @@ fn growth_survives_a_crash_and_log_recovery() {
     fs.stop_writer();
     let (device, dir) = (disk.path(), &fs.dir);
     sh(format!("xfs_io -x -c 'shutdown -f' {dir}"));
-    fs.check("").unknown("MeasurementFailed");
+    fs.check("").unknown("FilesystemShutDown");
     sh(format!(
         "umount {dir}; lab-guest await-free {device}; mount {device} {dir}"
     ));
