@@ -12,12 +12,14 @@ pub(crate) mod fuzz;
 pub(crate) mod location;
 mod report;
 mod request;
+mod spec;
 mod subtree;
 #[cfg(test)]
 mod tests;
 mod usage;
 
-pub(crate) use conclusion::{Action, Attempts, Conclusion, Restriction, VolumeSpec};
+pub(crate) use conclusion::{Action, Attempts, Conclusion};
 pub(crate) use report::ReportDetails;
 pub(crate) use request::{Raise, RequestDecision};
+pub(crate) use spec::{Restriction, VolumeSpec};
 pub(crate) use usage::{Sample, Trend, UsageChange};
