@@ -36,6 +36,10 @@ impl Rate {
         Self(rate.try_into().unwrap_or(u64::MAX))
     }
 
+    pub fn times(self, factor: u64) -> Self {
+        Self(self.0.saturating_mul(factor))
+    }
+
     /// What is written in that time.
     pub fn over(self, time: Duration) -> Bytes {
         Bytes(self.0.saturating_mul(time.as_secs()))

@@ -25,7 +25,7 @@ fn the_agent_writes_nothing_in_the_controllers_or_kubelets_turn() {
     disk.resize(GIB);
     controller.raise_volume();
     spoil_the_report();
-    expect::no_nudge_for_a_while(&ns);
+    expect::no_nudge(&ns, &claim);
     assert_eq!(
         claim.annotation("volgrow.io/state").as_deref(),
         Some("Spoilt")
@@ -64,7 +64,7 @@ fn a_late_disk_never_leads_to_a_size_that_is_not_there() {
     claim.expand(GIB, Mode::Recovery);
     disk.resize(512 * MIB);
     expect::report(&claim, "Waiting", "DeviceTooSmall");
-    expect::no_nudge_for_a_while(&ns);
+    expect::no_nudge(&ns, &claim);
     assert_eq!(claim.capacity(), 64 * MIB);
     disk.resize(GIB);
 
@@ -181,7 +181,7 @@ fn a_volume_grows_during_kubelets_retry_and_the_report_waits_for_its_end() {
     disk.resize(GIB);
 
     expect::space(&pod, GIB);
-    std::thread::sleep(expect::A_WHILE);
+    expect::two_passes(&claim);
     cluster().guest().write(format!("{file}.end"), "");
     expect::report(&claim, "Ok", "CoversCapacity");
     assert_eq!(claim.capacity() == GIB, retries);

@@ -21,7 +21,10 @@ pub fn completion(ns: &Namespace, claim: &Claim, pod: &Pod, size: u64) {
         writes[nudge..].iter().any(is_kubelets_status),
         "kubelet did not answer the nudge"
     );
-    assert!(ns.warnings().is_empty(), "{:?}", ns.warnings());
+    let mut warnings = ns.warnings();
+    // `two_passes` provokes that one.
+    warnings.retain(|it| !it.message.contains(r#"grow-partition is "perhaps""#));
+    assert!(warnings.is_empty(), "{warnings:?}");
 }
 
 /// The pod can use nearly all of `size`, and never noticed a thing.
@@ -68,25 +71,24 @@ pub fn event(claim: &Claim, reason: &str) {
     });
 }
 
-/// It leaves a warning among the claim's Events.
+/// The agent has twice decided on all that came before.
+#[track_caller]
+pub fn two_passes(claim: &Claim) {
+    claim.wait_for_two_passes(|| cluster().agent().http("/metrics"));
+}
+
 #[track_caller]
 pub fn no_nudge(ns: &Namespace, claim: &Claim) {
-    claim.wait_for_two_passes(|| cluster().agent().http("/metrics"));
+    two_passes(claim);
     assert!(!ns.audit().iter().any(is_nudge), "the agent nudged");
 }
 
-/// For a scenario that goes on to a [`completion`], which allows no warning.
-#[track_caller]
-pub fn no_nudge_for_a_while(ns: &Namespace) {
-    std::thread::sleep(A_WHILE);
-    assert!(!ns.audit().iter().any(is_nudge), "the agent nudged");
-}
-
-/// How many lines kubelet logs about the volume in a while. Its polling loops log ten a second.
-pub fn kubelet_chatter(claim: &Claim) -> usize {
+/// How many lines kubelet logs about the volume while it starts another pod. That takes many passes
+/// over all volumes, and its polling loops log a line in each.
+pub fn kubelet_chatter(ns: &Namespace, claim: &Claim) -> usize {
     let lines = || cluster().kubelet_log(claim.volume_name()).lines().count();
     let before = lines();
-    std::thread::sleep(A_WHILE);
+    ns.pod(serde_json::json!({"emptyDir": {}})).start();
     lines() - before
 }
 

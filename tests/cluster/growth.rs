@@ -153,7 +153,7 @@ fn a_request_lowered_after_a_failed_expansion_ends_right() {
     claim.request(900 * GIB);
     controller.start();
     controller.fail(volgrow_lab::Failure::Infeasible);
-    expect::no_nudge_for_a_while(&ns);
+    expect::no_nudge(&ns, &claim);
     assert_eq!(claim.report()["target"], 64 * MIB);
     disk.resize(GIB);
     claim.expand(GIB, Mode::Recovery);

@@ -45,7 +45,7 @@ fn an_iscsi_filesystem_grows_to_its_request_and_kubelet_stays_quiet() {
     expect::space(&pod, GIB);
     expect::warning(&claim, "StatusNotUpdated");
     pod.touch();
-    assert!(expect::kubelet_chatter(&claim) < 5);
+    assert!(expect::kubelet_chatter(&ns, &claim) < 5);
     assert_eq!(
         (claim.volume_capacity(), claim.capacity()),
         (64 * MIB, 64 * MIB)
@@ -73,7 +73,9 @@ fn a_raw_iscsi_volume_follows_its_pv_too_but_kubelet_then_loops() {
     expect::space(&pod, GIB);
     expect::no_nudge(&ns, &claim);
     pod.touch();
-    eventually("kubelet to loop", || expect::kubelet_chatter(&claim) >= 5);
+    eventually("kubelet to loop", || {
+        expect::kubelet_chatter(&ns, &claim) >= 5
+    });
     assert_eq!(claim.capacity(), 64 * MIB);
     pod.delete();
     pod.wait_until_gone();

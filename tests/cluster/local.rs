@@ -24,7 +24,7 @@ fn expands_in_either_order(ns: &Namespace, disk: &Disk, claim: &Claim, pod: &Pod
     expect::completion(ns, claim, pod, 4 * GIB);
     assert_eq!(claim.volume_capacity(), 4 * GIB);
     expect::grown_by_the_agent(claim, 5 * GIB);
-    assert!(expect::kubelet_chatter(claim) < 5);
+    assert!(expect::kubelet_chatter(ns, claim) < 5);
 }
 
 #[test]

@@ -133,8 +133,11 @@ fn no_size_for_xfs_waits_in_the_kernel_for_a_thaw() {
         let grow = scope.spawn(|| volgrow_under(&strace, format!("grow {dir}")));
         let waiting =
             |trace: &String| trace.contains("fremovexattr") || trace.contains("0x4010586e");
-        eventually("the wait", || guest().read(&log).filter(waiting));
-        std::thread::sleep(std::time::Duration::from_secs(1));
+        eventually("the call to block in the kernel", || {
+            let trace = guest().read(&log).filter(waiting)?;
+            let pid = trace.lines().last()?.split(' ').next()?;
+            (guest().read(format!("/proc/{pid}/stat"))).filter(|stat| stat.contains(") D "))
+        });
         let trace = guest().read(&log).unwrap();
         sh(format!("fsfreeze --unfreeze {dir}"));
         grow.join().unwrap().at_max().size(336 * MIB);

@@ -1,8 +1,7 @@
 //! What Kubernetes says about one volume, and whether that calls for a growth.
 
 use crate::claim::{BoundVolume, Claim, Expansion, LvmPolicy, Phase, Policy, Settings, Source};
-use crate::model::Coverage;
-use crate::model::{Assessment, Bytes, LayerKind, Step, Verdict};
+use crate::model::{Assessment, Bytes, Coverage, LayerKind, Step, Verdict};
 
 /// ext4 writes metadata for all that it gains, so adding this much can take many seconds.
 const LONG_EXT_GROWTH: Bytes = Bytes::gib(100);

@@ -71,21 +71,11 @@ fn pass(volumes: &Volumes, is_fast: bool) -> bool {
 }
 
 /// One that stays full, with nothing to grow it, is not: every node may have such a volume.
-fn is_about_to_fill(
-    VolumeStatus {
-        sample,
-        wake_on,
-        findings,
-        ..
-    }: &VolumeStatus,
-) -> bool {
-    let report = &findings.report;
-    let can_grow = report
-        .auto
-        .as_ref()
-        .is_some_and(|it| it.reach > Some(report.target));
-    sample.as_ref().is_some_and(|&(_, sample)| {
+fn is_about_to_fill(status: &VolumeStatus) -> bool {
+    let (report, threshold) = (&status.findings.report, status.wake_on.threshold);
+    let can_grow = (report.auto.as_ref()).is_some_and(|it| it.reach > Some(report.target));
+    status.sample.as_ref().is_some_and(|&(_, sample)| {
         sample.rate.unwrap_or_default().over(ABOUT_TO_FILL) > sample.stats.available
-            || (can_grow && wake_on.threshold.is_some_and(|it| it.is_crossed(sample)))
+            || (can_grow && threshold.is_some_and(|it| it.is_crossed(sample)))
     })
 }

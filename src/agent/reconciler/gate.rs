@@ -259,11 +259,8 @@ impl Gate {
 
     /// `None` if this write has not been tried.
     pub(super) fn retry_at(&self, write: &Write) -> Option<Time> {
-        self.history
-            .last
-            .get(&write.kind())?
-            .backoff
-            .retry_at(write)
+        let last = self.history.last.get(&write.kind())?;
+        last.backoff.retry_at(write)
     }
 
     /// Why the API server turned this write down, if it did.

@@ -73,7 +73,7 @@ impl UsageHistory {
     fn shown_rate(&self, free: Bytes) -> Option<Rate> {
         let mut longest = None;
         for window in self.shown.iter().filter(|window| window.is_covered()) {
-            let rate = window.rate();
+            let rate = window.lasting_rate();
             if rate.over(window.length.saturating_mul(LOOKS_AHEAD)) > free {
                 return Some(rate);
             }
@@ -112,13 +112,8 @@ impl Forecast {
         let peak = current.max(used).max(previous);
         self.window.record(now, peak);
 
-        let [quietest, median, _] = self.window.thirds();
-        // Two bursts would pass the window's own rate, but leave one third quiet.
-        let sustained = (self.window.rate()).min(Rate(quietest.0.saturating_mul(2)));
-        let most = Rate(sustained.0.saturating_mul(MOST_SURGE));
-        Trend {
-            sustained,
-            present: median.clamp(sustained, most),
-        }
+        let (sustained, [_, median, _]) = (self.window.lasting_rate(), self.window.thirds());
+        let present = median.clamp(sustained, sustained.times(MOST_SURGE));
+        Trend { sustained, present }
     }
 }

@@ -1,10 +1,11 @@
 //! Finds all that looks like a volgrow setting on an object, and names what is not read as one.
 
+use super::reader::invalid;
 use crate::claim::annotation::{self, Place, SETTINGS, SIZE_PREFIX};
 use crate::claim::report::MAX_REPORT_BYTES;
 use crate::kubernetes::{Annotations, Metadata};
+use crate::model::Finding;
 use crate::model::setting::nearest;
-use crate::model::{Finding, Reason};
 
 /// Stands before a label's key among the annotations. No real key has a space.
 const LABEL: &str = "label ";
@@ -22,17 +23,16 @@ pub(crate) struct Mistake {
 
 /// What is volgrow's, or looks it. The result is bounded, whatever a tenant writes.
 pub(crate) fn ours(metadata: &Metadata) -> Annotations {
-    let labels = (metadata
-        .labels
-        .keys()
-        .filter(|key| places_of(key).is_some()))
-    .map(|key| (format!("{LABEL}{key}"), String::new()));
-    let annotations = metadata
-        .annotations
-        .iter()
-        .filter(|(key, _)| looks_ours(key));
-    let (known, unknown): (Vec<_>, Vec<_>) =
-        annotations.partition(|(key, _)| is_written(key) || places_of(key).is_some());
+    let labels = (metadata.labels.keys()).filter(|key| places_of(key).is_some());
+    let labels = labels.map(|key| (format!("{LABEL}{key}"), String::new()));
+    let (mut usual, mut other_case, mut unknown) = (Vec::new(), Vec::new(), Vec::new());
+    for entry @ (key, _) in (metadata.annotations.iter()).filter(|(key, _)| looks_ours(key)) {
+        match is_written(key) || places_of(key).is_some() {
+            true if key.contains(char::is_uppercase) => other_case.push(entry),
+            true => usual.push(entry),
+            false => unknown.push(entry),
+        }
+    }
     let clipped = |(key, value): (&String, &String)| {
         let most = match key.as_str() {
             annotation::REPORT => MAX_REPORT_BYTES.saturating_add(1),
@@ -42,15 +42,9 @@ pub(crate) fn ours(metadata: &Metadata) -> Annotations {
         (key.clone(), kept.unwrap_or_default().to_owned())
     };
     // A setting can be spelt in thousands of letter cases, which must not crowd out the usual one.
-    let is_usual = |key: &str| key.starts_with("volgrow.io/") && !key.contains(char::is_uppercase);
-    let (usual, other): (Vec<_>, Vec<_>) = known.into_iter().partition(|(key, _)| is_usual(key));
-    let known = usual.into_iter().chain(
-        other
-            .into_iter()
-            .rev()
-            .take(SETTINGS.len().saturating_mul(3)),
-    );
-    let kept = known.chain(unknown.into_iter().take(MOST_MISTAKES));
+    let other_case = (other_case.into_iter().rev()).take(SETTINGS.len().saturating_mul(3));
+    unknown.truncate(MOST_MISTAKES);
+    let kept = usual.into_iter().chain(other_case).chain(unknown);
     kept.map(clipped)
         .chain(labels.take(MOST_MISTAKES))
         .collect()
@@ -74,15 +68,12 @@ fn mistake(place: Place, key: &str) -> Option<Mistake> {
         Some(_) => return None,
         None if lower.starts_with(SIZE_PREFIX) && place == Place::StatefulSet => return None,
         None if lower.starts_with(SIZE_PREFIX) => "set it on a StatefulSet".into(),
-        None if place == Place::StatefulSet => format!("did you mean {SIZE_PREFIX}TEMPLATE"),
-        None => format!("did you mean {meant}"),
+        None if place == Place::StatefulSet => format!("did you mean {SIZE_PREFIX}TEMPLATE?"),
+        None => format!("did you mean {meant}?"),
     };
-    let end = if remedy.starts_with("did") { '?' } else { '.' };
-    let message = format!("The {place}'s {key} is not read as a setting: {remedy}{end}");
-    Some(Mistake {
-        note: Finding::new(Reason::InvalidSetting, message),
-        meant,
-    })
+    let message = format!("The {place}'s {key} is not read as a setting: {remedy}");
+    let note = invalid(&message);
+    Some(Mistake { note, meant })
 }
 
 /// Such as `volgrow.io/x`, `Volgrow.com/x` and `volgrow.io-x`, but not `example.com/volgrow`.

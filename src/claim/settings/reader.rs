@@ -30,19 +30,20 @@ impl Reader {
             return Some(None);
         };
         if let Some((other, _)) = spellings.find(|(_, other)| *other != text) {
-            let message = format!("The {place} has both {key} and {other}: remove one.");
-            self.invalid
-                .push(Finding::new(Reason::InvalidSetting, message));
+            self.note(format!(
+                "The {place} has both {key} and {other}: remove one"
+            ));
             return None;
         }
         let parsed = parse(text.trim()).map_err(|remedy| {
             let quoted: String = text.chars().take(QUOTED_CHARACTERS).collect();
-            let stop = if remedy.ends_with('?') { "" } else { "." };
-            let message = format!("The {place}'s {key} is {quoted:?}: {remedy}{stop}");
-            self.invalid
-                .push(Finding::new(Reason::InvalidSetting, message));
+            self.note(format!("The {place}'s {key} is {quoted:?}: {remedy}"));
         });
         parsed.ok().map(Some)
+    }
+
+    fn note(&mut self, message: String) {
+        self.invalid.push(invalid(&message));
     }
 
     /// The limit by which a class turns on something that takes space, as far as the claim lowers
@@ -56,17 +57,20 @@ impl Reader {
         let of_class = self.read(Place::StorageClass, class, key, limit)?;
         match (of_class, self.read(Place::Claim, claim, key, limit)?) {
             (None, Some(Some(_))) => {
-                let message = format!(
-                    "The claim's {key} can only lower its StorageClass's, and that has none: set it there."
-                );
-                self.invalid
-                    .push(Finding::new(Reason::InvalidSetting, message));
+                let rule = "can only lower its StorageClass's, and that has none: set it there";
+                self.note(format!("The claim's {key} {rule}"));
                 None
             }
             (of_class, None) => of_class?,
             (of_class, Some(own)) => Some(own?.min(of_class??)),
         }
     }
+}
+
+/// Ends the sentence, unless it is a question.
+pub(super) fn invalid(message: &str) -> Finding {
+    let stop = if message.ends_with('?') { "" } else { "." };
+    Finding::new(Reason::InvalidSetting, format!("{message}{stop}"))
 }
 
 /// `None` for "off".

@@ -91,7 +91,7 @@ fn local_disk(ns: &Namespace) -> Scene<'_> {
 fn by_default_a_local_request_waits_for_a_controller(it: Scene) {
     it.disk.resize(GIB);
     it.claim.request(GIB);
-    expect::no_nudge_for_a_while(it.ns);
+    expect::no_nudge(it.ns, &it.claim);
     assert_eq!(it.claim.volume_capacity(), 64 * MIB);
 
     it.claim.expand(GIB, Mode::Recovery);

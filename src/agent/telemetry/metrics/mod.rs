@@ -12,7 +12,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::metrics::info::Info;
-use prometheus_client::registry::Registry;
+use prometheus_client::registry::{Metric, Registry};
 
 use crate::agent::node::volumes::Volumes;
 use crate::model::Growth;
@@ -37,59 +37,32 @@ pub(crate) struct Metrics {
 
 impl Metrics {
     pub(crate) fn new(volumes: Volumes) -> Self {
-        let mut metrics = Self {
-            registry: Registry::default(),
-            started: AtomicBool::new(false),
-            node_is_gone: AtomicBool::new(false),
-            operations: Family::default(),
-            requests: Family::default(),
-            pending_to_grown: Histogram::new(exponential_buckets(0.005, 3.0, 12)),
-            watches_down: Family::default(),
-            watch_errors: Family::default(),
-            panics: Family::default(),
-            uevents: Counter::default(),
-        };
-        let registry = &mut metrics.registry;
+        let mut registry = Registry::default();
         let version = Info::new([("version", env!("CARGO_PKG_VERSION"))]);
         registry.register("volgrow_build", "The agent's version", version);
-        registry.register(
-            "volgrow_operations",
-            "Growing calls, by layer and result",
-            metrics.operations.clone(),
-        );
+        let pending_to_grown = Histogram::new(exponential_buckets(0.005, 3.0, 12));
         registry.register(
             "volgrow_pending_to_grown_seconds",
             "Time from seeing an expansion pending to measuring its space",
-            metrics.pending_to_grown.clone(),
-        );
-        registry.register(
-            "volgrow_watches_down",
-            "Watches that are broken now",
-            metrics.watches_down.clone(),
-        );
-        registry.register(
-            "volgrow_watch_errors",
-            "Times that a watch broke",
-            metrics.watch_errors.clone(),
-        );
-        registry.register(
-            "volgrow_auto_requests",
-            "Automatic requests, by result",
-            metrics.requests.clone(),
-        );
-        registry.register(
-            "volgrow_task_panics",
-            "Times that a task panicked and was started again",
-            metrics.panics.clone(),
-        );
-        registry.register(
-            "volgrow_resize_uevents",
-            "Times that the kernel announced a new size for a device of a short volume",
-            metrics.uevents.clone(),
+            pending_to_grown.clone(),
         );
         registry.register_collector(Box::new(volumes::Series(volumes)));
         registry.register_collector(Box::new(process::Process));
-        metrics
+        let to = &mut registry;
+        let announced = "Times that the kernel announced a new size for a device of a short volume";
+        let panicked = "Times that a task panicked and was started again";
+        Self {
+            started: AtomicBool::new(false),
+            node_is_gone: AtomicBool::new(false),
+            operations: add(to, "operations", "Growing calls, by layer and result"),
+            requests: add(to, "auto_requests", "Automatic requests, by result"),
+            pending_to_grown,
+            watches_down: add(to, "watches_down", "Watches that are broken now"),
+            watch_errors: add(to, "watch_errors", "Times that a watch broke"),
+            panics: add(to, "task_panics", panicked),
+            uevents: add(to, "resize_uevents", announced),
+            registry,
+        }
     }
 
     pub(crate) fn encode(&self) -> Result<String, fmt::Error> {
@@ -102,11 +75,7 @@ impl Metrics {
         let grown = growth.steps.iter().map(|step| (step.kind, "grown"));
         // The call that failed is still the first of those to make.
         let next = growth.after.steps.first().or(growth.before.steps.first());
-        let failed = growth
-            .failure
-            .as_ref()
-            .and(next)
-            .map(|step| (step.kind, "failed"));
+        let failed = (growth.failure.as_ref().and(next)).map(|step| (step.kind, "failed"));
         for (layer, result) in grown.chain(failed) {
             self.operations
                 .get_or_create(&[("layer", layer.to_string()), ("result", result.into())])
@@ -161,6 +130,12 @@ impl Metrics {
             Ok(())
         }
     }
+}
+
+fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+    let metric = M::default();
+    registry.register(format!("volgrow_{name}"), help, metric.clone());
+    metric
 }
 
 /// One watch's share in the watch metrics.

@@ -25,21 +25,13 @@ impl Collector for Process {
             encoder.encode_descriptor("process_cpu_seconds", help, None, MetricType::Counter)?;
         ConstCounter::new(cpu.as_secs_f64()).encode(counter)?;
 
-        let started = procfs::boot_time_secs()
-            .ok()
-            .and_then(|boot| boot.checked_add(duration(stat.starttime).as_secs()));
-        let open_fds = process
-            .fd_count()
-            .ok()
-            .and_then(|count| count.try_into().ok());
-        let max_fds =
-            process
-                .limits()
-                .ok()
-                .and_then(|limits| match limits.max_open_files.soft_limit {
-                    LimitValue::Value(limit) => Some(limit),
-                    LimitValue::Unlimited => None,
-                });
+        let started = procfs::boot_time_secs().ok();
+        let started = started.and_then(|boot| boot.checked_add(duration(stat.starttime).as_secs()));
+        let open_fds = process.fd_count().ok().and_then(|it| it.try_into().ok());
+        let max_fds = match process.limits().map(|it| it.max_open_files.soft_limit) {
+            Ok(LimitValue::Value(limit)) => Some(limit),
+            Ok(LimitValue::Unlimited) | Err(_) => None,
+        };
         for (name, help, value) in [
             (
                 "process_resident_memory_bytes",

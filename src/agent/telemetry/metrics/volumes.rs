@@ -1,6 +1,7 @@
 //! Each volume's series, read from the cache at every scrape: what is unknown is absent, and a
 //! departed volume leaves nothing behind.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -13,91 +14,91 @@ use crate::agent::decide::Sample;
 use crate::agent::node::volumes::{Volumes, WatchedVolume};
 use crate::agent::reconciler::VolumeStatus;
 use crate::claim::State;
-use crate::model::Bytes;
+use crate::model::{Bytes, FsStats};
 
-type Size = fn(&VolumeStatus) -> Option<Bytes>;
-type Count = fn(Sample) -> Option<u64>;
 /// A value, with the label that tells it from the volume's other values, if it has any.
 type Value = (Option<(&'static str, String)>, u64);
+type Figure = fn(&VolumeStatus) -> Option<u64>;
 
-const SIZES: [(&str, &str, Size); 10] = [
+/// Each name follows `volgrow_volume_`.
+const FIGURES: [(&str, &str, Figure); 13] = [
     (
-        "volgrow_volume_auto_limit_bytes",
+        "auto_limit_bytes",
         "The size at which automatic growth stops.",
-        |entry| Some(entry.findings.report.auto.as_ref()?.limit),
+        |it| Some(it.findings.report.auto.as_ref()?.limit.0),
     ),
     (
-        "volgrow_volume_declared_bytes",
+        "declared_bytes",
         "The size that the volume should have.",
-        |entry| Some(entry.findings.report.target),
+        |it| Some(it.findings.report.target.0),
     ),
+    ("device_bytes", "The true size of its device.", |it| {
+        Some(it.findings.report.base?.0)
+    }),
     (
-        "volgrow_volume_device_bytes",
-        "The true size of its device.",
-        |entry| entry.findings.report.base,
-    ),
-    (
-        "volgrow_volume_measured_bytes",
+        "measured_bytes",
         "The part of its device that the volume uses.",
-        |entry| entry.findings.report.in_use,
+        |it| Some(it.findings.report.in_use?.0),
     ),
     (
-        "volgrow_volume_shortfall_bytes",
+        "shortfall_bytes",
         "Declared less measured; zero within the tolerance.",
-        |entry| {
-            let report = &entry.findings.report;
-            let missing = report.target.saturating_sub(report.in_use?);
-            Some(if entry.findings.state == State::Ok {
-                Bytes::ZERO
-            } else {
-                missing
-            })
-        },
+        shortfall,
     ),
     (
-        "volgrow_volume_ceiling_bytes",
+        "ceiling_bytes",
         "The largest size that it can reach online.",
-        |entry| entry.findings.report.ceiling,
+        |it| Some(it.findings.report.ceiling?.0),
     ),
     (
-        "volgrow_volume_pool_free_bytes",
+        "pool_free_bytes",
         "What is free in its volume group or thin pool.",
-        |entry| entry.findings.report.pool_free,
+        |it| Some(it.findings.report.pool_free?.0),
     ),
     (
-        "volgrow_volume_free_bytes",
+        "free_bytes",
         "What can still be written to its filesystem.",
-        |entry| Some(entry.sample.as_ref()?.1.stats.available),
+        |it| Some(sample(it)?.stats.available.0),
     ),
+    ("used_bytes", "What is in use in its filesystem.", |it| {
+        Some(sample(it)?.stats.used.0)
+    }),
     (
-        "volgrow_volume_used_bytes",
-        "What is in use in its filesystem.",
-        |entry| Some(entry.sample.as_ref()?.1.stats.used),
-    ),
-    (
-        "volgrow_volume_auto_room_bytes",
+        "auto_room_bytes",
         "What automatic growth can be counted on to add before it is full.",
-        |entry| entry.findings.report.auto.as_ref().map(|_| entry.auto_room),
+        |it| it.findings.report.auto.as_ref().map(|_| it.auto_room.0),
     ),
+    (
+        "fill_rate_bytes_per_second",
+        "How fast its filesystem is filling.",
+        |it| Some(sample(it)?.rate?.0),
+    ),
+    (
+        "used_inodes",
+        "The inodes in use in its filesystem.",
+        |it| Some(with_inodes(it)?.used_inodes()),
+    ),
+    ("free_inodes", "The inodes left in its filesystem.", |it| {
+        Some(with_inodes(it)?.free_inodes)
+    }),
 ];
 
-const COUNTS: [(&str, &str, Count); 3] = [
-    (
-        "volgrow_volume_fill_rate_bytes_per_second",
-        "How fast its filesystem is filling.",
-        |sample| Some(sample.rate?.0),
-    ),
-    (
-        "volgrow_volume_used_inodes",
-        "The inodes in use in its filesystem.",
-        |Sample { stats, .. }| (stats.inodes > 0).then_some(stats.used_inodes()),
-    ),
-    (
-        "volgrow_volume_free_inodes",
-        "The inodes left in its filesystem.",
-        |Sample { stats, .. }| (stats.inodes > 0).then_some(stats.free_inodes),
-    ),
-];
+fn sample(status: &VolumeStatus) -> Option<Sample> {
+    Some(status.sample.as_ref()?.1)
+}
+
+fn with_inodes(status: &VolumeStatus) -> Option<FsStats> {
+    Some(sample(status)?.stats).filter(|stats| stats.inodes > 0)
+}
+
+fn shortfall(VolumeStatus { findings, .. }: &VolumeStatus) -> Option<u64> {
+    let Bytes(missing) = (findings.report.target).saturating_sub(findings.report.in_use?);
+    Some(if findings.state == State::Ok {
+        0
+    } else {
+        missing
+    })
+}
 
 #[derive(Debug)]
 pub(super) struct Series(pub Volumes);
@@ -109,7 +110,8 @@ impl Collector for Series {
         };
         let entries = Vec::from_iter(self.0.all().into_iter().filter_map(current));
         let mut gauge = |name, help, values: &dyn Fn(&VolumeStatus) -> Vec<Value>| {
-            let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
+            let name = format!("volgrow_volume_{name}");
+            let mut family = encoder.encode_descriptor(&name, help, None, MetricType::Gauge)?;
             for ((namespace, claim), entry) in &entries {
                 for (label, value) in values(entry) {
                     let mut labels = vec![
@@ -126,41 +128,21 @@ impl Collector for Series {
             Ok::<(), fmt::Error>(())
         };
 
-        for (name, help, size) in SIZES {
-            gauge(name, help, &|entry| {
-                size(entry).map(|size| (None, size.0)).into_iter().collect()
+        for (name, help, figure) in FIGURES {
+            gauge(name, help, &|it| {
+                Vec::from_iter(figure(it).map(|n| (None, n)))
             })?;
         }
-        for (name, help, count) in COUNTS {
-            gauge(name, help, &|entry| {
-                let count = entry.sample.as_ref().and_then(|it| count(it.1));
-                count.map(|count| (None, count)).into_iter().collect()
-            })?;
-        }
-        gauge(
-            "volgrow_volume_state",
-            "1 for the state that the volume is in.",
-            &|entry| {
-                let series = |state: State| {
-                    (
-                        Some(("state", state.to_string())),
-                        (state == entry.findings.state).into(),
-                    )
-                };
-                State::iter().map(series).collect()
-            },
-        )?;
-        gauge(
-            "volgrow_volume_finding",
-            "1 for each reason code in the volume's report.",
-            &|entry| {
-                let reasons = entry.findings.notes().map(|note| note.reason.to_string());
-                let reasons: std::collections::BTreeSet<String> = reasons.collect();
-                reasons
-                    .into_iter()
-                    .map(|reason| (Some(("reason", reason)), 1))
-                    .collect()
-            },
-        )
+        gauge("state", "1 for the state that the volume is in.", &|it| {
+            let value = |state| u64::from(state == it.findings.state);
+            let series = |state: State| (Some(("state", state.to_string())), value(state));
+            State::iter().map(series).collect()
+        })?;
+        let help = "1 for each reason code in the volume's report.";
+        gauge("finding", help, &|it| {
+            let reasons = it.findings.notes().map(|note| note.reason.to_string());
+            let series = reasons.map(|reason| (Some(("reason", reason)), 1));
+            BTreeSet::from_iter(series).into_iter().collect()
+        })
     }
 }

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use kube::api::ListParams;
 use serde::Serialize;
 
-use crate::claim::{LastGrowth, LastRequest, Report};
+use crate::claim::{LastRequest, Report};
 use crate::model::Finding;
 use crate::plugin::cluster::objects::Event;
 use crate::plugin::cluster::selection::{Selection, Target};
@@ -190,85 +190,61 @@ fn page(pvc: &PvcInfo, events: &[RecentEvent]) -> String {
 
 fn facts(pvc: &PvcInfo, status: &PvcStatus) -> Vec<(&'static str, String)> {
     let report = pvc.published().map(|published| &published.report);
-    let pods: Vec<_> = pvc
-        .consumers
-        .iter()
-        .flatten()
-        .map(|consumer| &*consumer.pod_name)
-        .collect();
-    let growth =
-        |LastGrowth {
-             at,
-             from,
-             to,
-             milliseconds,
-         }| format!("{from} to {to} in {milliseconds} ms, {} ago", age(at));
-    let request = |last: LastRequest| {
-        let rate = last.bytes_per_second.map(|rate| format!(" at {rate}"));
-        let when = match last.is_dated_ahead(pvc.now) {
-            true => format!("dated {:.0}, which is in the future", last.at),
-            false => format!("{} ago", age(last.at)),
-        };
-        format!(
-            "{} to {}{}, {when}",
-            last.from,
-            last.to,
-            rate.unwrap_or_default()
-        )
-    };
+    let pods = Vec::from_iter(pvc.consumers.iter().flatten().map(|it| &*it.pod_name));
+    let of_report = |fact: fn(&Report) -> Option<String>| report.and_then(fact);
+    let unused = (report.and_then(|report| report.held_back.as_ref()))
+        .filter(|note| !status.note.message.contains(&note.message))
+        .map(|note| format!("{}: {}", note.reason, note.message));
+    let ceiling = of_report(|it| Some(format!("{} online", it.ceiling?)));
     let single = [
-        (
-            "Stale",
-            status.stale.map(|cause| match cause {
-                Stale::Unmeasured => "The sizes below the PV are the last that an agent measured.".into(),
-                Stale::ControllerResizing => "The sizes below the PV are the last that an agent reported; the report is not updated while the controller resizes the volume.".into(),
-            }),
-        ),
+        ("Stale", status.stale.map(staleness)),
         ("Used by", first_of(&pods, PODS_SHOWN)),
-        (
-            "Ceiling",
-            report
-                .and_then(|report| report.ceiling)
-                .map(|size| format!("{size} online")),
-        ),
-        (
-            "Pool",
-            report.and_then(|report| {
-                let most = report.extends_to.map(|most| format!("; volgrow extends the volume up to {most}"));
-                Some(format!("{} free{}", report.pool_free?, most.unwrap_or_default()))
-            }),
-        ),
-        (
-            "Unused space",
-            (report.and_then(|report| report.held_back.as_ref()))
-                .filter(|note| !status.note.message.contains(&note.message))
-                .map(|note| format!("{}: {}", note.reason, note.message)),
-        ),
-        (
-            "Last growth",
-            report.and_then(|report| report.last_growth).map(growth),
-        ),
-        (
-            "Auto-growth",
-            report.and_then(auto_growth),
-        ),
-        (
-            "Last asked",
-            LastRequest::read(&pvc.summary.claim)
-                .ok()
-                .flatten()
-                .map(request),
-        ),
+        ("Ceiling", ceiling),
+        ("Pool", of_report(pool_room)),
+        ("Unused space", unused),
+        ("Last growth", of_report(last_growth)),
+        ("Auto-growth", of_report(auto_growth)),
+        ("Last asked", last_request(pvc)),
     ];
-    let single = single
-        .into_iter()
-        .filter_map(|(label, text)| Some((label, text?)));
+    let single = (single.into_iter()).filter_map(|(label, text)| Some((label, text?)));
     let noted = |label| move |note: &Finding| (label, format!("{}: {}", note.reason, note.message));
     let blockers = status.blockers.iter().map(noted("Blocker"));
     single
         .chain(blockers)
         .chain(status.warnings.iter().map(noted("Warning")))
         .collect()
+}
+
+fn staleness(cause: Stale) -> String {
+    let rest = match cause {
+        Stale::Unmeasured => "measured",
+        Stale::ControllerResizing => {
+            "reported; the report is not updated while the controller resizes the volume"
+        }
+    };
+    format!("The sizes below the PV are the last that an agent {rest}.")
+}
+
+fn pool_room(report: &Report) -> Option<String> {
+    let most = (report.extends_to).map(|it| format!("; volgrow extends the volume up to {it}"));
+    let (free, most) = (report.pool_free?, most.unwrap_or_default());
+    Some(format!("{free} free{most}"))
+}
+
+fn last_growth(report: &Report) -> Option<String> {
+    let it = report.last_growth?;
+    let (took, age) = (it.milliseconds, age(it.at));
+    Some(format!("{} to {} in {took} ms, {age} ago", it.from, it.to))
+}
+
+fn last_request(pvc: &PvcInfo) -> Option<String> {
+    let last = LastRequest::read(&pvc.summary.claim).ok()??;
+    let rate = (last.bytes_per_second).map_or(String::new(), |rate| format!(" at {rate}"));
+    let when = match last.is_dated_ahead(pvc.now) {
+        true => format!("dated {:.0}, which is in the future", last.at),
+        false => format!("{} ago", age(last.at)),
+    };
+    Some(format!("{} to {}{rate}, {when}", last.from, last.to))
 }
 
 fn auto_growth(report: &Report) -> Option<String> {

@@ -11,21 +11,26 @@ impl Claim {
     /// and one `InvalidSetting` Event.
     #[track_caller]
     pub fn wait_for_two_answers(&self, is_shown: impl Fn() -> bool) {
+        self.mistype_a_setting(&self.path(), is_shown);
+    }
+
+    #[track_caller]
+    fn mistype_a_setting(&self, path: &str, is_shown: impl Fn() -> bool) {
         for value in [json!("perhaps"), Value::Null] {
             let annotations = json!({"volgrow.io/grow-partition": value});
-            self.scope.api.patch(
-                &self.path(),
-                &json!({"metadata": {"annotations": annotations}}),
-            );
+            self.scope
+                .api
+                .patch(path, &json!({"metadata": {"annotations": annotations}}));
             eventually("the agent's answer", || is_shown() != value.is_null());
         }
     }
 
     /// The same, answered in the metrics, which follow even while the claim must not be written.
+    /// The mistake is on the class, so that kubelet and the resizer meet no conflict.
     #[track_caller]
     pub fn wait_for_two_passes(&self, metrics: impl Fn() -> String) {
         let name = format!("\"{}\"", self.name());
-        self.wait_for_two_answers(|| {
+        self.mistype_a_setting(&self.class_path(), || {
             let is_finding =
                 |line: &str| line.contains("\"InvalidSetting\"") && line.ends_with(" 1");
             metrics()
