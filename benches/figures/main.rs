@@ -13,7 +13,8 @@ mod chart;
 mod cluster;
 mod cost;
 mod fleet;
-mod headroom;
+mod growth;
+mod guest_writers;
 mod lvm;
 mod many_nodes;
 mod process;
@@ -34,6 +35,8 @@ use fleet::Fleet;
 enum Group {
     /// Beside stock kubelet, in the guest
     Cluster,
+    /// Automatic growth under the fastest writers, in the guest
+    GuestWriters,
     /// Beside growpart, pvresize and lvextend, in the guest
     Lvm,
     /// 200 agents on one API server
@@ -54,8 +57,8 @@ enum Group {
     Idle,
     /// 10,000 claims on other nodes
     Crowd,
-    /// Three rules of automatic growth under real writers; prints a table of its own
-    Headroom,
+    /// Automatic growth under real writers; prints a table of its own
+    Writers,
     /// 1,000 volumes among 10,000 mounts
     Dense,
 }
@@ -96,7 +99,8 @@ fn main() {
             Group::Idle => cost::idle(&fleet),
             Group::Crowd => cost::crowd(&fleet),
             Group::Dense => cost::dense(&fleet),
-            Group::Headroom => headroom::beside_fixed_rules(&fleet),
+            Group::Writers => growth::under_writers(&fleet),
+            Group::GuestWriters => guest_writers::on_each_filesystem(),
         };
         measured.iter().for_each(|row| println!("{row}"));
         rows.extend(measured);

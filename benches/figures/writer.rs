@@ -1,77 +1,98 @@
-//! A program that appends to a file at a set pace, and syncs as it goes.
+//! Programs that fill a volume at a set pace.
 
 use std::fmt;
 use std::fs::File;
-use std::io::{ErrorKind, Write};
+use std::io::{self, ErrorKind, Write};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use volgrow_lab::MIB;
 
-const SYNCS_A_SECOND: u64 = 4;
+const BEATS_A_SECOND: u64 = 4;
 
 #[derive(Clone, Copy, PartialEq)]
-pub struct Writer {
-    pub name: &'static str,
-    /// MiB a second.
-    pub rate: u64,
-    /// MiB in a file.
-    pub size: u64,
-    /// Each is deleted before the next begins.
-    pub files: u32,
-    /// After the last file, for a rule that is slow to react.
-    pub rest: Duration,
+pub enum Writer {
+    /// Appends to a file and syncs it, at so many MiB a second. Each file is emptied for the next.
+    Appends { rate: u64, mib: u64, files: u32 },
+    /// Creates empty files, so many a second.
+    Creates { rate: u64, files: u64 },
 }
 
 pub struct Written {
-    /// The most that was on the volume.
+    /// The most data that was on the volume.
     pub peak: u64,
     pub enospc_after: Option<Duration>,
+    /// The share of its rate that the disk allowed.
+    pub pace: f64,
+}
+
+struct Metronome {
+    began: Instant,
+    due: Instant,
+}
+
+impl Metronome {
+    fn wait(&mut self) {
+        self.due += Duration::from_millis(1000 / BEATS_A_SECOND);
+        sleep(self.due.saturating_duration_since(Instant::now()));
+    }
 }
 
 impl Writer {
     pub fn run(self, directory: &str) -> Written {
-        let (path, began) = (format!("{directory}/data"), Instant::now());
-        let (block, mut peak) = (vec![1; (self.rate * MIB / SYNCS_A_SECOND) as usize], 0);
-        let pause = Duration::from_millis(1000 / SYNCS_A_SECOND);
-        let mut due = began;
-        for _ in 0..self.files {
-            let mut file = File::create(&path).unwrap();
-            for blocks in 1..=self.size * SYNCS_A_SECOND / self.rate {
-                match file.write_all(&block).and_then(|()| file.sync_data()) {
-                    Ok(()) => peak = peak.max(blocks * block.len() as u64),
-                    Err(error) => {
-                        assert_eq!(error.kind(), ErrorKind::StorageFull);
-                        let enospc_after = Some(began.elapsed());
-                        return Written { peak, enospc_after };
-                    }
-                }
-                due += pause;
-                sleep(due.saturating_duration_since(Instant::now()));
-            }
-        }
-        let pace = (due - began).div_duration_f64(began.elapsed());
+        let (began, mut peak) = (Instant::now(), 0);
+        let mut metronome = Metronome { began, due: began };
+        let error = self.write(directory, &mut metronome, &mut peak).err();
         assert!(
-            pace > 0.95,
-            "this disk is too slow for {self}: {pace:.2} of the pace"
+            error.iter().all(|it| it.kind() == ErrorKind::StorageFull),
+            "{error:?}"
         );
-        sleep(self.rest);
         Written {
             peak,
-            enospc_after: None,
+            enospc_after: error.map(|_| began.elapsed()),
+            pace: (metronome.due - metronome.began).div_duration_f64(began.elapsed()),
         }
+    }
+
+    fn write(self, directory: &str, metronome: &mut Metronome, peak: &mut u64) -> io::Result<()> {
+        match self {
+            Self::Appends { rate, mib, files } => {
+                let block = vec![1; (rate * MIB / BEATS_A_SECOND) as usize];
+                for _ in 0..files {
+                    let mut file = File::create(format!("{directory}/data"))?;
+                    for blocks in 1..=mib * BEATS_A_SECOND / rate {
+                        file.write_all(&block).and_then(|()| file.sync_data())?;
+                        *peak = (blocks * block.len() as u64).max(*peak);
+                        metronome.wait();
+                    }
+                }
+            }
+            Self::Creates { rate, files } => {
+                for beat in 0..files * BEATS_A_SECOND / rate {
+                    std::fs::create_dir(format!("{directory}/{beat}"))?;
+                    for file in 0..rate / BEATS_A_SECOND {
+                        File::create(format!("{directory}/{beat}/{file}"))?;
+                    }
+                    metronome.wait();
+                }
+            }
+        }
+        Ok(())
     }
 }
 
 impl fmt::Display for Writer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            name, rate, size, ..
-        } = self;
-        write!(f, "{name}: {size} MiB at {rate} MiB/s")?;
-        match self.files {
-            1 => Ok(()),
-            files => write!(f, ", {files} times"),
+        match self {
+            Self::Appends {
+                rate,
+                mib,
+                files: 1,
+            } => write!(f, "{mib} MiB at {rate} MiB/s"),
+            Self::Appends { rate, mib, files } => {
+                write!(f, "{mib} MiB at {rate} MiB/s, {files} times over")
+            }
+            Self::Creates { rate, files } => write!(f, "{files} empty files, {rate} a second"),
         }
     }
 }

@@ -14,6 +14,9 @@ pub(crate) enum Phase {
     Controller,
     /// The node's.
     Pending(NodeStep),
+    /// The request lies between the last size granted and a PV that was rounded up. The resizer and
+    /// kubelet then repeat the last expansion for ever, and only a request above the PV ends that.
+    Looping,
     /// volgrow's, as the controller that a `local` volume lacks.
     LocalRequest,
     /// volgrow's alone: Kubernetes cannot expand this kind of volume, so its status stays behind.
@@ -52,7 +55,7 @@ impl Expansion {
             Phase::LocalRequest | Phase::Unexpandable => {
                 (volume.capacity.max(claim.request), volume.capacity)
             }
-            Phase::Settled | Phase::Requested | Phase::Controller => {
+            Phase::Settled | Phase::Requested | Phase::Controller | Phase::Looping => {
                 (volume.capacity, volume.capacity)
             }
         };
@@ -87,6 +90,12 @@ impl Expansion {
 impl Phase {
     /// The plugin's user may be unable to read the PV.
     pub(crate) fn of(claim: &Claim, volume: Option<&BoundVolume>, expand_local: bool) -> Phase {
+        let is_within =
+            |volume: &BoundVolume| volume.source.has_driver() && claim.request <= volume.capacity;
+        let was_granted = claim.allocated == Some(claim.capacity);
+        if was_granted && claim.capacity < claim.request && volume.is_some_and(is_within) {
+            return Phase::Looping;
+        }
         match claim.resize_status {
             _ if claim.is_controller_resizing() => return Phase::Controller,
             Some(ResizeStatus::NodeResizePending) => return Phase::Pending(NodeStep::Due),

@@ -21,9 +21,12 @@ pub(crate) struct LastRequest {
     pub to: Bytes,
     /// The filesystem's size then. Until that rises, a shortage is still the same one.
     pub filesystem: Bytes,
-    /// The rate, if the request was made to keep the headroom.
+    /// The rate, if that was the reason for the request.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bytes_per_second: Option<Rate>,
+    /// The requests before it that count against a provider's ration, latest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier: Vec<Timestamp>,
 }
 
 impl LastRequest {

@@ -1,6 +1,7 @@
 //! What the agent and the plugin share: Kubernetes' objects, the report, settings and owners. Pure.
 
 pub(crate) mod annotation;
+mod class;
 mod declared_size;
 mod expansion;
 #[cfg(any(test, fuzzing))]
@@ -19,6 +20,7 @@ pub(crate) mod settings;
 mod stateful_set;
 pub(crate) mod usage;
 
+pub(crate) use class::{Class, StorageClass};
 pub(crate) use declared_size::DeclaredSize;
 pub(crate) use expansion::{Expansion, Phase};
 pub(crate) use last_request::LastRequest;

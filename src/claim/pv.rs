@@ -18,8 +18,8 @@ pub(crate) enum Source {
         driver: String,
         handle: String,
     },
-    /// An in-tree cloud disk, which kubelet hands to its CSI driver.
-    Migrated,
+    /// An in-tree cloud disk, which kubelet hands to this CSI driver.
+    Migrated(&'static str),
     Local {
         path: String,
     },
@@ -67,15 +67,8 @@ impl Source {
                     .replace(' ', "_"),
             };
             Self::Fc { disk }
-        } else if spec.aws_elastic_block_store.is_some()
-            || spec.azure_disk.is_some()
-            || spec.cinder.is_some()
-            || spec.gce_persistent_disk.is_some()
-            || spec.portworx_volume.is_some()
-            || spec.rbd.is_some()
-            || spec.vsphere_volume.is_some()
-        {
-            Self::Migrated
+        } else if let Some(driver) = migrated_driver(spec) {
+            Self::Migrated(driver)
         } else {
             Self::Other {
                 has_resizer: spec.azure_file.is_some() || spec.flex_volume.is_some(),
@@ -83,15 +76,38 @@ impl Source {
         }
     }
 
-    /// Whether kubelet calls a CSI driver to expand it.
+    /// The CSI driver that kubelet calls to expand it.
+    pub(crate) fn driver(&self) -> Option<&str> {
+        match self {
+            Self::Csi { driver, .. } => Some(driver),
+            Self::Migrated(driver) => Some(driver),
+            _ => None,
+        }
+    }
+
     pub(crate) fn has_driver(&self) -> bool {
-        matches!(self, Self::Csi { .. } | Self::Migrated)
+        self.driver().is_some()
     }
 
     /// Whether Kubernetes has no way at all to finish its expansion.
     pub(crate) fn is_unexpandable(&self) -> bool {
         matches!(self, Self::Iscsi { .. } | Self::Fc { .. })
     }
+}
+
+fn migrated_driver(spec: &PersistentVolumeSpec) -> Option<&'static str> {
+    let kinds = [
+        (spec.aws_elastic_block_store.is_some(), "ebs.csi.aws.com"),
+        (spec.azure_disk.is_some(), "disk.csi.azure.com"),
+        (spec.cinder.is_some(), "cinder.csi.openstack.org"),
+        (spec.gce_persistent_disk.is_some(), "pd.csi.storage.gke.io"),
+        (spec.portworx_volume.is_some(), "pxd.portworx.com"),
+        (spec.rbd.is_some(), "rbd.csi.ceph.com"),
+        (spec.vsphere_volume.is_some(), "csi.vsphere.vmware.com"),
+    ];
+    kinds
+        .into_iter()
+        .find_map(|(is_it, driver)| is_it.then_some(driver))
 }
 
 /// A PV. Unlike a claim, only an admin or a controller can write it.
@@ -202,7 +218,7 @@ mod tests {
         for (spec, source) in [
             (
                 json!({"gcePersistentDisk": {"pdName": "d"}}),
-                Source::Migrated,
+                Source::Migrated("pd.csi.storage.gke.io"),
             ),
             (
                 json!({"fc": {"targetWWNs": ["50a", "50b"], "lun": 2}}),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PersistentVolumeClaimSpec};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use serde::Deserialize;
@@ -9,7 +10,9 @@ use serde::Deserialize;
 use super::settings::keys;
 use super::{annotation, owner};
 use crate::kubernetes::{Annotations, Fields, Time};
-use crate::model::{Bytes, SizeError};
+use crate::model::{Bytes, SizeError, clip};
+
+const LONGEST_ERROR: usize = 800;
 
 pub(crate) type Pvc = Fields<PersistentVolumeClaim, PersistentVolumeClaimSpec, Status>;
 
@@ -76,7 +79,11 @@ pub(crate) struct Claim {
     pub allocated: Option<Bytes>,
     pub resize_status: Option<ResizeStatus>,
     pub resizing: bool,
+    /// The time of that condition, which the resizer renews with each attempt.
+    pub resizing_since: Option<Timestamp>,
     pub file_system_resize_pending: bool,
+    /// The message of the `ControllerResizeError` condition. It lingers until the status completes.
+    pub controller_error: Option<String>,
     /// The `NodeResizeError` condition, as text that differs from one failure to the next.
     pub node_error: Option<String>,
     pub has_storage_resizer: bool,
@@ -93,6 +100,13 @@ impl Claim {
             Some(_) => false,
             None => self.resizing && !self.file_system_resize_pending,
         }
+    }
+
+    /// Whether the resizer's last attempt has failed, as far as the status says.
+    #[cfg(feature = "node")]
+    pub(crate) fn has_controller_failed(&self) -> bool {
+        self.resize_status == Some(ResizeStatus::ControllerResizeInfeasible)
+            || (self.is_controller_resizing() && self.controller_error.is_some())
     }
 
     /// Reads a claim; `None` while it is not bound.
@@ -132,6 +146,10 @@ impl Claim {
                 .filter(|status| !status.is_empty())
                 .map(|status| status.parse().unwrap_or(ResizeStatus::Unrecognised)),
             resizing: condition("Resizing").is_some(),
+            resizing_since: condition("Resizing")
+                .and_then(|it| it.last_transition_time.as_ref()?.parse()),
+            controller_error: condition("ControllerResizeError")
+                .map(|it| clip(it.message.as_deref().unwrap_or_default(), LONGEST_ERROR)),
             file_system_resize_pending: condition("FileSystemResizePending").is_some(),
             node_error: condition("NodeResizeError")
                 .map(|error| format!("{:?} {:?}", error.last_transition_time, error.message)),

@@ -59,6 +59,9 @@ pub(crate) struct AutoSummary {
     pub reach: Option<Bytes>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cooldown_seconds: Option<u64>,
+    /// Before this, a cooldown that someone has set or the provider's ration allows no request.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next_request: Option<Timestamp>,
 }
 
 /// The JSON in `volgrow.io/report`.

@@ -20,4 +20,4 @@ pub use layer::{Layer, LayerKind};
 pub use quantity::SizeError;
 pub use reason::{Effect, Finding, Reason, Topic};
 pub use text::{clip, columns, printable};
-pub use usage::{FsStats, Rate};
+pub use usage::{Fill, FsStats, Rate};

@@ -112,6 +112,9 @@ pub enum Reason {
     AutoWouldRequest,
     AutoRequestRefused,
     AutoClockWrong,
+    AutoRunningOut,
+    MetadataFull,
+    ResizeLoop,
     DeclaredSizeLeftAlone,
     DeclaredSizeOverLimit,
     DeclaredSizeNoRoom,
@@ -122,6 +125,7 @@ pub enum Reason {
     NoReport,
     AwaitingMeasurement,
     ControllerFailed,
+    OfflineExpansionOnly,
     ExpansionForbidden,
     KubeletFailed,
     StatusStuck,
@@ -194,11 +198,12 @@ impl Reason {
             MultipathdUnreachable => (Blocks, DriversLayer(LayerKind::Multipath)),
             SharedFilesystem | MultiNodeFilesystem | ReadOnlyClaim => (Informs, Restriction),
             InvalidSetting | AnnotationsRemoved | AutoLimitReached | AutoNoRoom
-            | AutoGainedNothing | AutoRequestRefused | AutoClockWrong => (Announced, Other),
+            | AutoGainedNothing | AutoRequestRefused | AutoClockWrong | ResizeLoop => (Announced, Other),
+            MetadataFull => (Announced, Usage),
             DeclaredSizeOverLimit | DeclaredSizeNoRoom | DeclaredSizeRefused =>
             (Announced, DeclaredSize),
             DeclaredSizeLeftAlone => (Informs, DeclaredSize),
-            NearlyFull | InodesNearlyFull | FillingUp => (Problem, Usage),
+            NearlyFull | InodesNearlyFull | FillingUp | AutoRunningOut => (Problem, Usage),
             KubeletFailed | StatusStuck | DeclaredSizeOff | SmallerThanTemplate | KubeletGaveUp
             => (Problem, Other),
             UnsupportedFilesystem | FilesystemErrors | MissingCapability | GrowFailed
@@ -216,7 +221,7 @@ impl Reason {
             | GrowthRunning | NotMounted | MeasurementStuck | WaitingForController
             | WaitingForDriver | ExpandLocalOff | StatusNotUpdated | UnusedSpace | NudgeRefused
             | AutoLeftAlone | AutoCoolingDown | AutoWouldRequest | NotBound | NotBlockBacked
-            | NoReport | AwaitingMeasurement | ControllerFailed | ExpansionForbidden | NoResizer
+            | NoReport | AwaitingMeasurement | ControllerFailed | OfflineExpansionOnly | ExpansionForbidden | NoResizer
             | IgnoredByPolicy | DeclaredSizeDue | AgentDown | ReportMalformed | ReportOversized
             | ReportCopied | ReportNewer | VolumeGrown | ShortfallHealed | CapacityRaised
             | RequestRaised | Foreign(_) => (Informs, Other),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Bytes;
+use super::{Bytes, Percent};
 
 /// What `statfs` says. Blocks that are reserved for root are neither used nor available.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -16,15 +16,49 @@ pub struct FsStats {
     /// Zero where there is no fixed number.
     pub inodes: u64,
     pub free_inodes: u64,
+    /// In bytes, where metadata has space of its own that can run out first.
+    pub metadata: Option<Fill>,
+}
+
+/// How much of one resource is taken, and how much can still be.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Fill {
+    pub used: u64,
+    pub free: u64,
+}
+
+impl Fill {
+    pub fn total(self) -> u64 {
+        self.used.saturating_add(self.free)
+    }
+
+    pub fn has_less_free_than(self, share: Percent) -> bool {
+        self.free < share.of(self.total())
+    }
 }
 
 impl FsStats {
     pub fn used_inodes(self) -> u64 {
         self.inodes.saturating_sub(self.free_inodes)
     }
+
+    /// Root's reserve counts as used.
+    pub fn space(self) -> Fill {
+        let (used, free) = (
+            self.total.saturating_sub(self.available).0,
+            self.available.0,
+        );
+        Fill { used, free }
+    }
+
+    /// What a new file needs besides: an inode, or on Btrfs some space for metadata.
+    pub fn files(self) -> Fill {
+        let (used, free) = (self.used_inodes(), self.free_inodes);
+        self.metadata.unwrap_or(Fill { used, free })
+    }
 }
 
-/// Bytes a second.
+/// Bytes a second, or inodes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Rate(pub u64);

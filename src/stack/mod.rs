@@ -15,6 +15,7 @@ mod node;
 mod offline;
 mod options;
 mod plan;
+mod usage;
 mod volume;
 
 pub use apply::grow;
@@ -23,10 +24,10 @@ pub(crate) use block::lvm::lvm_name;
 pub(crate) use block::scsi::is_offline as is_scsi_disk_offline;
 pub use check::check;
 pub use error::Error;
-pub(crate) use mount::fs_stats;
 pub use offline::{check_offline, grow_offline};
 pub(crate) use options::GroupRules;
 pub use options::{Lvm, Options, Wanted};
+pub(crate) use usage::{free_xfs_preallocation, fs_stats};
 pub use volume::Volume;
 
 pub(crate) use crate::sys::lvm::Host;

@@ -55,6 +55,31 @@ struct XfsGrowData {
     max_inode_percent: u32,
 }
 
+/// `struct xfs_fs_eofblocks`.
+#[repr(C)]
+struct XfsEofBlocks {
+    version: u32,
+    flags: u32,
+    filters: [u64; 15],
+}
+
+/// `struct btrfs_ioctl_space_info`: the chunks of one type and RAID profile.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct BtrfsSpace {
+    pub(crate) flags: u64,
+    pub(crate) total: u64,
+    pub(crate) used: u64,
+}
+
+/// `struct btrfs_ioctl_space_args`, with more slots than there are types and profiles.
+#[repr(C)]
+struct BtrfsSpaces {
+    slots: u64,
+    count: u64,
+    spaces: [BtrfsSpace; 40],
+}
+
 /// `struct btrfs_ioctl_vol_args`.
 #[repr(C)]
 struct BtrfsVolumeArguments {
@@ -64,6 +89,7 @@ struct BtrfsVolumeArguments {
 
 const _: () = assert!(size_of::<XfsGeometry>() == 112);
 const _: () = assert!(size_of::<XfsFullGeometry>() == 256);
+const _: () = assert!(size_of::<XfsEofBlocks>() == 128);
 const _: () = assert!(size_of::<BtrfsVolumeArguments>() == 4096);
 
 mod raw {
@@ -73,6 +99,13 @@ mod raw {
     nix::ioctl_read!(xfs_geometry, b'X', 124, XfsGeometry);
     nix::ioctl_read!(xfs_full_geometry, b'X', 126, XfsFullGeometry);
     nix::ioctl_write_ptr!(xfs_grow, b'X', 110, XfsGrowData);
+    nix::ioctl_read!(xfs_free_eofblocks, b'X', 58, XfsEofBlocks);
+    // The request has the size of the header alone.
+    nix::ioctl_readwrite_bad!(
+        btrfs_spaces,
+        nix::request_code_readwrite!(0x94, 20, 16),
+        BtrfsSpaces
+    );
     nix::ioctl_write_ptr!(btrfs_resize, 0x94, 3, BtrfsVolumeArguments);
     nix::ioctl_readwrite!(btrfs_member, 0x94, 30, btrfs_ioctl_dev_info_args);
     nix::ioctl_read!(btrfs_info, 0x94, 31, btrfs_ioctl_fs_info_args);
@@ -133,6 +166,33 @@ pub(crate) fn xfs_resize(file: &File, present: &XfsGeometry, blocks: u64) -> io:
     // SAFETY: the kernel reads a structure of the size in the request, which outlives the call.
     unsafe { raw::xfs_grow(file.as_raw_fd(), &request) }?;
     Ok(())
+}
+
+/// Frees what XFS has set aside past the ends of files, as it does itself when it runs short. What
+/// a program has allocated stays. The call waits for each file's lock.
+pub(crate) fn xfs_free_preallocation(file: &File) -> io::Result<()> {
+    // Otherwise it skips files with unwritten data, which are those that have preallocation.
+    const SYNC: u32 = 1;
+    let mut request = XfsEofBlocks {
+        version: 1,
+        flags: SYNC,
+        filters: [0; 15],
+    };
+    // SAFETY: the kernel reads a structure of the size in the request, which outlives the call.
+    unsafe { raw::xfs_free_eofblocks(file.as_raw_fd(), &mut request) }?;
+    Ok(())
+}
+
+pub(crate) fn btrfs_spaces(file: &File) -> io::Result<Vec<BtrfsSpace>> {
+    let mut answer = BtrfsSpaces {
+        slots: 40,
+        count: 0,
+        spaces: [BtrfsSpace::default(); 40],
+    };
+    // SAFETY: the kernel fills at most `slots` entries after the header; any bytes are valid in them.
+    unsafe { raw::btrfs_spaces(file.as_raw_fd(), &mut answer) }?;
+    let count = answer.count.try_into().unwrap_or(usize::MAX);
+    Ok(answer.spaces.into_iter().take(count).collect())
 }
 
 pub(crate) fn btrfs_info(file: &File) -> io::Result<btrfs_ioctl_fs_info_args> {

@@ -7,7 +7,7 @@ use volgrow_lab::{
 };
 
 use crate::chances::{two_passes, two_reports};
-use crate::{agent_writes, assert_count, plane};
+use crate::{agent_writes, plane};
 
 fn limited(node: &BareNode, ns: &Namespace, limit: &str) -> BareVolume {
     let claim = ns
@@ -35,6 +35,14 @@ fn warning(claim: &Claim, reason: &str) -> String {
 }
 
 #[track_caller]
+fn event(claim: &Claim, reason: &str) -> String {
+    eventually(reason, || {
+        claim.events().into_iter().find(|it| it.reason == reason)
+    })
+    .message
+}
+
+#[track_caller]
 fn one_event(claim: &Claim, reason: &str, chance: impl FnOnce(&Claim)) {
     let count = || {
         claim
@@ -50,10 +58,11 @@ fn one_event(claim: &Claim, reason: &str, chance: impl FnOnce(&Claim)) {
 
 #[test]
 #[ignore = "needs the lab: scripts/test agent"]
-fn one_shortage_is_one_request_and_the_cooldown_survives_a_restart() {
+fn one_shortage_is_one_request_and_a_set_cooldown_survives_a_restart() {
     let (node, ns) = (BareNode::new(plane()), plane().namespace());
     let volume = limited(&node, &ns, "2560Mi");
     let claim = &volume.claim;
+    claim.annotate("volgrow.io/auto-cooldown", "5m");
     let agent = node.agent(&["--auto-grow"]);
     eventually("the policy in the report", || {
         claim.report()["auto"]["limit"] == 2560 * MIB
@@ -106,7 +115,7 @@ fn a_shortage_of_inodes_counts_too() {
 
 #[test]
 #[ignore = "needs the lab: scripts/test agent"]
-fn a_quotas_refusal_is_reported_once_and_not_hammered() {
+fn what_a_quota_has_left_is_taken_and_its_refusal_is_reported_once() {
     let (node, ns) = (BareNode::new(plane()), plane().namespace());
     let volume = limited(&node, &ns, "9Gi");
     let metadata = json!({"namespace": ns.name(), "name": "storage"});
@@ -117,12 +126,21 @@ fn a_quotas_refusal_is_reported_once_and_not_hammered() {
         plane().get(&quota)["status"]["used"]["requests.storage"] == "1Gi"
     });
     node.fill(&volume);
-
     let agent = node.agent(&["--auto-grow"]);
+    eventually("what is left", || request(&volume.claim) == 1536 * MIB);
+    assert!(event(&volume.claim, "RequestRaised").contains("exceeded quota: storage"));
+    volume.grant(1536 * MIB);
+    node.fill(&volume);
 
     assert!(warning(&volume.claim, "AutoRequestRefused").contains("exceeded quota"));
     one_event(&volume.claim, "AutoRequestRefused", two_reports);
-    assert_count(2 + 2, || agent_writes(&ns, "persistentvolumeclaims"));
+    // Two searches, with their reports.
+    assert!(agent_writes(&ns, "persistentvolumeclaims") < 20);
+    let explained = plane().plugin(&format!("explain -n {} {}", ns.name(), volume.claim.name()));
+    assert!(
+        explained.stdout.contains("quota") && !explained.stdout.contains("--by"),
+        "{explained}"
+    );
     drop(agent);
     let _restarted = node.agent(&["--auto-grow"]);
     one_event(&volume.claim, "AutoRequestRefused", two_reports);
@@ -217,29 +235,143 @@ fn a_local_volume_asks_only_for_what_its_disk_has() {
 
 #[test]
 #[ignore = "needs the lab: scripts/test agent"]
-fn headroom_asks_ahead_of_a_steady_writer_and_not_for_a_burst() {
+fn the_limit_alone_asks_ahead_of_a_writer_and_a_headroom_before_it_is_half_full() {
     let (node, ns) = (BareNode::new(plane()), plane().namespace());
-    let [steady, burst, plain] = [(); 3].map(|()| limited(&node, &ns, "9Gi"));
-    for volume in [&steady, &burst] {
-        volume.claim.annotate("volgrow.io/auto-headroom", " 30 S");
-    }
-    let _agent = node.agent(&["--auto-grow"]);
-    for volume in [&steady, &burst, &plain] {
-        volume.claim.wait_for_state("Ok");
-    }
+    let volumes = [(); 4].map(|()| limited(&node, &ns, "9Gi"));
+    let [plain, early, off, burst] = &volumes;
+    early.claim.annotate("volgrow.io/auto-headroom", " 20 S");
+    off.claim.annotate("volgrow.io/auto-headroom", "off");
+    burst.claim.annotate("volgrow.io/auto-headroom", "30s");
+    let agent = node.agent(&["--auto-grow"]);
+    volumes.iter().for_each(|it| it.claim.wait_for_state("Ok"));
 
     node.sh(&format!("fallocate -l 700M {}/file", burst.path));
-    let writers = [&steady, &plain].map(|volume| node.steady_writer(volume, 20 * MIB));
-
-    eventually("the request", || request(&steady.claim) == 2 * GIB);
+    let writers = [plain, early, off].map(|volume| node.steady_writer(volume, 20 * MIB));
+    eventually("the early request", || request(&early.claim) == 2 * GIB);
+    eventually("the plain request", || request(&plain.claim) == 2 * GIB);
     drop(writers);
-    assert!(node.df(&steady, "avail").parse::<u64>().unwrap() > 200 * MIB);
-    let event = eventually("the Event", || {
-        let mut events = steady.claim.events().into_iter();
-        events.find(|event| event.reason == "RequestRaised")
+
+    assert!(node.df(plain, "avail").parse::<u64>().unwrap() > 200 * MIB);
+    let message = event(&plain.claim, "RequestRaised");
+    assert!(message.contains("Mi/s") && message.ends_with("from 1Gi to 2Gi."));
+    two_passes(&agent, &off.claim);
+    assert_eq!([off, burst].map(|it| request(&it.claim)), [GIB; 2]);
+
+    plain.grant(2 * GIB);
+    node.fill(plain);
+    eventually("the default cooldown to yield", || {
+        request(&plain.claim) > 2 * GIB
     });
-    assert!(event.message.contains("Mi/s") && event.message.ends_with("from 1Gi to 2Gi."));
-    assert_eq!([&burst, &plain].map(|it| request(&it.claim)), [GIB; 2]);
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test agent"]
+fn a_writer_that_will_pass_the_limit_is_warned_of_while_there_is_room() {
+    let (node, ns) = (BareNode::new(plane()), plane().namespace());
+    let volume = limited(&node, &ns, "1Gi");
+    node.sh(&format!("fallocate -l 450M {}/file", volume.path));
+    let agent = node.agent(&["--auto-grow"]);
+    volume.claim.wait_for_state("Ok");
+
+    let _writer = node.steady_writer(&volume, 16 * MIB);
+
+    let message = event(&volume.claim, "AutoRunningOut");
+    let series = r#"remedy="raise volgrow.io/auto-limit"}"#;
+    assert!(agent.http("/metrics").1.contains(series));
+    assert!(node.df(&volume, "avail").parse::<u64>().unwrap() > 100 * MIB);
+    assert!(message.contains("full in about") && message.ends_with("raise volgrow.io/auto-limit."));
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test agent"]
+fn xfss_preallocation_buys_nothing() {
+    use std::io::Write;
+    let (node, ns) = (BareNode::new(plane()), plane().namespace());
+    let volume = limited(&node, &ns, "9Gi");
+    // They stay open, or XFS would free it.
+    let create = |n| std::fs::File::create(node.reach(&format!("{}/{n}", volume.path))).unwrap();
+    let mut files = Vec::from_iter((0..14).map(create));
+    for _ in 0..33 {
+        files
+            .iter_mut()
+            .for_each(|file| file.write_all(&vec![1; 1 << 20]).unwrap());
+    }
+    let available = || node.df(&volume, "avail").parse::<u64>().unwrap();
+    assert!(available() < 96 * MIB, "nothing was preallocated");
+
+    let _agent = node.agent(&["--auto-grow"]);
+
+    two_reports(&volume.claim);
+    assert_eq!(request(&volume.claim), GIB);
+    assert!(available() > 400 * MIB);
+    assert!(
+        files
+            .iter()
+            .all(|file| file.metadata().unwrap().len() == 33 * MIB)
+    );
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test agent"]
+fn a_btrfs_whose_metadata_is_full_is_named_and_grown() {
+    let (node, ns) = (BareNode::new(plane()), plane().namespace());
+    let claim =
+        (ns.claim(driverless_csi(), 300 * MIB)).class_annotation("volgrow.io/auto-limit", "9Gi");
+    let claim = claim.annotation("volgrow.io/auto-limit", "off").create();
+    let volume = node.mount(claim, Image::formatted("btrfs", 300 * MIB), "csi", "/mount");
+    let _agent = node.agent(&["--auto-grow"]);
+    volume.claim.wait_for_state("Ok");
+    assert!(volume.claim.report()["warnings"].is_null());
+    // Every chunk is allocated, half of the data is freed, and then small files fill the metadata.
+    node.sh(&format!(
+        "cd {}; n=0; while fallocate -l 4M large$((n += 1)); do :; done; sync -f .; rm large*[02468]; sync -f .
+         while printf %1800s >small$((n += 1)); do :; done",
+        volume.path
+    ));
+    assert!(node.df(&volume, "avail").parse::<u64>().unwrap() > 90 * MIB);
+    assert!(event(&volume.claim, "MetadataFull").contains("df shows free space"));
+
+    volume.claim.annotate("volgrow.io/auto-limit", "9Gi");
+
+    eventually("the request", || request(&volume.claim) == 1324 * MIB);
+    volume.grant(1324 * MIB);
+    node.sh(&format!(
+        "cd {}; for n in {{1..1000}}; do printf %1800s >more$n; done",
+        volume.path
+    ));
+    eventually("the warning to go", || {
+        volume.claim.report()["warnings"].is_null()
+    });
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test agent"]
+fn a_provider_is_known_by_its_class_and_explain_dates_its_next_modification() {
+    let (node, ns) = (BareNode::new(plane()), plane().namespace());
+    let driver = "pd.csi.storage.gke.io";
+    let source = Source::new(
+        json!({"csi": {"driver": driver, "volumeHandle": "disk"}}),
+        driver,
+    );
+    let claim = (ns
+        .claim(source, GIB)
+        .class_annotation("volgrow.io/auto-limit", "9Gi"))
+    .edit_class(|class| class["parameters"] = json!({"Type": "Hyperdisk-Throughput"}));
+    let volume = node.mount(claim.create(), Image::xfs(GIB), "csi", "/mount");
+    node.fill(&volume);
+    let _agent = node.agent(&["--auto-grow"]);
+    eventually("the request", || request(&volume.claim) == 2 * GIB);
+
+    volume.grant(2 * GIB);
+    node.fill(&volume);
+
+    assert!(warning(&volume.claim, "AutoCoolingDown").contains("no further modification"));
+    let explained = plane().plugin(&format!("explain -n {} {}", ns.name(), volume.claim.name()));
+    assert!(
+        explained.stdout.contains("Next allowed In 5h, at "),
+        "{explained}"
+    );
+    assert_eq!(request(&volume.claim), 2 * GIB);
 }
 
 #[test]

@@ -235,3 +235,27 @@ fn a_failing_driver_holds_back_the_status_but_not_the_space() {
         _ => claim.wait_for_capacity(GIB),
     }
 }
+
+#[test]
+#[ignore = "needs the lab: scripts/test cluster"]
+fn a_resize_straight_after_another_lets_kubelet_finish_the_first() {
+    let ns = cluster().namespace();
+    let disk = Arc::new(cluster().guest().disk(64 * MIB).formatted("ext4"));
+    let volume = cluster().csi_volume(disk.path());
+    let claim = ns.claim(&volume, 64 * MIB).create();
+    let (pod, _resizer) = (claim.writer(), claim.resizer(Mode::Recovery, &disk));
+    expect::report(&claim, "Ok", "CoversCapacity");
+    volume.delay_expand(expect::A_WHILE);
+
+    for size in ["1Gi", "2Gi"] {
+        let resized = cluster().plugin(&format!(
+            "resize -n {} {} --to {size} --yes --wait",
+            ns.name(),
+            claim.name()
+        ));
+        assert!(resized.success(), "{resized}");
+    }
+
+    expect::completion(&ns, &claim, &pod, 2 * GIB);
+    assert_eq!(conflicts_for_kubelet(&ns), 0);
+}

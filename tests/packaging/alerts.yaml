@@ -237,6 +237,24 @@ tests:
               summary: db/data is full or will be within 4 hours, and nothing is going to grow it.
               runbook_url: https://wiki.example/volgrow/monitoring.md#volgrowvolumefillingup
 
+  # Automatic growth has room left, and the writer is about to use it all.
+  - interval: 1m
+    input_series:
+      - series: 'volgrow_volume_auto_room_bytes{namespace="db", persistentvolumeclaim="data"}'
+        values: 1000000000x9
+      - series: 'volgrow_volume_runs_out_seconds{namespace="db", persistentvolumeclaim="data", remedy="raise volgrow.io/auto-limit"}'
+        values: 3000 90
+    alert_rule_test:
+      - eval_time: 0m
+        alertname: VolgrowVolumeFillingUp
+      - eval_time: 1m
+        alertname: VolgrowVolumeFillingUp
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: db, persistentvolumeclaim: data, remedy: raise volgrow.io/auto-limit}
+            exp_annotations:
+              summary: db/data will be full in 1m 30s despite automatic growth; raise volgrow.io/auto-limit.
+              runbook_url: https://wiki.example/volgrow/monitoring.md#volgrowvolumefillingup
+
   # A directory that declares more than its node's disk has.
   - interval: 1m
     input_series:

@@ -48,6 +48,7 @@ groups:
             )
           )
           unless on (namespace, persistentvolumeclaim) volgrow_volume_auto_room_bytes > 0
+          unless on (namespace, persistentvolumeclaim) volgrow_volume_runs_out_seconds < 900
           unless on (namespace, persistentvolumeclaim) volgrow_volume_finding{reason="ReadOnlyClaim"}
           unless on (namespace, persistentvolumeclaim) (
             volgrow_volume_finding{reason=~"WaitingForController|WaitingForDriver|GrowthRunning"}
@@ -58,6 +59,14 @@ groups:
           severity: critical
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.persistentvolumeclaim }} is full or will be within 4 hours, and nothing is going to grow it."
+          runbook_url: docs/monitoring.md#volgrowvolumefillingup
+      # With minutes left, there is no time for a `for`.
+      - alert: VolgrowVolumeFillingUp
+        expr: min by (namespace, persistentvolumeclaim, remedy) (volgrow_volume_runs_out_seconds) < 900
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.persistentvolumeclaim }} will be full in {{ $value | humanizeDuration }} despite automatic growth; {{ $labels.remedy }}."
           runbook_url: docs/monitoring.md#volgrowvolumefillingup
       - alert: VolgrowVolumeNearlyFull
         expr: >-

@@ -57,7 +57,29 @@ pub(crate) async fn patch<K>(
 where
     MetadataOnly<K>: Partial,
 {
+    send_patch(api, name, change, false).await
+}
+
+/// The same, but admission only says whether it would allow it.
+pub(crate) async fn dry_run<K>(
+    api: Api<Object<MetadataOnly<K>>>,
+    name: &str,
+    change: Value,
+) -> Result<String, RequestError>
+where
+    MetadataOnly<K>: Partial,
+{
+    send_patch(api, name, change, true).await
+}
+
+async fn send_patch<K: Partial>(
+    api: Api<Object<K>>,
+    name: &str,
+    change: Value,
+    dry_run: bool,
+) -> Result<String, RequestError> {
     let params = PatchParams {
+        dry_run,
         field_manager: Some(MANAGER.into()),
         ..Default::default()
     };

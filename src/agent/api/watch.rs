@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use k8s_openapi::api::core::v1::Node;
 use kube::Api;
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -15,8 +16,8 @@ use super::list_and_watch::{self, Event, Selection};
 use super::load::Pauses;
 use crate::agent::telemetry::metrics::{Metrics, WatchHealth};
 use crate::agent::telemetry::restart::Restarts;
-use crate::claim::annotation;
 use crate::claim::settings::keys;
+use crate::claim::{Class, StorageClass};
 use crate::kubernetes::{Annotations, MetadataOnly, Object, Partial, explain};
 
 /// A watch that resumes sends half the requests of one that lists, so it waits this share as long.
@@ -65,13 +66,15 @@ impl Watcher {
         })
     }
 
-    /// Watches only volgrow's annotations on cluster-wide objects.
-    pub(crate) fn annotations<K>(self: &Arc<Self>, selection: Selection) -> Watch<Annotations>
-    where
-        MetadataOnly<K>: Partial,
-    {
+    /// Watches only volgrow's annotations on the Node.
+    pub(crate) fn node(self: &Arc<Self>, name: &str) -> Watch<Annotations> {
         let api = Api::all(self.clients.for_requests());
-        self.spawn(api, selection, |object| Some(settings::<K>(object)))
+        self.spawn(api, Selection::by_name(name), |it| Some(node_settings(it)))
+    }
+
+    pub(crate) fn classes(self: &Arc<Self>) -> Watch<Class> {
+        let api = Api::all(self.clients.for_requests());
+        self.spawn(api, Selection::default(), |it| Some(class(it)))
     }
 
     fn spawn<K: Partial, T: PartialEq + Send + Sync + 'static>(
@@ -130,12 +133,13 @@ fn can_resume(error: &kube::Error) -> bool {
     }
 }
 
-/// What cannot be read may hold the narrowest policy, so it counts as that and not as absent.
-fn settings<K>(object: Object<MetadataOnly<K>>) -> Annotations {
-    let Some(object) = object.or_log() else {
-        return Annotations::from([(annotation::POLICY.into(), "ignore".into())]);
-    };
-    keys::ours(&object.metadata)
+fn class(object: Object<StorageClass>) -> Class {
+    object.or_log().map_or_else(Class::unreadable, Class::read)
+}
+
+fn node_settings(object: Object<MetadataOnly<Node>>) -> Annotations {
+    let settings = object.or_log().map(|node| keys::ours(&node.metadata));
+    settings.unwrap_or_else(|| Class::unreadable().settings)
 }
 
 struct Cache<T> {
@@ -192,7 +196,6 @@ impl<T: PartialEq> Cache<T> {
 
 #[cfg(test)]
 mod tests {
-    use k8s_openapi::api::storage::v1::StorageClass;
 
     use super::*;
     use crate::claim::{Defaults, Policy, Settings};
@@ -200,7 +203,8 @@ mod tests {
     #[test]
     fn an_unreadable_class_or_node_gives_the_narrowest_policy() {
         let json = r#"{"metadata": {"name": "a", "resourceVersion": "1", "annotations": 1}}"#;
-        let unreadable = settings::<StorageClass>(serde_json::from_str(json).unwrap());
+        let class = class(serde_json::from_str(json).unwrap()).settings;
+        let node = node_settings(serde_json::from_str(json).unwrap());
         let none = Annotations::new();
         let defaults = Defaults {
             widest: Policy::Grow,
@@ -209,7 +213,7 @@ mod tests {
             grow_lvm: false,
             stateful_sets: false,
         };
-        for (class, node) in [(&unreadable, &none), (&none, &unreadable)] {
+        for (class, node) in [(&class, &none), (&none, &node)] {
             let settings = Settings::resolve(defaults, class, node, &none);
             assert_eq!(settings.policy, Policy::Ignore);
         }

@@ -10,7 +10,7 @@ use kube::Client;
 use kube::api::{Api, ObjectMeta, PostParams};
 use serde_json::{Value, json};
 
-use super::rest::{fetch, patch, timed};
+use super::rest::{dry_run, fetch, patch, timed};
 use crate::agent::decide::Raise;
 use crate::agent::reconciler::{
     Call, ReportWrite, Request, RequestError, Response, Severity, UsageWrite,
@@ -40,6 +40,7 @@ impl Writer {
                 ("withdraw the report", removed)
             }
             Call::Raise(raise) => ("raise the request", self.raise_request(claim, raise).await),
+            Call::DryRun(to) => return self.try_request(claim, *to).await,
             Call::Reread(..) => ("read the claim", self.reread(claim).await),
             Call::Nudge(pod, target) => ("nudge kubelet", self.nudge(claim, pod, *target).await),
             Call::RaiseCapacity(volume, to) => {
@@ -98,6 +99,14 @@ impl Writer {
         outcome.inspect(|_| tracing::info!(%to, "raised the request"))
     }
 
+    /// A refusal is an answer here, and nothing to log.
+    async fn try_request(&self, claim: &Claim, to: Bytes) -> Outcome {
+        let claims = Api::namespaced(self.client.clone(), &claim.namespace);
+        let change = json!({"spec": spec_requesting(to)});
+        let tried = dry_run::<PersistentVolumeClaim>(claims, &claim.name, change).await;
+        tried.map(Response::Written)
+    }
+
     /// Fails if the claim has changed since it was read. An annotation without a value is removed.
     async fn patch_claim(
         &self,
@@ -108,10 +117,8 @@ impl Writer {
         let annotations: Value = annotations.into_iter().collect();
         let metadata =
             json!({"resourceVersion": claim.resource_version, "annotations": annotations});
-        let change = match request.map(Bytes::to_quantity) {
-            Some(size) => {
-                json!({"metadata": metadata, "spec": {"resources": {"requests": {"storage": size}}}})
-            }
+        let change = match request {
+            Some(size) => json!({"metadata": metadata, "spec": spec_requesting(size)}),
             None => json!({"metadata": metadata}),
         };
         let claims = Api::namespaced(self.client.clone(), &claim.namespace);
@@ -188,4 +195,8 @@ impl Writer {
             created.metadata.resource_version.unwrap_or_default(),
         ))
     }
+}
+
+fn spec_requesting(size: Bytes) -> Value {
+    json!({"resources": {"requests": {"storage": size.to_quantity()}}})
 }

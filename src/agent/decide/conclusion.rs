@@ -232,6 +232,14 @@ impl VolumeSpec {
                 "The space is usable, but Kubernetes cannot expand in-tree iscsi and fc volumes, \
                  so the claim's status keeps its old size.",
             )),
+            Phase::Looping => ok.warnings.push(Finding::new(
+                Reason::ResizeLoop,
+                format!(
+                    "The request lies within a PV that was rounded up to {0}, so the resizer and \
+                     kubelet repeat the last expansion for ever; request more than {0} to end that.",
+                    self.volume.capacity
+                ),
+            )),
             Phase::Settled | Phase::Requested | Phase::Controller => {}
         }
         ok

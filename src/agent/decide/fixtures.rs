@@ -21,6 +21,7 @@ pub(crate) fn spec(claim: Claim, volume: BoundVolume) -> VolumeSpec {
     VolumeSpec {
         expansion: Expansion::of(&claim, &volume, true),
         settings: Settings::resolve(defaults, &none, &none, &none),
+        provider: None,
         restriction: None,
         expand_local: true,
         claim,

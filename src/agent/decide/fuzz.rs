@@ -42,10 +42,13 @@ pub(crate) fn auto_grow(data: &[u8]) {
         available: Bytes::ZERO,
         inodes: 100,
         free_inodes: 0,
+        metadata: None,
     };
     let trend = Trend {
         sustained: Rate(1 << 40),
         present: Rate(1 << 40),
+        median: Rate(1 << 40),
+        ..Trend::default()
     };
     let record = spec.claim.annotations.get(AUTO_LAST_REQUEST);
     let growth = AutoGrowth {
@@ -60,6 +63,7 @@ pub(crate) fn auto_grow(data: &[u8]) {
             record: record.map(String::as_str),
             ..Earlier::default()
         },
+        expansion: super::auto::UNTIMED_EXPANSION,
         now: Timestamp::UNIX_EPOCH,
     };
     if let RequestDecision::Ask(Raise::Automatic(request)) = growth.decide() {

@@ -137,7 +137,7 @@ impl KubeletMounts {
 
     fn pod_mount(&self, volume: &BoundVolume, pod: &str) -> Option<&Mount> {
         let (plugin, leaf) = match volume.source {
-            Source::Csi { .. } | Source::Migrated => ("csi", "/mount"),
+            Source::Csi { .. } | Source::Migrated(_) => ("csi", "/mount"),
             Source::Local { .. } => ("local-volume", ""),
             Source::Iscsi { .. } => ("iscsi", ""),
             Source::Fc { .. } => ("fc", ""),
@@ -172,7 +172,7 @@ impl KubeletMounts {
     fn device_map(&self, volume: &BoundVolume, pod: &str) -> Option<&Mount> {
         let name = &volume.name;
         match &volume.source {
-            Source::Csi { .. } | Source::Migrated => self.at(&format!(
+            Source::Csi { .. } | Source::Migrated(_) => self.at(&format!(
                 "plugins/kubernetes.io/csi/volumeDevices/{name}/dev/{pod}"
             )),
             Source::Local { .. } => self.at(&format!(
@@ -265,7 +265,7 @@ mod tests {
     #[test]
     fn every_kind_of_volume_is_found_at_its_own_path_alone() {
         let migrated = BoundVolume {
-            source: Source::Migrated,
+            source: Source::Migrated("driver"),
             ..csi_volume(1)
         };
         let fc = BoundVolume {

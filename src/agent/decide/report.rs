@@ -5,6 +5,7 @@ use std::path::Path;
 use jiff::Timestamp;
 
 use super::{Conclusion, VolumeSpec};
+use crate::claim::settings::auto::DEFAULT_COOLDOWN;
 use crate::claim::{AutoSummary, LastGrowth, Report, ReportAnnotations, State};
 use crate::model::{Assessment, Bytes};
 
@@ -16,6 +17,7 @@ pub(crate) struct ReportDetails<'a> {
     pub found: Option<&'a Assessment>,
     pub last_growth: Option<LastGrowth>,
     pub auto_reach: Option<Bytes>,
+    pub next_request: Option<Timestamp>,
 }
 
 impl VolumeSpec {
@@ -65,9 +67,13 @@ impl VolumeSpec {
             last_growth: details.last_growth,
             auto: settings.auto.map(|policy| AutoSummary {
                 limit: policy.limit,
-                rule: policy.to_string(),
+                rule: match self.provider {
+                    Some(provider) => format!("{policy} {}", provider.describe()),
+                    None => policy.to_string(),
+                },
                 reach: details.auto_reach,
-                cooldown_seconds: Some(policy.cooldown.as_secs()),
+                cooldown_seconds: Some(policy.cooldown.unwrap_or(DEFAULT_COOLDOWN).as_secs()),
+                next_request: details.next_request,
             }),
             stateful_set_limit: settings.stateful_set_limit,
             usage: None,

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::VolumeSpec;
+use super::auto::SHORTAGE;
 use crate::claim::{Claim, DeclaredSize, LastRequest, Phase};
 use crate::model::{Assessment, Bytes, Coverage, Finding, LayerKind, Reason, Verdict};
 
@@ -23,13 +24,15 @@ pub(crate) enum RequestDecision {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Raise {
     Automatic(LastRequest),
+    /// The part of an automatic request that admission allows, and why it allows no more.
+    Admitted(LastRequest, String),
     Declared(DeclaredSize),
 }
 
 impl Raise {
     pub(crate) fn to(&self) -> Bytes {
         match self {
-            Self::Automatic(request) => request.to,
+            Self::Automatic(request) | Self::Admitted(request, _) => request.to,
             Self::Declared(declared) => declared.size,
         }
     }
@@ -37,44 +40,35 @@ impl Raise {
     /// It goes into the same patch as the request, so no restart or other node repeats that.
     pub(crate) fn record(&self) -> Option<&LastRequest> {
         match self {
-            Self::Automatic(request) => Some(request),
+            Self::Automatic(request) | Self::Admitted(request, _) => Some(request),
             Self::Declared(_) => None,
         }
     }
 
     pub(crate) fn event(&self, claim: &Claim) -> Finding {
-        let raised = format!("volgrow raised the request from {}", claim.request);
-        match self {
-            Self::Automatic(LastRequest {
-                from,
-                to,
-                bytes_per_second,
-                ..
-            }) => {
-                let why = match bytes_per_second {
-                    Some(rate) => format!("The volume is filling at {rate}; to keep its headroom,"),
-                    None => "The volume is nearly full;".into(),
-                };
-                Finding::new(
-                    Reason::RequestRaised,
-                    format!("{why} volgrow raised the request from {from} to {to}."),
-                )
-            }
+        let (request, rest) = match self {
+            Self::Automatic(request) => (request, String::new()),
+            Self::Admitted(request, refusal) => (request, format!(" More was refused: {refusal}")),
             Self::Declared(declared) => {
-                declared.note(Reason::RequestRaised, &format!("so {raised}."))
+                let raised = format!("so volgrow raised the request from {}.", claim.request);
+                return declared.note(Reason::RequestRaised, &raised);
             }
-        }
+        };
+        let why = match request.bytes_per_second {
+            Some(rate) => format!("The volume is filling at {rate}"),
+            None => SHORTAGE.into(),
+        };
+        let (from, to) = (request.from, request.to);
+        let message = format!("{why}; volgrow raised the request from {from} to {to}.{rest}");
+        Finding::new(Reason::RequestRaised, message)
     }
 
-    pub(crate) fn refused(&self, spec: &VolumeSpec, why: impl std::fmt::Display) -> Finding {
+    pub(crate) fn refused(&self, why: impl std::fmt::Display) -> Finding {
         match self {
-            Self::Automatic(LastRequest { to, .. }) => {
-                let shortage = spec.settings.auto.map_or("", |it| it.threshold.shortage());
-                Finding::new(
-                    Reason::AutoRequestRefused,
-                    format!("{shortage}, and the request for {to} was refused: {why}"),
-                )
-            }
+            Self::Automatic(_) | Self::Admitted(..) => Finding::new(
+                Reason::AutoRequestRefused,
+                format!("{SHORTAGE}, and the request for more was refused: {why}"),
+            ),
             Self::Declared(it) => it.note(
                 Reason::DeclaredSizeRefused,
                 &format!("but the request was refused: {why}"),
@@ -96,9 +90,10 @@ impl VolumeSpec {
         let Self {
             claim, expansion, ..
         } = self;
-        expansion.phase == Phase::Settled
+        let is_complete = expansion.phase == Phase::Settled
             && claim.resize_status.is_none()
-            && claim.request <= claim.capacity
+            && claim.request <= claim.capacity;
+        (is_complete || expansion.phase == Phase::Looping)
             && expansion.covers_granted(coverage.in_use)
     }
 

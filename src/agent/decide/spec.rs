@@ -1,5 +1,6 @@
 //! What Kubernetes says about one volume, and whether that calls for a growth.
 
+use super::auto::Provider;
 use crate::claim::{BoundVolume, Claim, Expansion, LvmPolicy, Phase, Policy, Settings, Source};
 use crate::model::{Assessment, Bytes, Coverage, LayerKind, Step, Verdict};
 
@@ -21,6 +22,7 @@ pub(crate) struct VolumeSpec {
     pub volume: BoundVolume,
     pub expansion: Expansion,
     pub settings: Settings,
+    pub provider: Option<&'static Provider>,
     pub restriction: Option<Restriction>,
     pub expand_local: bool,
 }
@@ -85,7 +87,7 @@ impl VolumeSpec {
             Phase::Pending(_) => arrived || self.driver_grows(coverage.base_kind),
             Phase::LocalRequest => arrived && self.local_obstacle().is_none(),
             Phase::Unexpandable => arrived && !self.expansion.is_met_by(coverage.in_use),
-            Phase::Settled | Phase::Requested => false,
+            Phase::Settled | Phase::Requested | Phase::Looping => false,
         };
         let only_finishes_growth = |step: &Step| step.from == step.to;
         asked_for

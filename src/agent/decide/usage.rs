@@ -6,7 +6,7 @@ use jiff::{Timestamp, Unit};
 
 use crate::claim::UsageReport;
 use crate::claim::usage::{NEARLY_FULL, SOON};
-use crate::model::{FsStats, Rate};
+use crate::model::{Bytes, Finding, FsStats, Percent, Rate, Reason};
 
 /// It has to fall to this to be news again, so that hovering at the mark spends no writes.
 const RELIEVED: u8 = 88;
@@ -20,17 +20,35 @@ pub(crate) struct Sample {
     pub stats: FsStats,
     /// The rate to show. `None` until there are samples enough.
     pub rate: Option<Rate>,
-    /// The rates to buy space by. Zero without a headroom.
+    /// The rates to buy space by. Zero without automatic growth.
     pub trend: Trend,
 }
 
-/// How fast the highest usage of late is rising.
+impl Sample {
+    /// For a filesystem that refuses writes, or soon will, while `df` shows room.
+    pub(crate) fn hidden_shortage(self) -> Option<Finding> {
+        let (stats, little) = (self.stats, Percent(10));
+        let message = "Btrfs has no room left for metadata, so writes fail although df shows free \
+            space; grow the volume, or free its emptier chunks with `btrfs balance start -dusage=50`.";
+        (stats.metadata?.has_less_free_than(little) && !stats.space().has_less_free_than(little))
+            .then(|| Finding::new(Reason::MetadataFull, message))
+    }
+}
+
+/// How fast a filesystem is filling, at each scale of time that automatic growth needs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Trend {
-    /// The rate that holds in every window. It decides when to ask.
-    pub sustained: Rate,
-    /// The median rate, which the first understates for a new or uneven writer. It decides how much.
+    /// Over the last seconds.
     pub present: Rate,
+    /// The same for [`FsStats::files`].
+    pub files: Rate,
+    /// By how much the peak of usage has risen.
+    pub last_minute: Bytes,
+    pub last_hour: Bytes,
+    /// The peak's lasting rate over half the headroom, if one is set. It decides when to ask.
+    pub sustained: Rate,
+    /// Its median rate, which the former understates for a new writer. It decides how much.
+    pub median: Rate,
 }
 
 /// Why usage that differs from the reported one is worth a write.

@@ -8,6 +8,7 @@ use tokio::sync::Notify;
 
 use super::clock::Clock;
 use crate::agent::decide::Sample;
+use crate::agent::decide::auto::ShortageRule;
 use crate::agent::reconciler::VolumeStatus;
 use crate::agent::time::Time;
 use crate::agent::usage_history::UsageHistory;
@@ -17,6 +18,10 @@ use crate::sync::lock;
 
 /// An older sample is unknown, not current.
 const SAMPLE_LIFETIME: Duration = Duration::from_secs(120);
+/// A writer can hold a file's lock for long, and then the space is wanted all the more.
+const FREEING_TIMEOUT: Duration = Duration::from_millis(250);
+/// How long a volume is sampled closely after an alarming rise.
+const ALARM: Duration = Duration::from_secs(3);
 
 #[derive(Debug)]
 pub(crate) struct WatchedVolume {
@@ -27,8 +32,8 @@ pub(crate) struct WatchedVolume {
     history: Mutex<UsageHistory>,
     /// With the time of its sample.
     status: Mutex<Option<(VolumeStatus, Time)>>,
-    /// Held during the sampler's `statfs`.
-    sampling: Mutex<()>,
+    /// Until when it is sampled closely. Held during the sampler's `statfs`.
+    alarmed_until: Mutex<Time>,
 }
 
 impl WatchedVolume {
@@ -45,21 +50,45 @@ impl WatchedVolume {
     }
 
     /// Blocks for as long as the filesystem does.
-    pub(crate) fn sample(&self, mount: &Mount, headroom: Option<Duration>) -> Option<Sample> {
-        let stats = stack::fs_stats(mount).ok()?;
-        Some(lock(&self.history).record(mount.device, headroom, stats, self.clock.now().time))
+    pub(crate) fn sample(&self, mount: &Mount, rule: Option<ShortageRule>) -> Option<Sample> {
+        let (stats, threshold) = (stack::fs_stats(mount).ok()?, rule.map(|it| it.threshold));
+        let (mut history, now) = (lock(&self.history), self.clock.now().time);
+        let before = history.latest();
+        let sample = history.record(mount.device, threshold, stats, now);
+        // Preallocation can pass for a shortage. It keeps files in one piece, so only then is it freed.
+        let is_in_doubt = |rule: ShortageRule| {
+            rule.may_free_preallocation && rule.is_new_shortage(before, sample)
+        };
+        if mount.fs_type == "xfs" && rule.is_some_and(is_in_doubt) {
+            free_preallocation(mount.clone());
+            return Some(history.record(
+                mount.device,
+                threshold,
+                stack::fs_stats(mount).ok()?,
+                now,
+            ));
+        }
+        Some(sample)
     }
 
-    /// Samples it if `is_due`, and wakes its task if that must hear of the result.
-    pub(super) fn refresh(&self, is_due: impl Fn(&VolumeStatus) -> bool) -> Option<()> {
-        let _sampling = self.sampling.try_lock().ok()?;
-        let (mount, wake_on) = match &*lock(&self.status) {
-            Some((status, _)) if is_due(status) => {
-                (Arc::clone(&status.sample.as_ref()?.0), status.wake_on)
-            }
-            _ => return None,
+    /// Samples it if that is due at this pace, and wakes its task if that must hear of the result.
+    /// Returns whether it is to be sampled closely.
+    pub(super) fn refresh(&self, pace: Pace) -> Option<bool> {
+        let mut alarmed_until = self.alarmed_until.try_lock().ok()?;
+        let (mount, rule) = {
+            let status = lock(&self.status);
+            let (status, _) = status.as_ref()?;
+            (Arc::clone(&status.sample.as_ref()?.0), status.wake_on.rule)
         };
-        let (sample, now) = (self.sample(&mount, wake_on.headroom()), self.clock.now());
+        let is_due = match pace {
+            Pace::Slow => rule.is_none(),
+            Pace::Fast => rule.is_some(),
+            Pace::Close => self.clock.now().time < *alarmed_until,
+        };
+        if !is_due {
+            return None;
+        }
+        let (sample, now) = (self.sample(&mount, rule), self.clock.now());
         let mut status = lock(&self.status);
         let (status, sampled) = status.as_mut()?;
         let (_, latest) = status.sample.as_mut()?;
@@ -67,8 +96,36 @@ impl WatchedVolume {
         if sample.is_none_or(|sample| status.wake_on.wakes(*latest, sample, now.utc)) {
             self.wake.notify_one();
         }
-        (*latest, *sampled) = (sample?, now.time);
-        Some(())
+        let sample = sample?;
+        if rule
+            .is_some_and(|it| it.is_alarming(latest.stats, sample.stats, now.time.since(*sampled)))
+        {
+            *alarmed_until = now.time.plus(ALARM);
+        }
+        (*latest, *sampled) = (sample, now.time);
+        Some(now.time < *alarmed_until)
+    }
+}
+
+/// Which volumes a pass of the sampler takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Pace {
+    /// Those without automatic growth.
+    Slow,
+    /// Those with it.
+    Fast,
+    /// Those of the latter whose usage has just leapt.
+    Close,
+}
+
+/// If it fails or takes long, the preallocation counts as used.
+fn free_preallocation(mount: Mount) {
+    let (done, result) = std::sync::mpsc::channel();
+    let free = move || done.send(stack::free_xfs_preallocation(&mount));
+    if std::thread::Builder::new().spawn(free).is_ok()
+        && let Ok(Err(error)) = result.recv_timeout(FREEING_TIMEOUT)
+    {
+        tracing::debug!(%error, "preallocation counts as used");
     }
 }
 
@@ -92,7 +149,7 @@ impl Volumes {
             clock,
             history: Mutex::default(),
             status: Mutex::default(),
-            sampling: Mutex::default(),
+            alarmed_until: Mutex::default(),
         });
         lock(&self.0).insert(claim.clone(), Arc::downgrade(&volume));
         Registered(volume)

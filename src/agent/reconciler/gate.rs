@@ -28,6 +28,8 @@ const LASTING_OUTAGE: Duration = Duration::from_secs(4);
 const TURN: Duration = Duration::from_secs(5);
 /// A quota changes when a person changes it.
 const QUOTA: Schedule = Schedule::new(Duration::from_mins(5), HALF_AN_HOUR);
+/// That person may be answering a warning, with minutes left.
+const QUOTA_WHILE_FILLING: Schedule = Schedule::new(Duration::from_secs(15), HALF_AN_HOUR);
 /// Each write wakes the operator that removes it, so that contest cannot be won.
 const CONTESTED: Schedule = Schedule::new(Duration::from_mins(10), Duration::from_hours(24));
 
@@ -39,20 +41,27 @@ pub(super) enum Write {
     Usage {
         is_urgent: bool,
     },
-    /// The two sources are apart, so that neither one's refusal resets the other's pause.
-    Raise {
-        to: Bytes,
-        is_automatic: bool,
-    },
+    /// Each source is apart, so that one's refusal does not reset another's pause. An automatic
+    /// request has the size that it starts from, since the one that it asks for follows the rate.
+    Raise(Source, Bytes),
+    DryRun(Bytes),
     Action(Action, Bytes),
     Event,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Source {
+    Declared,
+    Automatic,
+    Admitted,
+}
+
 impl Write {
     pub(super) fn raising(raise: &Raise) -> Self {
-        Self::Raise {
-            to: raise.to(),
-            is_automatic: raise.record().is_some(),
+        match raise {
+            Raise::Declared(declared) => Self::Raise(Source::Declared, declared.size),
+            Raise::Automatic(request) => Self::Raise(Source::Automatic, request.from),
+            Raise::Admitted(request, _) => Self::Raise(Source::Admitted, request.from),
         }
     }
 
@@ -60,7 +69,8 @@ impl Write {
         match self {
             Self::Report(_) => Kind::Report,
             Self::Usage { .. } => Kind::Usage,
-            &Self::Raise { is_automatic, .. } => Kind::Raise { is_automatic },
+            &Self::Raise(source, _) => Kind::Raise(source),
+            Self::DryRun(_) => Kind::DryRun,
             Self::Action(..) => Kind::Action,
             Self::Event => Kind::Event,
         }
@@ -74,6 +84,7 @@ impl Write {
             },
             Call::RemoveReport => Self::Report(None),
             Call::Raise(raise) => Self::raising(raise),
+            Call::DryRun(to) => Self::DryRun(*to),
             Call::Reread(action, expansion) => Self::Action(*action, expansion.target),
             Call::Nudge(_, target) => Self::Action(Action::Nudge, *target),
             Call::RaiseCapacity(_, target) => Self::Action(Action::RaiseCapacity, *target),
@@ -92,11 +103,12 @@ impl Write {
             (Self::Report(_), _) => REPEAT,
             (Self::Usage { .. }, Err(_)) => USAGE,
             (_, Err(Outdated | Busy(_) | Failed(_) | WebhookDown(_))) => RETRY,
-            (Self::Event | Self::Usage { .. }, _) => Schedule::AT_ONCE,
+            (Self::Event | Self::Usage { .. } | Self::DryRun(_), _) => Schedule::AT_ONCE,
             // A second nudge would not shorten kubelet's backoff.
             (Self::Action(Action::Nudge, _), Ok(()) | Err(Refused(_))) => Schedule::ONCE,
-            (Self::Raise { .. }, Err(Refused(_))) => QUOTA,
-            (Self::Raise { .. } | Self::Action(..), _) => REPEAT,
+            (Self::Raise(Source::Declared, _), Err(Refused(_))) => QUOTA,
+            (Self::Raise(..), Err(Refused(_))) => QUOTA_WHILE_FILLING,
+            (Self::Raise(..) | Self::Action(..), _) => REPEAT,
         }
     }
 }
@@ -105,12 +117,11 @@ impl Write {
 enum Kind {
     Report,
     Usage,
-    Raise { is_automatic: bool },
+    Raise(Source),
+    DryRun,
     Action,
     Event,
 }
-
-const AUTOMATIC: Kind = Kind::Raise { is_automatic: true };
 
 /// The last attempt at one kind of write.
 #[derive(Debug, Default)]
@@ -257,6 +268,11 @@ impl Gate {
         retry_at.is_some_and(|at| timer.waits_for(at, now))
     }
 
+    /// The same, however long the watch takes.
+    pub(super) fn is_superseded(&self, claim: &Claim) -> bool {
+        (self.history.superseded.retry_at(&claim.resource_version)).is_some()
+    }
+
     /// `None` if this write has not been tried.
     pub(super) fn retry_at(&self, write: &Write) -> Option<Time> {
         let last = self.history.last.get(&write.kind())?;
@@ -267,29 +283,6 @@ impl Gate {
     pub(super) fn refusal(&self, write: &Write) -> Option<&RequestError> {
         let (refused, why) = self.history.last.get(&write.kind())?.refusal.as_ref()?;
         (refused == write).then_some(why)
-    }
-
-    /// Whether the last request for more space was denied of late, whatever its size.
-    pub(super) fn was_request_refused(&self, now: Time) -> bool {
-        let Some((write, RequestError::Refused(_))) = self
-            .history
-            .last
-            .get(&AUTOMATIC)
-            .and_then(|it| it.refusal.as_ref())
-        else {
-            return false;
-        };
-        self.retry_at(write)
-            .is_none_or(|at| now < at.plus(HALF_AN_HOUR))
-    }
-
-    /// A refusal says nothing about the next shortage once the claim has been given more.
-    pub(super) fn forget_refused_request(&mut self, request: Bytes) {
-        if let Some(last) = self.history.last.get_mut(&AUTOMATIC) {
-            last.refusal.take_if(
-                |(refused, _)| matches!(refused, Write::Raise { to, .. } if *to <= request),
-            );
-        }
     }
 
     /// An expansion that is tried again gets a nudge of its own.

@@ -6,8 +6,10 @@
 
 #![deny(clippy::disallowed_methods)]
 
+mod admission;
 mod backoff;
 mod disk;
+mod expansion_time;
 mod gate;
 mod observed;
 mod outcomes;
@@ -16,6 +18,7 @@ mod raise;
 mod reporter;
 mod request;
 mod request_record;
+mod running_out;
 mod state;
 #[cfg(test)]
 mod tests;

@@ -3,15 +3,18 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::disk::{Measured, Measurement};
+use super::quiet::QuietPeriods;
 use crate::agent::decide::VolumeSpec;
+use crate::agent::decide::auto::Provider;
 use crate::agent::decide::location::KubeletMounts;
 use crate::agent::settings::Config;
 use crate::claim::pod::Consumer;
-use crate::claim::{Annotations, BoundVolume, Claim, Expansion, Policy, Settings, StatefulSet};
-use crate::model::Bytes;
+use crate::claim::{
+    Annotations, BoundVolume, Claim, Class, Expansion, NodeStep, Phase, Policy, Settings,
+    StatefulSet,
+};
 use crate::stack::{GroupRules, Host, Lvm, Mount, Options, Wanted};
 
 /// The group's owner consents with this LVM tag, as the cluster's does with the class's limit.
@@ -20,11 +23,11 @@ const GROUP_TAG: &str = "volgrow";
 /// The settings of every StorageClass that the node has seen. A class is changed by deleting it
 /// first, and that must not lift its policy.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct KnownClasses(BTreeMap<String, Annotations>);
+pub(crate) struct KnownClasses(BTreeMap<String, Class>);
 
 impl KnownClasses {
-    pub(crate) fn update(&mut self, name: &str, settings: &Annotations) {
-        self.0.insert(name.into(), settings.clone());
+    pub(crate) fn update(&mut self, name: &str, class: &Class) {
+        self.0.insert(name.into(), class.clone());
     }
 }
 
@@ -65,8 +68,6 @@ pub(crate) struct Job {
     pub mount: Mount,
     pub raw_block: bool,
     pub options: Options,
-    /// It sets the windows over which the rate of filling is measured.
-    pub headroom: Option<Duration>,
 }
 
 impl Mounted {
@@ -94,20 +95,19 @@ impl Mounted {
                 },
                 ..Options::default()
             },
-            headroom: spec.settings.auto.and_then(|it| it.threshold.headroom),
         }
     }
 
-    /// The volume, with what a measurement shows about whose filesystem it is.
-    pub(super) fn as_measured(
-        &self,
-        measured: &Measured,
-        earlier_capacity: Bytes,
-    ) -> Cow<'_, Self> {
-        let fits = |it: &Measurement| self.spec.fits_device(&it.found, earlier_capacity);
+    /// The volume, with what a measurement and its past show that the objects do not.
+    pub(super) fn as_measured(&self, measured: &Measured, quiet: &QuietPeriods) -> Cow<'_, Self> {
+        let fits = |it: &Measurement| self.spec.fits_device(&it.found, quiet.earlier_capacity());
         let mut mounted = Cow::Borrowed(self);
         if self.is_subtree && measured.outcome.as_ref().is_ok_and(fits) {
             mounted.to_mut().spec.restriction = None;
+        }
+        // The resizer and kubelet go round and round, and the report must not follow each turn.
+        if quiet.has_kubelet_given_up() && self.spec.expansion.is_pending() {
+            mounted.to_mut().spec.expansion.phase = Phase::Pending(NodeStep::Infeasible);
         }
         mounted
     }
@@ -163,7 +163,7 @@ impl Observed {
         let class = volume.class.as_ref().and_then(|name| classes.get(name));
         let mut settings = Settings::resolve(
             config.defaults,
-            class.unwrap_or(&none),
+            class.map_or(&none, |it| &it.settings),
             watched.node?,
             &claim.annotations,
         );
@@ -186,12 +186,15 @@ impl Observed {
         let Some(location) = watched.mounts?.locate(volume, &consumers) else {
             return Some(Self::NotMounted(Box::new(binding)));
         };
+        let provider = (volume.source.driver().zip(class))
+            .and_then(|(driver, class)| Provider::find(driver, &class.disk_type));
         Some(Self::Active(Arc::new(Mounted {
             spec: VolumeSpec {
                 claim: binding.claim,
                 volume: binding.volume,
                 expansion: binding.expansion,
                 settings,
+                provider,
                 restriction: location.restriction,
                 expand_local: config.expand_local,
             },

@@ -32,7 +32,7 @@ pub(super) fn answered(
     mut outcome: Result<Response, RequestError>,
     pass: &mut Pass<'_>,
 ) {
-    use RequestError::{Busy, Failed, Outdated, WebhookDown};
+    use RequestError::{Busy, Failed, Outdated, Refused, WebhookDown};
 
     let request = state.gate.take_in_flight();
     let Some(request) = request.filter(|request| request.claim.uid == state.uid) else {
@@ -53,6 +53,11 @@ pub(super) fn answered(
     }
     state.gate.record(&request, outcome.as_ref(), now);
 
+    match &outcome {
+        Ok(_) => state.admission.answered(&request.call, None, now),
+        Err(Refused(why)) => state.admission.answered(&request.call, Some(why), now),
+        Err(_) => {}
+    }
     let reporter = &mut state.reporter;
     match (&request.call, &outcome) {
         // A later version of the claim may have another node's report, and its Events.
@@ -69,6 +74,7 @@ pub(super) fn answered(
             if let Some(record) = raise.record() {
                 state.request_record.requested(record, now);
             }
+            state.expansion_time.requested(raise.to(), now);
             reporter.queue_event(claim, Severity::Normal, raise.event(claim));
         }
         (Call::Nudge(..), Ok(_)) => state.quiet.nudged(claim.capacity, now),

@@ -33,6 +33,8 @@ pub(super) struct QuietPeriods {
     drivers_turn: Option<Range<Time>>,
     /// Whether a nudge in this expansion has gone unanswered.
     has_lost_nudge: bool,
+    /// When the driver last refused the node's step of this expansion for good.
+    given_up: Option<Time>,
     /// A request that awaits its controller, and since when.
     requested: Option<(Bytes, Time)>,
 }
@@ -48,6 +50,10 @@ struct Progress {
 }
 
 impl Progress {
+    fn is_infeasible(&self) -> bool {
+        self.phase == Phase::Pending(NodeStep::Infeasible)
+    }
+
     /// Whether kubelet would call the driver if it looked now. In legacy mode it goes by the PV
     /// alone, even while the resizer is at work on a newer request.
     fn awaits_kubelet(&self) -> bool {
@@ -97,7 +103,15 @@ impl QuietPeriods {
         if let Some(last) = last.as_ref().filter(|last| last.capacity != seen.capacity) {
             self.earlier_capacity = last.capacity;
         }
-        let needs_no_nudge = is_pod_starting || self.kubelet_polls(last.as_ref(), &seen);
+        let is_same =
+            |last: &Progress| (last.status, last.allocated) == (seen.status, seen.allocated);
+        self.given_up
+            .take_if(|_| !last.as_ref().is_some_and(is_same));
+        if seen.is_infeasible() && !last.as_ref().is_some_and(Progress::is_infeasible) {
+            self.given_up = Some(now);
+        }
+        let needs_no_nudge =
+            is_pod_starting || self.given_up.is_some() || self.kubelet_polls(last.as_ref(), &seen);
         self.follow_kubelet(last.as_ref(), &seen, needs_no_nudge, now);
         (self.last, self.interrupted) = (Some(seen), false);
 
@@ -152,6 +166,8 @@ impl QuietPeriods {
         let earlier = match seen.allocated {
             // The PV's watch has not shown this expansion yet.
             Some(allocated) if seen.capacity < allocated => seen.capacity,
+            // The last turn of a loop, which a larger request has ended.
+            Some(allocated) if allocated == seen.status => seen.capacity,
             // In legacy mode one expansion can complete when the next is already pending.
             None if last.is_some_and(|last| last.status < seen.status) => seen.capacity,
             _ => self.earlier_capacity,
@@ -226,6 +242,10 @@ impl QuietPeriods {
         self.drivers_turn = None;
     }
 
+    pub(super) fn has_kubelet_given_up(&self) -> bool {
+        self.given_up.is_some()
+    }
+
     pub(super) fn earlier_capacity(&self) -> Bytes {
         self.earlier_capacity
     }
@@ -234,6 +254,11 @@ impl QuietPeriods {
     pub(super) fn no_writes(&self, now: Time) -> Option<Range<Time>> {
         let controller = match &self.last {
             Some(seen) if seen.phase == Phase::Controller => Some(Time::NEVER),
+            // The resizer calls the driver again at once, and leaves this status in place meanwhile.
+            Some(seen) if seen.is_infeasible() => {
+                let asked = self.requested.map(|(_, at)| at);
+                self.given_up.max(asked).map(|at| at.plus(CONTROLLER_START))
+            }
             _ => self.requested.map(|(_, at)| at.plus(CONTROLLER_START)),
         };
         let kubelet = self.kubelet.as_ref().map(|call| match call {
@@ -249,6 +274,7 @@ impl QuietPeriods {
 fn awaits_controller(claim: &Claim, volume: &BoundVolume, expansion: Expansion) -> bool {
     use ResizeStatus::{ControllerResizeInfeasible, NodeResizeInfeasible};
     match claim.resize_status {
+        _ if expansion.phase == Phase::Looping => false,
         Some(ControllerResizeInfeasible | NodeResizeInfeasible) => {
             claim.allocated.is_some_and(|tried| tried != claim.request)
         }

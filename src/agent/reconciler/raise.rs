@@ -1,13 +1,17 @@
 //! The one path from a wanted size to a request. A StatefulSet and automatic growth are its sources.
 
+use std::time::Duration;
+
+use jiff::Timestamp;
+
 use super::disk::Measurement;
 use super::gate::{Gate, Write};
 use super::request::{Call, Request};
+use super::running_out;
 use super::state::{ClaimState, Pass};
-use crate::agent::decide::auto::{AutoGrowth, Earlier};
-use crate::agent::decide::{RequestDecision, VolumeSpec, declared_size};
+use crate::agent::decide::auto::{AutoGrowth, Earlier, Outlook};
+use crate::agent::decide::{Raise, RequestDecision, VolumeSpec, declared_size};
 use crate::model::{Bytes, Finding, Reason};
-use std::time::Duration;
 
 /// Usage can hover at the threshold, and each warning that comes or goes is a write.
 const BETWEEN_ALL_CLEARS: Duration = Duration::from_hours(1);
@@ -18,6 +22,8 @@ pub(super) struct Raising {
     pub warnings: Vec<Finding>,
     pub auto_reach: Option<Bytes>,
     pub auto_room: Bytes,
+    pub next_request: Option<Timestamp>,
+    pub outlook: Option<Outlook>,
 }
 
 /// `poll` is the pause before another look at something that changes unannounced.
@@ -37,47 +43,84 @@ pub(super) fn reconcile(
         pass,
     );
 
-    let (now, shortage) = (pass.now.time, &mut state.shortage_warning);
-    let was_cleared = (shortage.last_cleared).is_some_and(|at| now.since(at) < BETWEEN_ALL_CLEARS);
+    let now = pass.now.time;
+    if found.coverage.is_some_and(|it| spec.is_at_rest(it)) {
+        state.expansion_time.at_rest(spec.claim.request, now);
+    }
     // Until the watch shows a request that was just made, it would look like one that gained nothing.
-    let is_unseen = state.request_record.is_ahead_of_claim()
-        && (state.gate).awaits_watch(&spec.claim, now, &mut pass.timer);
-    let growth = AutoGrowth {
+    let is_unseen =
+        state.request_record.is_ahead_of_claim() && state.gate.is_superseded(&spec.claim);
+    let record = (state.request_record.text().filter(|_| !is_unseen)).map(String::from);
+    let shortage = &state.shortage_warning;
+    let was_cleared = (shortage.last_cleared).is_some_and(|at| now.since(at) < BETWEEN_ALL_CLEARS);
+    let mut growth = AutoGrowth {
         spec,
         found,
         sample: *sample,
         earlier: Earlier {
-            record: state.request_record.text().filter(|_| !is_unseen),
+            record: record.as_deref(),
             known_for: state.request_record.known_for(now),
-            was_refused: state.gate.was_request_refused(now),
+            is_at_quota: false,
             keeps_warning: shortage.is_shown && was_cleared,
         },
+        expansion: state.expansion_time.usual(),
         now: pass.now.utc,
     };
-    let decision = if is_unseen {
-        RequestDecision::Idle
-    } else {
-        growth.decide()
+    let warning = match is_unseen {
+        true => None,
+        false => grow_automatically(state, &growth, poll, pass),
     };
+    growth.earlier.is_at_quota = state.admission.is_capped_at(spec.largest_declared(), now);
+    // A webhook that stays down is a refusal too, though no smaller request would pass it.
+    let may_ask = !warning.iter().any(|it| it.is(Reason::AutoRequestRefused));
+    let outlook = growth.outlook().filter(|_| !is_unseen);
+    let running_out = running_out::warn(state, &growth, outlook, pass);
+    let warnings = [declared, warning, running_out, growth.clock_warning()];
+    Raising {
+        warnings: warnings.into_iter().flatten().collect(),
+        auto_reach: growth.reach().filter(|_| may_ask),
+        auto_room: (growth.room_in_time().filter(|_| may_ask)).unwrap_or_default(),
+        next_request: growth.next_request(),
+        outlook,
+    }
+}
+
+/// Returns the warning, if any.
+fn grow_automatically(
+    state: &mut ClaimState,
+    growth: &AutoGrowth<'_>,
+    poll: Duration,
+    pass: &mut Pass<'_>,
+) -> Option<Finding> {
+    let (decision, spec, now) = (growth.decide(), growth.spec, pass.now.time);
+    if let (RequestDecision::Ask(raise @ Raise::Automatic(wanted)), Some(coverage)) =
+        (&decision, growth.found.coverage)
+    {
+        if let Some(call) = state
+            .admission
+            .instead_of(wanted, growth.size(coverage), now)
+        {
+            pass.requests.push(Request::new(&spec.claim, call));
+            // Whether the refusal is the last word is not known yet, unless it was before.
+            let is_capped = state.admission.is_capped_at(wanted.from, now);
+            let refusal = state
+                .admission
+                .refusal()
+                .filter(|_| is_capped && state.shortage_warning.is_shown);
+            return refusal.map(|why| raise.refused(why));
+        }
+    } else {
+        state.admission.stop_searching();
+    }
     let is_idle = decision == RequestDecision::Idle;
-    let warning = carry_out(decision, spec, &state.gate, poll, pass);
+    let (warning, shortage) = (
+        carry_out(decision, spec, &state.gate, poll, pass),
+        &mut state.shortage_warning,
+    );
     if std::mem::replace(&mut shortage.is_shown, warning.is_some()) && is_idle {
         shortage.last_cleared = Some(now);
     }
-    // A webhook that stays down is a refusal too, though no smaller request would pass it.
-    let may_ask = !warning.iter().any(|it| it.is(Reason::AutoRequestRefused));
-    Raising {
-        warnings: declared
-            .into_iter()
-            .chain(warning)
-            .chain(growth.clock_warning())
-            .collect(),
-        auto_reach: growth.reach().filter(|_| may_ask),
-        auto_room: growth
-            .room_in_time()
-            .filter(|_| may_ask)
-            .unwrap_or_default(),
-    }
+    warning
 }
 
 /// Returns the warning, if any.
@@ -107,7 +150,7 @@ fn carry_out(
         RequestDecision::Ask(raise) => {
             let refused = gate
                 .refusal(&Write::raising(&raise))
-                .map(|why| raise.refused(spec, why));
+                .map(|why| raise.refused(why));
             pass.requests
                 .push(Request::new(&spec.claim, Call::Raise(raise)));
             (refused, None)

@@ -162,7 +162,7 @@ impl Reporter {
         let spec = &operation.volume.spec;
         let grew = format!("grew the {kind} layer from {from} to {to} in {milliseconds} ms.");
         let note = match spec.expansion.phase {
-            Phase::Settled | Phase::Requested => {
+            Phase::Settled | Phase::Requested | Phase::Looping => {
                 let declared = spec.expansion.target;
                 Finding::new(
                     Reason::ShortfallHealed,

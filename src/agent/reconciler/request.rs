@@ -31,6 +31,8 @@ pub(crate) enum Call {
     WriteUsage(UsageWrite),
     RemoveReport,
     Raise(Raise),
+    /// Asks whether a request of this size would be allowed.
+    DryRun(Bytes),
     /// Reads the claim and its PV past the watches, before an action for this expansion.
     Reread(Action, Expansion),
     Nudge(Consumer, Bytes),

@@ -3,15 +3,19 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::admission::Admission;
 use super::disk::{Disk, Layers};
+use super::expansion_time::ExpansionTime;
 use super::gate::Gate;
 use super::observed::{Job, Observed};
 use super::quiet::QuietPeriods;
 use super::reporter::Reporter;
 use super::request::{Call, Request};
 use super::request_record::RequestRecord;
+use super::running_out::RunningOut;
 use super::wake_on::WakeOn;
 use crate::agent::decide::Sample;
+use crate::agent::decide::auto::ShortageRule;
 use crate::agent::settings::Config;
 use crate::agent::time::{Now, Time, Timer};
 use crate::claim::{Phase, ReportAnnotations};
@@ -21,7 +25,7 @@ use crate::stack::Mount;
 #[derive(Debug)]
 pub(crate) enum Effect {
     /// Either takes the place of a disk operation that still runs, whose outcome is then not wanted.
-    Measure(Job),
+    Measure(Job, Option<ShortageRule>),
     Grow(Job, Layers),
     Send(Box<Request>),
     /// For the metrics. With `None` the volume's series go.
@@ -100,6 +104,9 @@ pub(super) struct ClaimState {
     pub quiet: QuietPeriods,
     pub reporter: Reporter,
     pub request_record: RequestRecord,
+    pub admission: Admission,
+    pub expansion_time: ExpansionTime,
+    pub running_out: Option<RunningOut>,
     pub shortage_warning: ShortageWarning,
     pub since: Since,
     /// Whether the policy was `ignore` when a pod here last used the claim.
@@ -116,7 +123,7 @@ impl ClaimState {
             let is_pod_starting = matches!(observed, Observed::Active(it) if !it.has_running_pod());
             (self.quiet).observe(claim, volume, expansion, is_pod_starting, now);
             self.request_record.observe(claim, now);
-            self.gate.forget_refused_request(claim.request);
+            self.expansion_time.observe(claim);
             if !expansion.is_pending() && expansion.phase != Phase::LocalRequest {
                 self.gate.forget_actions();
             }
@@ -131,6 +138,7 @@ impl ClaimState {
         }
         let Observed::Active(mounted) = observed else {
             self.disk.discard_measurement();
+            self.expansion_time.interrupted();
             self.since.unknown = None;
             // The kernel reuses a mount's id.
             let is_unmounted = matches!(observed, Observed::NotMounted(_) | Observed::Released(_));

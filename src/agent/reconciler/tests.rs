@@ -71,7 +71,7 @@ impl Agent {
             utc: Timestamp::UNIX_EPOCH,
         };
         let name = |effect| match effect {
-            Effect::Measure(_) => Some("measure"),
+            Effect::Measure(..) => Some("measure"),
             Effect::Grow(..) => Some("grow"),
             Effect::Send(request) => match request.call {
                 Call::WriteReport(_) => Some("report"),

@@ -10,7 +10,10 @@ use super::raise::{self, Raising};
 use super::request::{Call, Request};
 use super::state::{ClaimState, Effect, Pass, VolumeStatus};
 use super::wake_on::WakeOn;
-use crate::agent::decide::{Action, Attempts, Conclusion, ReportDetails, Restriction, VolumeSpec};
+use crate::agent::decide::auto::ShortageRule;
+use crate::agent::decide::{
+    Action, Attempts, Conclusion, ReportDetails, Restriction, Sample, VolumeSpec,
+};
 use crate::agent::time::Time;
 use crate::claim::{Phase, Policy, State, UsageReport};
 use crate::model::{Assessment, Reason};
@@ -43,7 +46,7 @@ pub(super) fn reconcile(
         start_operation(state, mounted, pass);
     }
     if let Some(measured) = state.disk.measured() {
-        let mounted = mounted.as_measured(&measured, state.quiet.earlier_capacity());
+        let mounted = mounted.as_measured(&measured, &state.quiet);
         conclude(state, &mounted, &measured, recheck, pass);
     } else if let Some(conclusion) = state.disk.overdue(now, &mut pass.timer) {
         report(state, mounted, conclusion, None, Raising::default(), pass);
@@ -54,9 +57,7 @@ pub(super) fn reconcile(
 fn start_operation(state: &mut ClaimState, mounted: &Arc<Mounted>, pass: &mut Pass<'_>) {
     let (job, now) = (mounted.job(pass.config), pass.now.time);
     if let Some(measured) = state.disk.measured() {
-        let spec = &mounted
-            .as_measured(&measured, state.quiet.earlier_capacity())
-            .spec;
+        let spec = &mounted.as_measured(&measured, &state.quiet).spec;
         // The engine measures again before each step, so a growth need not wait for a busy claim.
         // A new status, though, can mean that the driver has changed the sizes.
         if let Ok(Measurement { found, .. }) = &measured.outcome
@@ -74,7 +75,12 @@ fn start_operation(state: &mut ClaimState, mounted: &Arc<Mounted>, pass: &mut Pa
         }
     }
     state.disk.start(&[], mounted, now);
-    pass.effects.push(Effect::Measure(job));
+    pass.effects
+        .push(Effect::Measure(job, shortage_rule(state, &mounted.spec)));
+}
+
+fn shortage_rule(state: &ClaimState, spec: &VolumeSpec) -> Option<ShortageRule> {
+    Some(spec.shortage_rule(spec.settings.auto?, state.expansion_time.usual()))
 }
 
 fn layers_to_grow(
@@ -233,24 +239,28 @@ fn report(
     raising: Raising,
     pass: &mut Pass<'_>,
 ) {
+    let rule = shortage_rule(state, &mounted.spec);
     let (spec, reporter, config) = (&mounted.spec, &mut state.reporter, pass.config);
     let (claim, settings) = (&spec.claim, &spec.settings);
-    conclusion.warnings.extend(
-        raising
-            .warnings
-            .into_iter()
-            .chain(reporter.removal_warning()),
-    );
+    let is_own = spec.restriction != Some(Restriction::Shared);
+    let sample = measurement.and_then(|it| it.sample).filter(|_| is_own);
+    let own_warnings = [
+        sample.and_then(Sample::hidden_shortage),
+        reporter.removal_warning(),
+    ];
+    conclusion.warnings.extend(raising.warnings);
+    conclusion
+        .warnings
+        .extend(own_warnings.into_iter().flatten());
     let details = ReportDetails {
         node: &config.node,
         source: &mounted.mount.source,
         found: measurement.map(|it| &it.found),
         last_growth: reporter.last_growth(),
         auto_reach: raising.auto_reach,
+        next_request: raising.next_request,
     };
     let findings = Arc::new(spec.report(conclusion, &details));
-    let is_own = spec.restriction != Some(Restriction::Shared);
-    let sample = measurement.and_then(|it| it.sample).filter(|_| is_own);
     let usage = sample.filter(|_| config.report_usage);
     let usage = usage.map(|sample| UsageReport::new(sample, pass.now.utc));
 
@@ -274,7 +284,8 @@ fn report(
         sample: sample.map(|sample| (Arc::new(mounted.mount.clone()), sample)),
         auto_room: raising.auto_room,
         wake_on: WakeOn {
-            threshold: settings.auto.map(|auto| auto.threshold),
+            rule,
+            outlook: raising.outlook,
             reported: usage.and(own).and_then(|it| it.report.usage),
         },
     };

@@ -5,30 +5,36 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::agent::decide::Sample;
-use crate::claim::{Threshold, UsageReport};
+use crate::agent::decide::auto::{Outlook, ShortageRule};
+use crate::claim::UsageReport;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct WakeOn {
     /// For automatic growth.
-    pub threshold: Option<Threshold>,
+    pub rule: Option<ShortageRule>,
+    pub outlook: Option<Outlook>,
     /// The usage in this node's report.
     pub reported: Option<UsageReport>,
 }
 
 impl WakeOn {
-    pub(crate) fn headroom(self) -> Option<Duration> {
-        self.threshold?.headroom
-    }
-
-    pub(crate) fn wakes(self, before: Sample, sample: Sample, now: Timestamp) -> bool {
-        let is_short = |sample| self.threshold.is_some_and(|it| it.is_crossed(sample));
-        // A size that changed was changed by someone else, and the reconciler should know that too.
-        let was_resized = sample.stats.total != before.stats.total;
+    pub(crate) fn wakes(&self, before: Sample, sample: Sample, now: Timestamp) -> bool {
+        if before == sample {
+            return false;
+        }
+        let begins = |holds: &dyn Fn(Sample) -> bool| holds(sample) && !holds(before);
+        let calls_for_request = |rule: ShortageRule| {
+            // The second ends the default cooldown.
+            rule.is_new_shortage(Some(before), sample)
+                || (rule.is_short(sample) && begins(&|it| rule.cannot_wait(Duration::ZERO, it)))
+        };
         let urgent_change = |sample| {
             let change = UsageReport::new(sample, now).change_from(self.reported?);
             change.filter(|change| change.is_urgent())
         };
-        (is_short(sample) && (!is_short(before) || was_resized))
+        self.rule.is_some_and(calls_for_request)
+            || begins(&|sample| self.outlook.is_some_and(|it| it.runs_out(sample).is_some()))
+            || before.hidden_shortage() != sample.hidden_shortage()
             || urgent_change(sample).is_some_and(|it| urgent_change(before) != Some(it))
     }
 }

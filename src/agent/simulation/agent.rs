@@ -14,7 +14,7 @@ use super::{api_server, engine, invariants};
 use crate::agent::reconciler::{Call, Effect, Input, Observed, Reconciler, Response, Watched};
 use crate::agent::settings::Config;
 use crate::agent::time::{Now, Time};
-use crate::claim::{Defaults, Policy};
+use crate::claim::{Class, Defaults, Policy};
 
 pub fn start(world: &mut World, node: usize) {
     world.nodes[node].agent = Some(Agent {
@@ -110,7 +110,19 @@ fn deliver(world: &mut World, node: usize, resource: Resource, connection: u64, 
         return;
     };
     if let (Resource::Class, Some(class)) = (resource, &it.class_annotations) {
-        agent.classes.update("class", class);
+        let disk_type = if world.setup.rationed {
+            "hyperdisk-balanced"
+        } else {
+            "pd-ssd"
+        };
+        agent.classes.update(
+            "class",
+            &Class {
+                settings: class.clone(),
+                expandable: Some(true),
+                disk_type: disk_type.into(),
+            },
+        );
         agent.last_class.clone_from(class);
     }
     agent.watches[resource as usize].view = Some(it);
@@ -180,7 +192,8 @@ fn start_task(world: &mut World, node: usize) {
         inputs: (0, 0),
         status: None,
         history: Default::default(),
-        headroom: None,
+        threshold: None,
+        was_half_empty: false,
         knowledge: Knowledge {
             task: id,
             at: world.now,
@@ -243,9 +256,8 @@ pub fn handle(world: &mut World, node: usize, id: u64, input: Input) {
 fn carry_out(world: &mut World, node: usize, effect: Effect, knowledge: Knowledge) {
     let id = knowledge.task;
     let operation = world.new_id();
-    if let Effect::Measure(job) | Effect::Grow(job, _) = &effect {
-        let task = world.task(node, id).unwrap();
-        (task.operation, task.headroom) = (operation, job.headroom);
+    if let Effect::Measure(..) | Effect::Grow(..) = &effect {
+        world.task(node, id).unwrap().operation = operation;
     }
     let ended = move |world: &mut World, input| {
         if world
@@ -256,9 +268,13 @@ fn carry_out(world: &mut World, node: usize, effect: Effect, knowledge: Knowledg
         }
     };
     match effect {
-        Effect::Measure(job) => engine::measure(world, node, job, move |world, outcome| {
-            ended(world, Input::Measured(Box::new(outcome)));
-        }),
+        Effect::Measure(job, rule) => {
+            world.task(node, id).unwrap().threshold = rule.map(|it| it.threshold);
+            engine::measure(world, node, job, move |world, outcome| {
+                invariants::note_usage(world, node, id);
+                ended(world, Input::Measured(Box::new(outcome)));
+            });
+        }
         Effect::Grow(job, layers) => {
             world.log(format_args!("agent {node} grows {layers:?}"));
             invariants::check_growth_is_allowed(world, node);
@@ -270,7 +286,9 @@ fn carry_out(world: &mut World, node: usize, effect: Effect, knowledge: Knowledg
             invariants::count_request(world, node);
             match request.call {
                 Call::Nudge(..) => invariants::check_nudge(world, node, id),
-                Call::Raise(_) => invariants::check_request_is_allowed(world, node),
+                Call::Raise(ref raise) => {
+                    invariants::check_request_is_allowed(world, node, id, raise.record().is_some())
+                }
                 _ => {}
             }
             api_server::send(world, node, request, knowledge, move |world, outcome| {

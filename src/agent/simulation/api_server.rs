@@ -9,6 +9,7 @@ use crate::agent::decide::Raise;
 use crate::agent::reconciler::{Call, Request, RequestError, Response};
 use crate::agent::time::Time;
 use crate::claim::annotation::{AUTO_LAST_REQUEST, REPORT_KEYS};
+use crate::model::Bytes;
 
 type Outcome = Result<Response, RequestError>;
 
@@ -45,7 +46,7 @@ fn serve(world: &mut World, node: usize, request: &Request, knowledge: Knowledge
         Call::WriteReport(_) | Call::WriteUsage(_) | Call::RemoveReport => {
             Some(Fault::ReportsRefused)
         }
-        Call::Raise(_) => Some(Fault::QuotaExceeded),
+        Call::Raise(_) | Call::DryRun(_) => Some(Fault::QuotaExceeded),
         Call::Nudge(..) => Some(Fault::NudgesRefused),
         Call::RaiseCapacity(..) => Some(Fault::CapacityRefused),
         Call::Reread(..) | Call::Event(..) => None,
@@ -64,7 +65,7 @@ fn serve(world: &mut World, node: usize, request: &Request, knowledge: Knowledge
         || loses_race
     {
         return Err(RequestError::Outdated);
-    } else if refusal.is_some_and(|fault| world.has(fault)) {
+    } else if refusal.is_some_and(|fault| world.has(fault)) || is_over_quota(world, call) {
         return Err(RequestError::Refused("refused".into()));
     }
     if call.writes_claim() {
@@ -89,7 +90,7 @@ fn serve(world: &mut World, node: usize, request: &Request, knowledge: Knowledge
             let annotations = &mut world.edit_claim().claim_annotations;
             annotations.retain(|key, _| !REPORT_KEYS.contains(&&**key));
         }
-        Call::Raise(Raise::Automatic(raise)) => {
+        Call::Raise(Raise::Automatic(raise) | Raise::Admitted(raise, _)) => {
             invariants::check_request(world, knowledge, raise.to.0);
             let api = world.edit_claim();
             api.objects.request = raise.to.0;
@@ -99,6 +100,7 @@ fn serve(world: &mut World, node: usize, request: &Request, knowledge: Knowledge
             invariants::check_declared_request(world, declared.size.0);
             world.edit_claim().objects.request = declared.size.0;
         }
+        Call::DryRun(_) => {}
         Call::Reread(..) => {
             let read = (world.api.claim(), world.api.volume(world.setup));
             return Ok(Response::Read(Box::new(read)));
@@ -123,6 +125,16 @@ fn serve(world: &mut World, node: usize, request: &Request, knowledge: Knowledge
     Ok(Response::Written(world.api.objects.version.to_string()))
 }
 
+fn is_over_quota(world: &mut World, call: &Call) -> bool {
+    let Bytes(to) = match call {
+        Call::Raise(raise) => raise.to(),
+        Call::DryRun(to) => *to,
+        _ => return false,
+    };
+    let near = world.api.objects.request + volgrow_lab::GIB / 2;
+    world.has(Fault::QuotaNearlyUsed) && to > *world.record.quota.get_or_insert(near)
+}
+
 struct Described<'a>(&'a Call);
 
 impl std::fmt::Display for Described<'_> {
@@ -142,8 +154,11 @@ impl std::fmt::Display for Described<'_> {
                 write!(f, "reports a usage of {percent}% ({:?})", write.allowance)
             }
             Call::RemoveReport => write!(f, "removes the report"),
-            Call::Raise(Raise::Automatic(raise)) => write!(f, "raises the request to {}", raise.to),
+            Call::Raise(Raise::Automatic(raise) | Raise::Admitted(raise, _)) => {
+                write!(f, "raises the request to {}", raise.to)
+            }
             Call::Raise(Raise::Declared(it)) => write!(f, "requests the declared {}", it.size),
+            Call::DryRun(to) => write!(f, "tries {to}"),
             Call::Reread(..) => write!(f, "reads the claim and the PV"),
             Call::Nudge(_, target) => write!(f, "nudges for {target}"),
             Call::RaiseCapacity(_, to) => write!(f, "raises the PV to {to}"),

@@ -7,12 +7,12 @@ use volgrow_lab::GIB;
 
 use super::history::{History, run_until, tell};
 use super::setup::Action::{
-    self, Begin, Declare, DeleteClass, Fill, ReplacePod, Request, SetPolicy, Use, Write,
+    self, Begin, Declare, DeleteClass, ReplacePod, Request, SetPolicy, Use,
 };
 use super::setup::{Fault, Kind, Place, Replacement, Setup};
 use super::world::World;
 use crate::claim::{ReportAnnotations, State, annotation};
-use crate::model::{LayerKind, Reason};
+use crate::model::LayerKind;
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -56,7 +56,7 @@ pub(super) fn state(world: &World) -> &str {
     state.map_or("none", String::as_str)
 }
 
-fn metrics(world: &World) -> Option<&ReportAnnotations> {
+pub(super) fn metrics(world: &World) -> Option<&ReportAnnotations> {
     let task = world.nodes[0].agent.as_ref()?.task.as_ref()?;
     Some(&task.status.as_ref().filter(|it| it.is_current)?.findings)
 }
@@ -267,27 +267,6 @@ fn a_claim_that_is_ignored_in_mid_growth_loses_its_series_and_report() {
 }
 
 #[test]
-fn stripped_annotations_are_named_rarely_rewritten_and_cause_no_second_request() {
-    let setup = Setup {
-        auto_grow: true,
-        mirror: true,
-        ..Setup::PLAIN
-    };
-    let day = 24 * 3600;
-    let script = [
-        (9, Begin(Fault::AnnotationsStripped, seconds(9 * day))),
-        (10, Fill),
-    ];
-    check(setup, &script, |world| {
-        let after_two_days = at(world, 2 * day).record.reports;
-        after_two_days < 20
-            && at(world, 4 * day).record.reports <= after_two_days + 2
-            && events(world, "AnnotationsRemoved") == 1
-            && events(world, "RequestRaised") == 1
-    });
-}
-
-#[test]
 fn a_node_that_leaves_a_shared_claim_hands_the_report_over() {
     let setup = Setup {
         filesystem: None,
@@ -331,18 +310,6 @@ fn an_event_outlasts_an_outage() {
 }
 
 #[test]
-fn a_request_that_loses_a_race_for_the_quota_is_soon_repeated() {
-    let setup = Setup {
-        auto_grow: true,
-        ..Setup::PLAIN
-    };
-    let script = [(9, Begin(Fault::QuotaRace, seconds(2))), (10, Fill)];
-    check(setup, &script, |world| {
-        at(world, 13).api.objects.request == 2 * GIB
-    });
-}
-
-#[test]
 fn a_stuck_disk_does_not_hold_up_the_next_claim_of_the_same_name() {
     let script = [
         (9, Begin(Fault::DiskHangs, seconds(999))),
@@ -372,15 +339,6 @@ fn a_logical_volume_follows_its_claim_once_the_group_has_room_and_up_to_the_limi
     });
 }
 
-const AUTO: Setup = Setup {
-    auto_grow: true,
-    ..Setup::PLAIN
-};
-const HEADROOM: Setup = Setup {
-    headroom: true,
-    ..AUTO
-};
-
 fn reported_percent(world: &World) -> u8 {
     let report = ReportAnnotations::read(&world.api.claim_annotations, &world.api.claim().uid);
     report.unwrap().report.usage.unwrap().percent().unwrap()
@@ -409,78 +367,6 @@ fn usage_that_swings_all_day_stays_within_its_budget_and_ends_true() {
 }
 
 #[test]
-fn a_volume_that_keeps_filling_grows_to_its_limit_one_cooldown_at_a_time() {
-    let fills = (60..120).map(|second| (second, Fill));
-    let script = Vec::from_iter([(10, Request(700 * GIB))].into_iter().chain(fills));
-    check(AUTO, &script, |world| {
-        at(world, 300).api.objects.request == 1024 * GIB
-    });
-}
-
-#[test]
-fn a_full_volume_that_is_only_observed_costs_nothing() {
-    let script = [(10, SetPolicy(Place::Claim, "observe")), (20, Fill)];
-    check(AUTO, &script, |world| {
-        let before = world.api.objects.request;
-        at(world, 300).api.objects.request == before
-            && is_warned_of(world, Reason::AutoWouldRequest)
-    });
-}
-
-fn is_warned_of(world: &World, reason: Reason) -> bool {
-    metrics(world).unwrap().notes().any(|it| it.is(reason))
-}
-
-#[test]
-fn hovering_at_the_limit_warns_twice_an_hour_at_most() {
-    // A warning ends at the next measurement, which only a slow swing leaves time for.
-    for (period, warnings) in [(20, 1), (400, 2)] {
-        let swing = |it: u32| (100 + it * period, Use(89 + 2 * u64::from(it % 2)));
-        let script: Vec<_> = [(10, Request(1023 * GIB))]
-            .into_iter()
-            .chain((1..=3200 / period).map(swing))
-            .collect();
-        check(AUTO, &script, |world| {
-            events(at(world, 3400), "AutoLimitReached") == warnings && {
-                let mut notes = metrics(at(world, 6000)).unwrap().notes();
-                !notes.any(|it| it.is(Reason::AutoLimitReached))
-            }
-        });
-    }
-}
-
-#[test]
-fn headroom_stays_ahead_of_a_writer_that_outruns_the_fixed_rule() {
-    let slow_driver = |setup| Setup {
-        driver_delay: seconds(10),
-        kind: Kind::NodeLocalPool,
-        ..setup
-    };
-    let script = [(10, Write(20 << 20, seconds(300)))];
-    check(slow_driver(AUTO), &script, |world| {
-        at(world, 400).record.has_met_enospc
-    });
-    check(slow_driver(HEADROOM), &script, |world| {
-        !at(world, 400).record.has_met_enospc && world.storage.backend < 2 * world.storage.used
-    });
-}
-
-#[test]
-fn a_burst_or_a_sawtooth_buys_nothing() {
-    let teeth = (1..40).flat_map(|it| {
-        [
-            (it * 20, Write(50 << 20, seconds(15))),
-            (it * 20 + 17, Use(0)),
-        ]
-    });
-    for script in [vec![(60, Write(50 << 20, seconds(15)))], teeth.collect()] {
-        check(HEADROOM, &script, |world| {
-            at(world, 2000).api.objects.request == GIB
-        });
-    }
-}
-
-#[test]
 fn a_declared_size_waits_for_an_expansion_and_is_requested_once() {
     let script = [
         (10, Request(GIB)),
@@ -491,19 +377,5 @@ fn a_declared_size_waits_for_an_expansion_and_is_requested_once() {
         at(world, 2000).api.objects.request == 5 * GIB
             && events(world, "RequestRaised") == 1
             && is_cleanly_done(world)
-    });
-}
-
-#[test]
-fn a_quota_that_refuses_both_kinds_of_request_causes_no_storm() {
-    let script = [
-        (5, Begin(Fault::QuotaExceeded, seconds(1000))),
-        (10, Declare(9 * GIB)),
-        (10, Fill),
-    ];
-    check(AUTO, &script, |world| {
-        let refusals = ["DeclaredSizeRefused", "AutoRequestRefused"];
-        refusals.map(|reason| events(at(world, 1000), reason)) == [1, 1]
-            && at(world, 5000).api.objects.request == 9 * GIB
     });
 }

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use volgrow_lab::GIB;
 
-use super::cases::{at, check, events, is_cleanly_done, seconds, state, with};
+use super::cases::{at, check, events, is_cleanly_done, metrics, seconds, state, with};
 use super::history::{History, run_until, tell};
 use super::setup::Action::{Begin, Crash, Fill, Request};
 use super::setup::{Fault, Kind, Script, Setup};
-use crate::claim::annotation;
-use crate::model::LayerKind;
+use crate::claim::{State, annotation};
+use crate::model::{LayerKind, Reason};
 
 const HEALTHY: [Kind; 8] = [
     Kind::CloudDisk,
@@ -123,5 +123,25 @@ fn a_driver_that_keeps_failing_is_named_when_its_turn_has_ended() {
                     && warnings(world) == 1
             });
         }
+    }
+}
+
+#[test]
+fn a_node_call_that_is_infeasible_meets_no_more_conflicts_or_retries_with_the_agent() {
+    for kind in [Kind::CloudDisk, Kind::NodeLocalPool] {
+        let script = [
+            (9, Begin(Fault::DriverRefuses, seconds(999))),
+            (10, Request(GIB)),
+        ];
+        check(with(kind), &script, |world| {
+            let record = &at(world, 200).record;
+            // Without a conflict, the resizer calls once, and again after each of kubelet's failures.
+            record.conflicts == 0
+                && record.controller_calls <= record.driver_errors + 1
+                && record.reports <= 3
+                && metrics(world).is_some_and(|it| {
+                    it.state == State::Blocked || it.notes().any(|it| it.is(Reason::KubeletGaveUp))
+                })
+        });
     }
 }

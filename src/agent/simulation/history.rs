@@ -154,6 +154,9 @@ fn act(world: &mut World, action: Action) {
             let objects = &mut world.edit_claim().objects;
             objects.request = objects.request.next_multiple_of(volgrow_lab::GIB) + more;
         }
+        Action::RequestWithinVolume => {
+            world.edit_claim().objects.request = world.api.objects.volume_capacity
+        }
         Action::SetPolicy(place, policy) => {
             let annotations = match place {
                 Place::Claim => Some(&mut world.edit_claim().claim_annotations),
@@ -175,6 +178,7 @@ fn act(world: &mut World, action: Action) {
             agent::list_after(world, node, resource, length);
         }
         Action::Begin(fault, length) => {
+            world.record.was_stripped |= fault == Fault::AnnotationsStripped;
             world.record.disk_has_failed |= fault == Fault::DiskHangs;
             world.begin(fault, length);
             strip_annotations(world);

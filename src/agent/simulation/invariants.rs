@@ -9,7 +9,7 @@ use volgrow_lab::GIB;
 use volgrow_lab::model::{Actor, Objects, Step};
 
 use super::objects::{NODES, Snapshot};
-use super::setup::{Fault, Kind, Resource};
+use super::setup::{Fault, Kind, Resource, Setup};
 use super::world::{AUTO_LIMIT, Agent, COOLDOWN, Knowledge, LVM_LIMIT, Trigger, World};
 use crate::claim::Annotations;
 use crate::model::LayerKind;
@@ -167,6 +167,18 @@ pub fn check_growth_beside_kubelet(world: &mut World, node: usize, known: Knowle
 pub fn check_write_beside_others(world: &mut World, known: Knowledge) {
     // A write that a webhook or the rate limit held has met whatever began meanwhile.
     let was_held = world.now > known.at + Duration::from_millis(50);
+    let Objects {
+        request,
+        status,
+        volume_capacity,
+        ..
+    } = world.api.objects;
+    // Their loop achieves nothing that a conflict could spoil.
+    if status.allocated == Some(status.capacity)
+        && (status.capacity + 1..=volume_capacity).contains(&request)
+    {
+        return;
+    }
     let version = Some(world.api.objects.version);
     let spoils_call = |node: usize| {
         let kubelet = world.nodes[node].kubelet.as_ref();
@@ -178,7 +190,9 @@ pub fn check_write_beside_others(world: &mut World, known: Knowledge) {
     }
     let (resizer, status) = (&world.resizer, known.objects.status);
     let is_at_work = status.step == Some(Step::ControllerInProgress)
-        || (status.step.is_none() && status.resizing);
+        || (status.step.is_none() && status.resizing)
+        || (status.step == Some(Step::NodeInfeasible)
+            && known.at < known.status_since + Duration::from_secs(25));
     let is_new_request = resizer.is_first_attempt
         && known.objects.request > known.objects.volume_capacity
         && known.at < known.since + Duration::from_secs(25);
@@ -276,13 +290,26 @@ pub fn check_nudge(world: &mut World, node: usize, task: u64) {
     }
 }
 
-pub fn check_request_is_allowed(world: &mut World, node: usize) {
-    if shown_policy(world, node) != Some("grow") {
-        world.violate("a request was raised against the policy");
+pub fn note_usage(world: &mut World, node: usize, task: u64) {
+    let stats = world.storage.usage().unwrap_or_default();
+    if let Some(task) = world.task(node, task) {
+        task.was_half_empty = stats.used <= stats.available;
     }
 }
 
-/// Nothing shrinks, a shortage gets at most one request, and the limit and the cooldown hold.
+pub fn check_request_is_allowed(world: &mut World, node: usize, task: u64, is_automatic: bool) {
+    if shown_policy(world, node) != Some("grow") {
+        world.violate("a request was raised against the policy");
+    } else if is_automatic
+        && !world.setup.headroom
+        && world.task(node, task).unwrap().was_half_empty
+    {
+        world.violate("a request came below half full, with no headroom set");
+    }
+}
+
+/// Nothing shrinks, a shortage gets at most one request, and the limit, a set cooldown and a
+/// provider's ration hold.
 pub fn check_request(world: &mut World, known: Knowledge, to: u64) {
     let (objects, total) = (world.api.objects, world.storage.usage().unwrap().total.0);
     // A task that began after an operator had stripped the record has no way to know of it.
@@ -290,15 +317,30 @@ pub fn check_request(world: &mut World, known: Knowledge, to: u64) {
     let last = world.record.shortage.replace((total, known));
     let last = last.filter(|(_, earlier)| has_record || earlier.task == known.task);
     let is_repeated = last.is_some_and(|(size, _)| size == total);
+    world.record.automatic_requests.push(known.at);
+    let is_recent = |at: &&Duration| known.at < **at + Duration::from_hours(4);
+    let recent = world
+        .record
+        .automatic_requests
+        .iter()
+        .filter(is_recent)
+        .count();
+    let Setup {
+        rationed, cooldown, ..
+    } = world.setup;
     if to <= objects.request.max(objects.volume_capacity) {
         world.violate("a request did not rise above the request and the PV");
     } else if is_repeated {
         world.violate("a shortage got a second request");
-    } else if to > 2 * objects.request.max(world.storage.backend) {
-        world.violate("a request more than doubled the volume");
+    } else if to > 2 * objects.request.max(world.storage.backend) + u64::from(rationed) * 7 * total
+    {
+        world
+            .violate("a request more than doubled the volume, or passed seven hours of its growth");
     } else if to > AUTO_LIMIT {
         world.violate("a request passed the automatic limit");
-    } else if last.is_some_and(|(_, earlier)| known.at < earlier.at + COOLDOWN) {
+    } else if rationed && recent > 2 && !world.record.was_stripped {
+        world.violate("a request passed the provider's ration");
+    } else if cooldown && last.is_some_and(|(_, earlier)| known.at < earlier.at + COOLDOWN) {
         world.violate("a request came during the cooldown");
     }
 }

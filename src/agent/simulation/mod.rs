@@ -2,7 +2,8 @@
 //! tests/README.md says what it injects and what it checks.
 //!
 //! A seed decides a whole history: the `setup`, the script, and every delay. `history` plays it in
-//! a `world`, and `invariants` watches. `cases` has scripts written by hand.
+//! a `world`, and `invariants` watches. `cases`, `drivers` and `growth` have scripts written by
+//! hand. `clouds` replays days of usage against providers that ration modifications.
 
 #![allow(
     clippy::arithmetic_side_effects,
@@ -13,8 +14,10 @@
 mod agent;
 mod api_server;
 mod cases;
+mod clouds;
 mod drivers;
 mod engine;
+mod growth;
 mod history;
 mod invariants;
 mod kubelet;

@@ -9,10 +9,11 @@ use volgrow_lab::model::{Objects, Step};
 use super::setup::{Resource, Setup};
 use crate::agent::decide::location::KubeletMounts;
 use crate::claim::pod::{Consumer, Owner};
-use crate::claim::{Annotations, BoundVolume, Claim, ResizeStatus, StatefulSet, fixtures};
+use crate::claim::{Annotations, BoundVolume, Claim, ResizeStatus, Source, StatefulSet, fixtures};
 use crate::model::Bytes;
 use crate::stack::MountTable;
 
+const DRIVER: &str = "pd.csi.storage.gke.io";
 pub const NODES: [&str; 2] = ["a", "b"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +31,8 @@ pub struct Snapshot {
     pub claim_uid: u64,
     pub claim_annotations: Annotations,
     pub has_pre_resize_capacity: bool,
+    /// The status capacity at which the controller last left a final error.
+    pub controller_error_at: Option<u64>,
     /// Those that are not terminating.
     pub pods: Vec<Pod>,
     pub node_annotations: [Annotations; 2],
@@ -83,6 +86,7 @@ impl Snapshot {
             }),
             resizing: status.resizing,
             file_system_resize_pending: status.resize_pending,
+            controller_error: (self.controller_error_at == Some(status.capacity)).then(String::new),
             node_error: status.node_error.then(String::new),
             ..Claim::default()
         }
@@ -90,7 +94,13 @@ impl Snapshot {
 
     pub fn volume(&self, setup: Setup) -> BoundVolume {
         let plain = match setup.kind.has_driver() {
-            true => fixtures::csi_volume(0),
+            true => BoundVolume {
+                source: Source::Csi {
+                    driver: DRIVER.into(),
+                    handle: "abc".into(),
+                },
+                ..fixtures::csi_volume(0)
+            },
             false => fixtures::local_volume(0),
         };
         BoundVolume {
@@ -157,7 +167,7 @@ impl Mounts {
         if let Some(id) = self.staged {
             let handle = Sha256::digest("abc");
             let path = match is_csi {
-                true => format!("plugins/kubernetes.io/csi/driver/{handle:x}/globalmount"),
+                true => format!("plugins/kubernetes.io/csi/{DRIVER}/{handle:x}/globalmount"),
                 false => "plugins/kubernetes.io/local-volume/mounts/pv".into(),
             };
             mount(id, path, false);

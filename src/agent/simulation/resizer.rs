@@ -26,10 +26,8 @@ pub fn on_change(world: &mut World) {
         return;
     }
     let step = objects.status.step;
-    if matches!(
-        step,
-        Some(Step::ControllerInfeasible | Step::NodeInfeasible)
-    ) && objects.status.allocated == Some(objects.request)
+    if step == Some(Step::ControllerInfeasible)
+        && objects.status.allocated == Some(objects.request)
         && resizer.retry.is_none()
     {
         retry_after(world, SLOW_RETRY);
@@ -72,6 +70,9 @@ fn proceed(world: &mut World) {
         world.within(50..3000, move |world| {
             let outcome = expand(world, size);
             world.resizer.model.call_ended(outcome);
+            if outcome == ControllerOutcome::Failed && world.setup.recovery {
+                world.edit_claim().controller_error_at = Some(world.api.objects.status.capacity);
+            }
             if world.resizer.model.is_idle() {
                 fail(world);
             }
@@ -91,8 +92,11 @@ fn fail(world: &mut World) {
 
 /// ControllerExpandVolume.
 fn expand(world: &mut World, asked: u64) -> ControllerOutcome {
+    world.record.controller_calls += 1;
     if world.has(Fault::ControllerRefuses) {
         return ControllerOutcome::Infeasible;
+    } else if world.has(Fault::ControllerErrs) {
+        return ControllerOutcome::Failed;
     }
     let kind = world.setup.kind;
     let size = match kind {
@@ -102,9 +106,8 @@ fn expand(world: &mut World, asked: u64) -> ControllerOutcome {
     if kind != Kind::NodeLocalPool {
         enlarge_disk(world, size);
     }
-    // As a call does that times out while the storage system carries on.
     if world.has(Fault::ControllerFails) {
-        return ControllerOutcome::Failed;
+        return ControllerOutcome::Uncertain;
     }
     let is_repeated = std::mem::replace(&mut world.resizer.last_granted, size) == size;
     let node_step = kind != Kind::NoNodeStep && !(kind == Kind::NodeLocalPool && is_repeated);

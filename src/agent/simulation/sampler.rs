@@ -55,7 +55,7 @@ pub fn sample(world: &mut World, node: usize) -> Option<Sample> {
     let device = DeviceNumber { major: 8, minor: 0 };
     Some(
         task.history
-            .record(device, task.headroom, stats, Time(world.now)),
+            .record(device, task.threshold, stats, Time(world.now)),
     )
 }
 

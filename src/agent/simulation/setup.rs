@@ -68,6 +68,10 @@ pub struct Setup {
     pub auto_grow: bool,
     /// Of one minute.
     pub headroom: bool,
+    /// Whether the class sets one.
+    pub cooldown: bool,
+    /// Whether the disk is a Hyperdisk, which may be modified twice in four hours.
+    pub rationed: bool,
 }
 
 impl Setup {
@@ -82,6 +86,8 @@ impl Setup {
         nudge: true,
         auto_grow: false,
         headroom: false,
+        cooldown: false,
+        rationed: false,
     };
 
     pub fn draw(rng: &mut Rng) -> Self {
@@ -124,6 +130,8 @@ impl Setup {
             nudge: rng.u8(..10) > 0,
             auto_grow: rng.u8(..3) == 0,
             headroom: false,
+            cooldown: rng.bool(),
+            rationed: kind == Kind::CloudDisk && rng.bool(),
         }
     }
 }
@@ -149,9 +157,14 @@ pub enum Fault {
     QuotaRace,
     CapacityRefused,
     QuotaExceeded,
+    /// A quota allows half a GiB more than the request.
+    QuotaNearlyUsed,
     /// An operator removes the annotations that it does not know.
     AnnotationsStripped,
+    /// Its calls time out, while the storage system carries on.
     ControllerFails,
+    /// It answers with a final error.
+    ControllerErrs,
     ControllerRefuses,
     /// The controller reports success, and the disk grows when this ends.
     LateDisk,
@@ -187,6 +200,8 @@ pub enum Place {
 pub enum Action {
     /// Raises the request by this much more than the volume has or is about to have.
     Request(u64),
+    /// Raises it to the size of a PV that was rounded up. No history draws this, since it never ends.
+    RequestWithinVolume,
     SetPolicy(Place, &'static str),
     /// Annotates the StatefulSet with this size.
     Declare(u64),
@@ -242,9 +257,9 @@ pub fn draw_script(rng: &mut Rng) -> Script {
     script
 }
 
-/// Adds writers, and maybe a headroom, to one history in five.
+/// Adds writers, and maybe a headroom, to one history in five, and to half of those that grow automatically.
 pub fn draw_writers(rng: &mut Rng, setup: &mut Setup, script: &mut Script) {
-    if rng.u8(..5) > 0 {
+    if rng.u8(..if setup.auto_grow { 2 } else { 5 }) > 0 {
         return;
     }
     setup.headroom = rng.bool();

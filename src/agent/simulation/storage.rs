@@ -97,6 +97,7 @@ impl Storage {
             available: Bytes(total - self.used),
             inodes: 0,
             free_inodes: 0,
+            metadata: None,
         })
     }
 

@@ -16,7 +16,7 @@ use crate::agent::decide::location::KubeletMounts;
 use crate::agent::limits::RateLimits;
 use crate::agent::reconciler::{KnownClasses, Reconciler, VolumeStatus};
 use crate::agent::usage_history::UsageHistory;
-use crate::claim::Annotations;
+use crate::claim::{Annotations, Threshold};
 
 pub const SET_LIMIT: u64 = 100 << 30;
 pub const AUTO_LIMIT: u64 = 1024 * volgrow_lab::GIB;
@@ -146,7 +146,9 @@ pub struct Task {
     pub inputs: (u64, u32),
     pub status: Option<VolumeStatus>,
     pub history: UsageHistory,
-    pub headroom: Option<Duration>,
+    pub threshold: Option<Threshold>,
+    /// Whether more than half was free at its last measurement.
+    pub was_half_empty: bool,
     pub knowledge: Knowledge,
     /// The PV's capacity in its last consistent read, and when that was answered.
     pub reread: Option<(u64, Duration)>,
@@ -176,6 +178,12 @@ pub struct Record {
     /// When a report was written for its usage alone, and by which task.
     pub usage_writes: Vec<(Duration, u64)>,
     pub has_met_enospc: bool,
+    /// When each automatic request was decided on.
+    pub automatic_requests: Vec<Duration>,
+    pub was_stripped: bool,
+    /// The size that `QuotaNearlyUsed` allows.
+    pub quota: Option<u64>,
+    pub controller_calls: u32,
 }
 
 impl World {
@@ -185,10 +193,12 @@ impl World {
             ..Status::default()
         };
         let limit = ("volgrow.io/auto-limit".into(), AUTO_LIMIT.to_string());
-        let cooldown = (
-            "volgrow.io/auto-cooldown".into(),
-            format!("{}s", COOLDOWN.as_secs()),
-        );
+        let cooldown = (setup.cooldown).then(|| {
+            (
+                "volgrow.io/auto-cooldown".into(),
+                format!("{}s", COOLDOWN.as_secs()),
+            )
+        });
         let lvm_limit = ("volgrow.io/lvm-limit".into(), LVM_LIMIT.to_string());
         let set_limit = ("volgrow.io/statefulset-limit".into(), SET_LIMIT.to_string());
         let headroom = setup
@@ -202,9 +212,10 @@ impl World {
                 volume_capacity: FIRST_SIZE,
             },
             class_annotations: Some(
-                [limit, cooldown, lvm_limit, set_limit]
+                [limit, lvm_limit, set_limit]
                     .into_iter()
                     .chain(headroom)
+                    .chain(cooldown)
                     .collect(),
             ),
             ..Snapshot::default()

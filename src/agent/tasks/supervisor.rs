@@ -3,8 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::Node;
-use k8s_openapi::api::storage::v1::StorageClass;
 use kube::api::Api;
 use tokio::sync::watch::{Sender, channel};
 use tracing::Instrument;
@@ -19,8 +17,8 @@ use crate::agent::api::watch::{self, Objects, View};
 use crate::agent::node::mounts;
 use crate::agent::reconciler::KnownClasses;
 use crate::agent::settings::Args;
-use crate::claim::Annotations;
 use crate::claim::pod::{self, ClaimKey, Consumer, PodClaims};
+use crate::claim::{Annotations, Class};
 
 /// Several times what a node can attach, and well within the chart's memory limit.
 const MOST_CLAIMS: usize = 1024;
@@ -32,8 +30,8 @@ pub(crate) async fn run(args: &Args, context: Arc<Context>) -> Result<(), Error>
         Selection::pods_on(name),
         pod::digest,
     );
-    let node = watcher.annotations::<Node>(Selection::by_name(name));
-    let classes = watcher.annotations::<StorageClass>(Selection::default());
+    let node = watcher.node(name);
+    let classes = watcher.classes();
 
     let (node_sender, class_sender) = (Sender::new(None), Sender::new(None));
     let mount_sender = Sender::new(None);
@@ -75,12 +73,12 @@ async fn follow_node(
     }
 }
 
-async fn follow_classes(mut view: View<Annotations>, sender: Sender<Option<KnownClasses>>) {
+async fn follow_classes(mut view: View<Class>, sender: Sender<Option<KnownClasses>>) {
     let mut known = KnownClasses::default();
     while view.changed().await.is_ok() {
         let listed = view.borrow_and_update();
-        for ((_, name), settings) in listed.iter().flatten() {
-            known.update(name, settings);
+        for ((_, name), class) in listed.iter().flatten() {
+            known.update(name, class);
         }
         sender.send_replace(listed.is_some().then(|| known.clone()));
     }

@@ -41,12 +41,12 @@ async fn reconcile(context: &Context, claim: &ClaimKey, watches: &mut ClaimWatch
     loop {
         for effect in reconciler.handle(input, context.clock.now()) {
             match effect {
-                Effect::Measure(job) => {
-                    let (watched, headroom) = (Arc::clone(&registered.0), job.headroom);
+                Effect::Measure(job, rule) => {
+                    let watched = Arc::clone(&registered.0);
                     let measure = move |volume: &Volume, options: &Options| Measurement {
                         found: stack::check(volume, options),
                         sample: match volume {
-                            Volume::Filesystem(mount) => watched.sample(mount, headroom),
+                            Volume::Filesystem(mount) => watched.sample(mount, rule),
                             Volume::Block(_) => None,
                         },
                     };

@@ -1,6 +1,7 @@
 #![allow(clippy::arithmetic_side_effects, clippy::indexing_slicing)]
 
 use super::*;
+use crate::model::{Amount, Percent};
 
 const MIB: u64 = 1 << 20;
 const DEVICE: DeviceNumber = DeviceNumber { major: 8, minor: 0 };
@@ -15,13 +16,26 @@ fn stats(used: u64) -> FsStats {
     }
 }
 
+fn threshold(headroom: u64) -> Threshold {
+    Threshold {
+        min_free: Amount::Share(Percent(10)),
+        min_free_inodes: Percent(10),
+        headroom: Some(Duration::from_secs(headroom)),
+        follows_rate: true,
+    }
+}
+
+fn has_headroom_rate(sample: &&Sample) -> bool {
+    (sample.trend.sustained, sample.trend.median) != (Rate(0), Rate(0))
+}
+
 /// Samples `used`, a function of the second, at these seconds.
 fn sampled(
     headroom: u64,
     seconds: impl Iterator<Item = u64>,
     used: impl Fn(u64) -> u64,
 ) -> Vec<Sample> {
-    let (mut history, headroom) = (UsageHistory::default(), Some(Duration::from_secs(headroom)));
+    let (mut history, headroom) = (UsageHistory::default(), Some(threshold(headroom)));
     let mut record = |second| {
         let now = Time(Duration::from_secs(second));
         history.record(DEVICE, headroom, stats(used(second)), now)
@@ -43,7 +57,7 @@ fn a_steady_writers_rate_is_found_within_half_the_headroom() {
         let samples = sampled(headroom, 0..=headroom / 2, |second| second * MIB);
         let trend = samples.last().unwrap().trend;
         assert_near(trend.sustained, MIB);
-        assert_near(trend.present, MIB);
+        assert_near(trend.median, MIB);
     }
 }
 
@@ -54,7 +68,7 @@ fn a_burst_under_a_third_of_the_headroom_is_no_trend_wherever_it_falls() {
             let length = headroom * 3 / 10 - 1;
             let used = |second: u64| second.saturating_sub(start).min(length) * 20 * MIB;
             let samples = sampled(headroom, 0..3 * headroom, used);
-            let trend = samples.iter().find(|it| it.trend != Trend::default());
+            let trend = samples.iter().find(has_headroom_rate);
             assert_eq!(trend, None, "headroom {headroom}, from {start}");
         }
     }
@@ -65,7 +79,7 @@ fn two_spikes_are_no_trend_however_far_apart() {
     for gap in (10..400).step_by(10) {
         let used = |second: u64| u64::from(second > 100) + u64::from(second > 100 + gap);
         let samples = sampled(600, 0..1000, |second| used(second) * (10 << 30));
-        let trend = samples.iter().find(|it| it.trend != Trend::default());
+        let trend = samples.iter().find(has_headroom_rate);
         assert_eq!(trend, None, "{gap} s apart");
     }
 }
@@ -74,7 +88,7 @@ fn two_spikes_are_no_trend_however_far_apart() {
 fn a_spike_does_not_enlarge_a_steady_writers_request() {
     let used = |second: u64| second * MIB + u64::from(second > 1000) * (50 << 30);
     let samples = sampled(6000, 0..6000, used);
-    let larger = samples.iter().filter(|it| it.trend.present.0 > 2 * MIB);
+    let larger = samples.iter().filter(|it| it.trend.median.0 > 2 * MIB);
     assert_eq!(larger.count(), 0);
 }
 
@@ -93,7 +107,7 @@ fn a_sawtooth_is_no_trend_once_its_peak_has_been_seen() {
         // A first rise that outlasts a burst looks like any other writer.
         let first = if period < 20 { 0 } else { period + 30 };
         let later = &samples[usize::try_from(first).unwrap()..];
-        let trend = later.iter().find(|it| it.trend != Trend::default());
+        let trend = later.iter().find(has_headroom_rate);
         assert_eq!(trend, None, "period {period}");
     }
 }
@@ -114,7 +128,11 @@ fn a_forgotten_peak_hides_no_writer() {
 fn what_was_written_during_a_gap_in_the_samples_is_no_trend() {
     let used = |second| if second < 100 { 0 } else { 50 << 30 };
     let samples = sampled(60, (0..100).chain(160..300), used);
-    assert!(samples.iter().all(|it| it.trend == Trend::default()));
+    assert!(
+        samples
+            .iter()
+            .all(|it| !has_headroom_rate(&it) && it.trend.present == Rate(0))
+    );
     assert!(samples.iter().all(|it| it.rate <= Some(Rate(0))));
 }
 
@@ -161,7 +179,7 @@ fn the_first_sign_of_a_trend_already_has_the_writers_rate() {
     ];
     let used = |second| steps.iter().rfind(|step| step.0 <= second).unwrap().1 * MIB;
     for sample in &sampled(60, 0..=33, used)[32..] {
-        assert_near(sample.trend.present, 51 * MIB);
+        assert_near(sample.trend.median, 51 * MIB);
     }
 }
 
@@ -198,4 +216,53 @@ fn another_device_starts_afresh() {
             .is_some()
     );
     assert_eq!(record(1, 61), None);
+}
+
+#[test]
+fn the_present_rate_finds_a_new_writer_in_a_second_of_close_samples() {
+    let mut history = UsageHistory::default();
+    let rates = Vec::from_iter((0..=110).map(|tenth: u64| {
+        let (used, now) = (
+            tenth.saturating_sub(100) * 20 * MIB,
+            Duration::from_millis(tenth * 100),
+        );
+        history
+            .record(DEVICE, Some(threshold(60)), stats(used), Time(now))
+            .trend
+            .present
+    }));
+    assert_eq!(rates[100], Rate(0));
+    assert_near(rates[110], 200 * MIB);
+}
+
+#[test]
+fn one_jump_is_no_present_rate_and_preallocations_steps_are_about_the_writers() {
+    let jump = sampled(60, 0..400, |second| {
+        second * 1000 + u64::from(second > 100) * (8 << 30)
+    });
+    assert!(jump.iter().all(|it| it.trend.present < Rate(2000)));
+    // 8Gi at a time, ahead of 300 MiB a second.
+    for sample in &sampled(60, 0..300, |second| (second / 27 + 1) << 33)[128..] {
+        assert!(
+            (150 * MIB..460 * MIB).contains(&sample.trend.present.0),
+            "{sample:?}"
+        );
+    }
+}
+
+#[test]
+fn a_corrected_sample_leaves_no_trace_in_the_present_rate() {
+    let mut history = UsageHistory::default();
+    let mut record = |second, used| {
+        history.record(
+            DEVICE,
+            Some(threshold(60)),
+            stats(used),
+            Time(Duration::from_secs(second)),
+        )
+    };
+    for second in 0..9 {
+        record(second, (second + 1) * (4 << 30));
+        assert!(record(second, second * MIB).trend.present <= Rate(MIB));
+    }
 }

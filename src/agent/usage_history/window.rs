@@ -17,24 +17,31 @@ const USUAL_GAP: Duration = Duration::from_secs(3);
 #[derive(Debug)]
 pub(super) struct Window {
     pub length: Duration,
+    spacing: Duration,
+    longest_gap: Duration,
     /// Oldest first. The last is always the latest sample.
     points: VecDeque<(Time, Bytes)>,
 }
 
 impl Window {
     pub(super) fn new(length: Duration) -> Self {
-        let points = VecDeque::new();
-        Self { length, points }
+        Self {
+            length,
+            spacing: part(length, 1),
+            longest_gap: part(length, THIRD).max(USUAL_GAP),
+            points: VecDeque::new(),
+        }
     }
 
+    /// A second sample at the same instant replaces the first.
     pub(super) fn record(&mut self, now: Time, size: Bytes) {
-        let (spacing, longest_gap) = (self.part(1), self.part(THIRD).max(USUAL_GAP));
         let mut latest = self.points.iter().rev().copied();
         match (latest.next(), latest.next()) {
+            (Some(last), _) if last.0 == now => drop(self.points.pop_back()),
             // A burst in the gap would look like a steady rise.
-            (Some(last), _) if now.since(last.0) > longest_gap => self.points.clear(),
+            (Some(last), _) if now.since(last.0) > self.longest_gap => self.points.clear(),
             (Some(last), Some(before))
-                if last.0.since(before.0) < spacing || (before.1, last.1) == (size, size) =>
+                if last.0.since(before.0) < self.spacing || (before.1, last.1) == (size, size) =>
             {
                 self.points.pop_back();
             }
@@ -54,36 +61,50 @@ impl Window {
 
     /// The rate outside the busiest two thirds of the window, so that no shorter burst counts.
     pub(super) fn lasting_rate(&self) -> Rate {
-        let outside =
-            |start: u32| self.rate(&[(0, start), (start.saturating_add(BUSIEST), POINTS)]);
+        let outside = |start: u32| {
+            self.rate(
+                self.length,
+                &[(0, start), (start.saturating_add(BUSIEST), POINTS)],
+            )
+        };
         // Two bursts would pass that test, but leave one third quiet.
-        match self.thirds() {
+        match self.thirds(self.length) {
             [Rate(0), ..] => Rate(0),
             [slowest, ..] => (0..=THIRD).map(outside).fold(slowest.times(2), Rate::min),
         }
     }
 
-    /// The rate in each third, slowest first.
-    pub(super) fn thirds(&self) -> [Rate; 3] {
+    /// The rate in each third of the last `length`, slowest first.
+    pub(super) fn thirds(&self, length: Duration) -> [Rate; 3] {
+        if self.stands_still() {
+            return [Rate(0); 3];
+        }
         let thirds = [(0, THIRD), (THIRD, BUSIEST), (BUSIEST, POINTS)];
-        let mut rates = thirds.map(|third| self.rate(&[third]));
+        let mut rates = thirds.map(|third| self.rate(length, &[third]));
         rates.sort();
         rates
     }
 
-    /// Over these stretches together. Their ends are counted in points, back from the latest.
-    fn rate(&self, stretches: &[(u32, u32)]) -> Rate {
+    /// From the start of the window to its end, bursts and all.
+    pub(super) fn rise(&self) -> Bytes {
+        let ends = self.points.front().zip(self.points.back());
+        ends.map_or(Bytes::ZERO, |(first, last)| last.1.saturating_sub(first.1))
+    }
+
+    /// Most volumes do, most of the time, and should then cost nothing.
+    fn stands_still(&self) -> bool {
+        self.points.len() <= 2 && self.rise() == Bytes::ZERO
+    }
+
+    /// Over these stretches together. Their ends are thirtieths of `length`, back from the latest.
+    fn rate(&self, length: Duration, stretches: &[(u32, u32)]) -> Rate {
         let (mut rise, mut time) = (Bytes::ZERO, Duration::ZERO);
         for &(newer, older) in stretches {
-            let [newer, older] = [newer, older].map(|it| self.sample_before(self.part(it)));
+            let [newer, older] = [newer, older].map(|it| self.sample_before(part(length, it)));
             rise = rise.saturating_add(newer.1.saturating_sub(older.1));
             time = time.saturating_add(older.0.saturating_sub(newer.0));
         }
         Rate::of(rise, time)
-    }
-
-    fn part(&self, points: u32) -> Duration {
-        (self.length.saturating_mul(points).checked_div(POINTS)).unwrap_or_default()
     }
 
     /// The age and size of the latest sample that is at least this old. A line between two samples
@@ -98,4 +119,8 @@ impl Window {
             (older, newer) => (age, older.or(newer).map_or(Bytes::ZERO, |it| it.1)),
         }
     }
+}
+
+fn part(length: Duration, points: u32) -> Duration {
+    (length.saturating_mul(points).checked_div(POINTS)).unwrap_or_default()
 }

@@ -12,8 +12,8 @@ use crate::model::{Amount, Bytes, Percent};
 
 pub(crate) const DEFAULT_MIN_FREE: Percent = Percent(10);
 const DEFAULT_STEP: Percent = Percent(20);
-/// docs/auto-grow.md weighs this against cloud disks' limits.
-const DEFAULT_COOLDOWN: Duration = Duration::from_secs(5 * 60);
+/// Unlike one that is set, it yields to a volume that would fill before it ends.
+pub(crate) const DEFAULT_COOLDOWN: Duration = Duration::from_secs(5 * 60);
 
 /// With a sample a second, a shorter headroom would rest on too few.
 const HEADROOMS: RangeInclusive<Duration> =
@@ -26,6 +26,8 @@ pub(crate) struct Threshold {
     pub min_free_inodes: Percent,
     /// How long the free space must last at the present rate.
     pub headroom: Option<Duration>,
+    /// Whether the rate of filling counts at all. `auto-headroom: off` says no.
+    pub follows_rate: bool,
 }
 
 /// Automatic growth as it is set for one claim.
@@ -35,7 +37,8 @@ pub(crate) struct AutoPolicy {
     pub threshold: Threshold,
     pub step: Amount,
     pub max_step: Option<Bytes>,
-    pub cooldown: Duration,
+    /// `None` unless someone has set it.
+    pub cooldown: Option<Duration>,
     /// Whether claims whose size an operator owns are included.
     pub operator_owned: bool,
 }
@@ -65,8 +68,8 @@ impl AutoPolicy {
         });
         let headroom = either.read(annotation::AUTO_HEADROOM, headroom);
         let step = either.read(annotation::AUTO_STEP, str::parse::<Amount>);
-        let max_step = either.read(annotation::AUTO_MAX_STEP, max_step);
-        let cooldown = either.read(annotation::AUTO_COOLDOWN, duration);
+        let max_step = either.both(annotation::AUTO_MAX_STEP, max_step);
+        let cooldown = either.both(annotation::AUTO_COOLDOWN, duration);
 
         Some(Self {
             limit,
@@ -74,10 +77,12 @@ impl AutoPolicy {
                 min_free: min_free?.unwrap_or(Amount::Share(DEFAULT_MIN_FREE)),
                 min_free_inodes: inodes?.unwrap_or(DEFAULT_MIN_FREE),
                 headroom: headroom?.flatten(),
+                follows_rate: headroom? != Some(None),
             },
             step: step?.unwrap_or(Amount::Share(DEFAULT_STEP)),
-            max_step: max_step?.flatten(),
-            cooldown: cooldown?.unwrap_or(DEFAULT_COOLDOWN),
+            // These two are the admin's bounds, which a claim can only tighten.
+            max_step: max_step?.flatten().min(),
+            cooldown: cooldown?.max(),
             operator_owned: operator_owned?.unwrap_or(false),
         })
     }
@@ -85,27 +90,27 @@ impl AutoPolicy {
 
 impl fmt::Display for AutoPolicy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Threshold {
-            min_free,
-            min_free_inodes: Percent(inodes),
-            headroom,
-        } = self.threshold;
-        let most = self
-            .max_step
-            .map(|most| format!(" (at most {most})"))
-            .unwrap_or_default();
-        let cooldown = spelled(self.cooldown);
+        let (it, step) = (self.threshold, self.step);
+        let most = (self.max_step).map_or(String::new(), |most| format!(" (at most {most})"));
+        let (space, Percent(inodes)) = (it.min_free, it.min_free_inodes);
         write!(
             f,
-            "Adds {}{most} when less than {min_free} of space or {inodes}% of inodes is free, with a cooldown of {cooldown}.",
-            self.step
+            "Adds {step}{most} when less than {space} of space or {inodes}% of inodes is free"
         )?;
-        headroom.map(spelled).map_or(Ok(()), |headroom| {
-            write!(
+        match self.cooldown.map(spelled) {
+            Some(cooldown) => write!(f, ", with a cooldown of {cooldown}.")?,
+            None => f.write_str(".")?,
+        }
+        match it.headroom.map(spelled) {
+            Some(headroom) => write!(
                 f,
                 " Asks sooner, and for more, to keep {headroom} of headroom."
-            )
-        })
+            ),
+            None if it.follows_rate => {
+                f.write_str(" Asks sooner, and for more, for a fast writer.")
+            }
+            None => Ok(()),
+        }
     }
 }
 
@@ -125,9 +130,20 @@ impl Either<'_> {
             set => Some(set),
         }
     }
+
+    /// The class's value and the claim's, as far as they are set.
+    fn both<T>(
+        &mut self,
+        key: &str,
+        parse: fn(&str) -> Result<T, String>,
+    ) -> Option<impl Iterator<Item = T> + use<T>> {
+        let of_class = (self.reader).read(Place::StorageClass, self.class, key, parse);
+        let of_claim = self.reader.read(Place::Claim, self.claim, key, parse);
+        Some(of_class?.into_iter().chain(of_claim?))
+    }
 }
 
-/// `None` for "off", by which a claim opts out of its class's.
+/// `None` for "off".
 fn headroom(text: &str) -> Result<Option<Duration>, String> {
     if is_none(text) {
         return Ok(None);
@@ -212,7 +228,7 @@ mod tests {
     fn the_claim_overrides_the_class_and_the_class_the_defaults() {
         assert_eq!(
             resolve(ON, &[]).0.unwrap().to_string(),
-            "Adds 20% when less than 10% of space or 10% of inodes is free, with a cooldown of 5m."
+            "Adds 20% when less than 10% of space or 10% of inodes is free. Asks sooner, and for more, for a fast writer."
         );
         let class = [
             ON[0],
@@ -227,8 +243,25 @@ mod tests {
         ];
         assert_eq!(
             resolve(&class, &claim).0.unwrap().to_string(),
-            "Adds 5% (at most 10Gi) when less than 2Gi of space or 0% of inodes is free, with a cooldown of 24h."
+            "Adds 5% (at most 10Gi) when less than 2Gi of space or 0% of inodes is free, with a cooldown of 24h. Asks sooner, and for more, for a fast writer."
         );
+    }
+
+    #[test]
+    fn a_claim_can_only_tighten_its_classs_cooldown_and_largest_step() {
+        let class = [ON[0], ("max-step", "5Gi"), ("cooldown", "6h")];
+        for (class, step, cooldown, gib, hours) in [
+            (&class[..], "100Gi", "1s", 5, 6),
+            (&class[..], "none", "0", 5, 6),
+            (&class[..], "2Gi", "7h", 2, 7),
+            (ON, "100Gi", "1h", 100, 1),
+        ] {
+            let policy = resolve(class, &[("max-step", step), ("cooldown", cooldown)])
+                .0
+                .unwrap();
+            assert_eq!(policy.max_step, Some(Bytes::gib(gib)));
+            assert_eq!(policy.cooldown, Some(Duration::from_hours(hours)));
+        }
     }
 
     #[test]

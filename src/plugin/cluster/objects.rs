@@ -5,7 +5,7 @@ use k8s_openapi::api::admissionregistration::v1::{
     ValidatingAdmissionPolicyBinding, ValidatingAdmissionPolicyBindingSpec,
 };
 use k8s_openapi::api::core::v1::{ObjectReference, ResourceQuotaSpec, ResourceQuotaStatus};
-use k8s_openapi::api::{apps, core, storage};
+use k8s_openapi::api::{apps, core};
 use serde::Deserialize;
 
 use crate::kubernetes::{Fields, Metadata, Partial, Time};
@@ -101,21 +101,6 @@ pub(crate) struct PodTemplate {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct StorageClass {
-    pub metadata: Metadata,
-    pub allow_volume_expansion: bool,
-}
-
-impl Partial for StorageClass {
-    type Kind = storage::v1::StorageClass;
-
-    fn metadata(&self) -> &Metadata {
-        &self.metadata
-    }
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
 pub(crate) struct EventSeries {
     pub last_observed_time: Option<Time>,
 }
@@ -129,10 +114,15 @@ pub(crate) struct Event {
     pub message: Option<String>,
     pub series: Option<EventSeries>,
     pub event_time: Option<Time>,
+    pub first_timestamp: Option<Time>,
     pub last_timestamp: Option<Time>,
 }
 
 impl Event {
+    pub(crate) fn first_seen(&self) -> Option<Timestamp> {
+        (self.event_time.as_ref().or(self.first_timestamp.as_ref()))?.parse()
+    }
+
     /// The two Event APIs keep the time in different fields.
     pub(crate) fn last_seen(&self) -> Option<Timestamp> {
         let repeated = (self.series.as_ref()).and_then(|series| series.last_observed_time.as_ref());

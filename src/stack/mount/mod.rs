@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::Error;
 use super::error::Measuring;
-use crate::model::{Bytes, FsStats, Reason, printable};
+use crate::model::Reason;
 use crate::sys::{Handle, Mount, MountTable};
 
 const TABLE: &str = "/proc/thread-self/mountinfo";
@@ -100,28 +100,6 @@ fn shut_down() -> Error {
 fn mount_changed() -> Error {
     let message = "The volume was unmounted, or another mount now covers it. Check its mounts.";
     Error::new(Reason::MountChanged, message)
-}
-
-/// How full the filesystem of a block-backed mount is.
-// The fields of statvfs are narrower on some architectures.
-#[allow(clippy::useless_conversion)]
-pub(crate) fn fs_stats(mount: &Mount) -> Result<FsStats, Error> {
-    if !mount.is_block_backed() {
-        let message = format!("{} is not on a block device.", printable(&mount.fs_type));
-        return Err(Error::new(Reason::UnsupportedFilesystem, message));
-    }
-    let figures = open(mount)?
-        .statistics()
-        .or_fail_to("measure", "the filesystem")?;
-    let bytes = |blocks: u64| Bytes(blocks.saturating_mul(figures.fragment_size().into()));
-    let total = bytes(figures.blocks().into());
-    Ok(FsStats {
-        total,
-        used: total.saturating_sub(bytes(figures.blocks_free().into())),
-        available: bytes(figures.blocks_available().into()),
-        inodes: figures.files().into(),
-        free_inodes: figures.files_free().into(),
-    })
 }
 
 #[cfg(test)]

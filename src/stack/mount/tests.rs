@@ -51,7 +51,7 @@ fn a_vanished_mount_is_unknown_and_not_zero() {
     );
     assert_eq!((found.coverage, found.layers[0].bytes), (None, None));
     assert_eq!(
-        super::fs_stats(mount).unwrap_err().finding().reason,
+        stack::fs_stats(mount).unwrap_err().finding().reason,
         Reason::MountChanged
     );
 }

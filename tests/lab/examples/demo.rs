@@ -5,7 +5,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use serde_json::json;
-use volgrow_lab::{Cluster, GIB, Namespace, Pod, Profile, eventually};
+use volgrow_lab::{Cluster, GIB, Namespace, Pod, Profile, eventually, eventually_within};
 
 const PROGRESS: Duration = Duration::from_secs(10);
 
@@ -16,7 +16,9 @@ fn main() {
     let shop = cluster.named_namespace("shop");
     cluster.kubectl(&["config", "set-context", "--current", "--namespace=shop"]);
     // helm looks for its release in the context's namespace, so this comes after that is set.
-    step("Installing volgrow", || cluster.helm(&[]));
+    step("Installing volgrow", || {
+        cluster.helm(&["--set=autoGrow=true"])
+    });
     let pods = step(
         "Starting a database with two replicas, and a web server; all three keep writing",
         || start_applications(cluster, &shop),
@@ -25,6 +27,7 @@ fn main() {
     a_volume_fills(cluster);
     one_command_grows_the_set(cluster);
     a_false_success_is_healed(cluster, &pods[2]);
+    a_fast_writer_never_fails(cluster, &shop);
 
     pods.iter().for_each(Pod::assert_undisturbed);
     let writes: u64 = pods.iter().map(|pod| pod.writes().done).sum();
@@ -38,12 +41,7 @@ fn start_applications(cluster: &Cluster, shop: &Namespace) -> [Pod; 3] {
     cluster.serve_class("fast", Profile::StaleDisk);
     let db = shop.stateful_set_in("fast", 2, GIB);
     db.create();
-    cluster.create(&json!({
-        "apiVersion": "v1",
-        "kind": "PersistentVolumeClaim",
-        "metadata": {"namespace": "shop", "name": "uploads"},
-        "spec": {"storageClassName": "fast", "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}},
-    }));
+    create_claim(cluster, "uploads", "1Gi");
     let web = shop.pod(json!({"persistentVolumeClaim": {"claimName": "uploads"}}));
     let pods = [
         db.pod(0),
@@ -53,6 +51,13 @@ fn start_applications(cluster: &Cluster, shop: &Namespace) -> [Pod; 3] {
     ];
     pods.iter().for_each(Pod::wait_until_writing);
     pods
+}
+
+fn create_claim(cluster: &Cluster, name: &str, size: &str) {
+    cluster.create(&json!({
+        "apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"namespace": "shop", "name": name},
+        "spec": {"storageClassName": "fast", "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}}},
+    }));
 }
 
 fn a_volume_fills(cluster: &Cluster) {
@@ -101,6 +106,38 @@ fn a_false_success_is_healed(cluster: &Cluster, web: &Pod) {
     show(cluster, "kubectl annotate pvc uploads volgrow.io/policy-");
     show(cluster, "kubectl volgrow wait uploads");
     show(cluster, "kubectl exec web -- df -h /data");
+}
+
+fn a_fast_writer_never_fails(cluster: &Cluster, shop: &Namespace) {
+    const RESTORE: &str = "until [ -e /data/go ]; do sleep 1; done; n=0
+        while [ $n -lt 40 ]; do n=$((n + 1)); sleep 1 &
+            dd if=/dev/zero of=/data/$n bs=1M count=16 conv=fsync 2>/dev/null || exit 1; wait
+        done; df -h /data";
+    println!("\n5. With one annotation, a restore of 640Mi fits into a PVC of 512Mi");
+    show(
+        cluster,
+        "kubectl annotate storageclass fast volgrow.io/auto-limit=100Gi",
+    );
+    create_claim(cluster, "restore", "512Mi");
+    let restore = shop.pod(json!({"persistentVolumeClaim": {"claimName": "restore"}}));
+    let restore = restore.script(RESTORE).edit(|pod| {
+        (pod["metadata"]["name"], pod["spec"]["restartPolicy"]) =
+            ("restore".into(), "Never".into());
+    });
+    let restore = restore.create();
+    step("Writing up to 16Mi a second", || {
+        restore.wait_until_settled();
+        cluster.kubectl(&["exec", "restore", "--", "touch", "/data/go"]);
+        let phase = eventually_within(Duration::from_mins(5), "the restore to end", || {
+            Some(restore.get()["status"]["phase"].take()).filter(|it| it != "Running")
+        });
+        assert_eq!(phase, "Succeeded");
+    });
+    show(cluster, "kubectl logs restore");
+    show(
+        cluster,
+        "kubectl get events --field-selector=reason=RequestRaised",
+    );
 }
 
 /// scripts/demo returns when it sees the last line.

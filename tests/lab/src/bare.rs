@@ -33,14 +33,13 @@ impl Image {
     }
 
     pub fn xfs(bytes: u64) -> Self {
+        Self::formatted("xfs", bytes)
+    }
+
+    pub fn formatted(filesystem: &str, bytes: u64) -> Self {
         let image = Self::blank(bytes);
-        assert!(
-            Command::new("mkfs.xfs")
-                .args(["-q", image.path()])
-                .status()
-                .unwrap()
-                .success()
-        );
+        let mut mkfs = Command::new(format!("mkfs.{filesystem}"));
+        assert!(mkfs.args(["-q", image.path()]).status().unwrap().success());
         image
     }
 
@@ -265,6 +264,11 @@ impl BareNode {
             process,
             log,
         }
+    }
+
+    /// The path by which this process reaches one under kubelet's root.
+    pub fn reach(&self, path: &str) -> String {
+        format!("/proc/{}/root{}/{path}", self.holder.id(), self.root)
     }
 
     /// `net` or `mnt`, for a thread that wants to see what the node sees.

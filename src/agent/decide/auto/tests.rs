@@ -3,6 +3,8 @@
 
 #![allow(clippy::arithmetic_side_effects)]
 
+mod defaults;
+
 use fastrand::Rng;
 
 use super::*;
@@ -19,7 +21,8 @@ struct Case {
     found: Assessment,
     sample: Option<Sample>,
     known_for: Duration,
-    was_refused: bool,
+    is_at_quota: bool,
+    expansion: Duration,
     now: Timestamp,
 }
 
@@ -44,13 +47,14 @@ impl Case {
             headroom: rng
                 .bool()
                 .then(|| Duration::from_secs(rng.u64(10..100_000))),
+            follows_rate: true,
         };
         spec.settings.auto = Some(AutoPolicy {
             limit: Bytes::gib(beyond(rng)),
             threshold,
             step: amount(rng),
             max_step: rng.bool().then(|| Bytes::gib(rng.u32(1..100))),
-            cooldown: Duration::from_secs(rng.u64(1..100_000)),
+            cooldown: Some(Duration::from_secs(rng.u64(1..100_000))),
             operator_owned: false,
         });
         let found = Assessment {
@@ -69,6 +73,7 @@ impl Case {
             available,
             inodes: 1000,
             free_inodes,
+            metadata: None,
         };
         let rate = Rate(rng.u64(..1 << 30) >> rng.u8(..32));
         Self {
@@ -76,7 +81,8 @@ impl Case {
             found,
             sample: Some(filling(stats, rate)),
             known_for: Duration::ZERO,
-            was_refused: false,
+            is_at_quota: false,
+            expansion: UNTIMED_EXPANSION,
             now: Timestamp::from_second(rng.i64(1 << 30..1 << 31)).unwrap(),
         }
     }
@@ -91,10 +97,11 @@ impl Case {
                 min_free: Amount::Share(Percent(10)),
                 min_free_inodes: Percent(10),
                 headroom: Some(Duration::from_mins(1)),
+                follows_rate: true,
             },
             step: Amount::Share(Percent(20)),
             max_step: None,
-            cooldown: Duration::from_secs(30),
+            cooldown: Some(Duration::from_secs(30)),
             operator_owned: false,
         });
         case.found = measured(10, 10);
@@ -130,9 +137,10 @@ impl Case {
             earlier: Earlier {
                 record: record.map(String::as_str),
                 known_for: self.known_for,
-                was_refused: self.was_refused,
+                is_at_quota: self.is_at_quota,
                 keeps_warning: false,
             },
+            expansion: self.expansion,
             now: self.now,
         })
     }
@@ -157,7 +165,8 @@ fn filling(stats: FsStats, rate: Rate) -> Sample {
         rate: Some(rate),
         trend: Trend {
             sustained: rate,
-            present: rate,
+            median: rate,
+            ..Trend::default()
         },
     }
 }
@@ -303,7 +312,7 @@ fn a_new_shortage_waits_for_the_cooldown_and_no_longer() {
             filesystem: Bytes(request.filesystem.0 / 2),
             ..request
         });
-        let cooldown = case.policy().cooldown;
+        let cooldown = case.policy().cooldown.unwrap();
         let waited = cooldown.mul_f64(rng.f64() * 0.99);
         case.now += waited;
         assert!(
@@ -321,11 +330,14 @@ fn never_in_observe_mode_where_it_says_what_it_would_ask() {
         let RequestDecision::Hold(note) = case.decide() else {
             panic!("{case:#?}")
         };
-        let size = match request.bytes_per_second {
-            Some(_) => "or more".into(),
-            None => request.to.to_string(),
-        };
-        assert!(note.is(Reason::AutoWouldRequest) && note.message.contains(&size));
+        let least = format!("{} or more", request.to);
+        let is_by_rate = case.sample.unwrap().rate > Some(Rate(0));
+        assert!(
+            note.is(Reason::AutoWouldRequest)
+                && note
+                    .message
+                    .contains(if is_by_rate { "or more" } else { &least })
+        );
     });
 }
 
@@ -391,7 +403,7 @@ fn headroom_asks_early_and_for_enough_but_at_most_doubles() {
     };
     assert_eq!(
         raise.event(&case.spec.claim).message,
-        "The volume is filling at 100Mi/s; to keep its headroom, volgrow raised the request from 10Gi to 18Gi."
+        "The volume is filling at 100Mi/s; volgrow raised the request from 10Gi to 18Gi."
     );
     case.policy().threshold.headroom = None;
     assert_eq!(case.decide(), RequestDecision::Idle);
@@ -427,14 +439,15 @@ fn a_threshold_of_zero_promises_nothing() {
     let mut case = Case::with_writer(0);
     let threshold = &mut case.policy().threshold;
     (threshold.min_free, threshold.headroom) = (Amount::Share(Percent(0)), None);
+    threshold.follows_rate = false;
     assert_eq!(promise(&case), (None, None));
 }
 
 #[test]
-fn a_refused_forecast_falls_back_to_the_fixed_step_and_promises_nothing() {
+fn a_claim_at_its_quota_keeps_asking_and_promises_nothing() {
     let mut case = Case::with_writer(100);
-    case.was_refused = true;
-    assert_eq!(case.asks_for(), Some(Bytes::gib(12)));
+    case.is_at_quota = true;
+    assert_eq!(case.asks_for(), Some(Bytes::gib(18)));
     assert_eq!(case.ask(|it| (it.reach(), it.room_in_time())), (None, None));
 }
 
@@ -488,7 +501,7 @@ fn a_record_from_the_future_is_named_and_holds_for_one_cooldown() {
             at: request.at + Duration::from_hours(24 * 3650),
             ..request
         });
-        let cooldown = case.policy().cooldown;
+        let cooldown = case.policy().cooldown.unwrap();
         assert!(
             case.ask(|it| it.clock_warning())
                 .unwrap()

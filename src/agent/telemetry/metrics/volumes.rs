@@ -91,6 +91,11 @@ fn with_inodes(status: &VolumeStatus) -> Option<FsStats> {
     Some(sample(status)?.stats).filter(|stats| stats.inodes > 0)
 }
 
+fn running_out(status: &VolumeStatus) -> Option<Value> {
+    let (obstacle, left) = status.wake_on.outlook?.runs_out(sample(status)?)?;
+    Some((Some(("remedy", obstacle.remedy().into())), left.as_secs()))
+}
+
 fn shortfall(VolumeStatus { findings, .. }: &VolumeStatus) -> Option<u64> {
     let Bytes(missing) = (findings.report.target).saturating_sub(findings.report.in_use?);
     Some(if findings.state == State::Ok {
@@ -133,6 +138,10 @@ impl Collector for Series {
                 Vec::from_iter(figure(it).map(|n| (None, n)))
             })?;
         }
+        let help = "The time until it is full, if automatic growth cannot prevent that.";
+        gauge("runs_out_seconds", help, &|it| {
+            Vec::from_iter(running_out(it))
+        })?;
         gauge("state", "1 for the state that the volume is in.", &|it| {
             let value = |state| u64::from(state == it.findings.state);
             let series = |state: State| (Some(("state", state.to_string())), value(state));

@@ -1,4 +1,5 @@
-//! The errors that the resizer and kubelet leave only in Events, as they do in legacy mode.
+//! The errors that the resizer and kubelet leave only in Events, as they do for any error in legacy
+//! mode, and the resizer for one that may pass.
 
 use std::collections::BTreeMap;
 
@@ -6,17 +7,31 @@ use jiff::Timestamp;
 use kube::api::ListParams;
 
 use super::{PvcInfo, PvcSummary};
-use crate::claim::Phase;
+use crate::claim::{Phase, State};
 use crate::plugin::cluster::objects::Event;
 use crate::plugin::cluster::{Cluster, list};
 use crate::plugin::error::Error;
 
-/// The resizer uses the first on the claim. Kubelet uses all three on the pod.
-const REASONS: [&str; 3] = ["VolumeResizeFailed", "FailedMount", "FailedMapVolume"];
+/// The resizer uses it on the claim, and kubelet on the pod.
+const FAILED: &str = "VolumeResizeFailed";
+/// Kubelet uses these for any failure to mount, and so for an expansion during one.
+const FAILED_TO_MOUNT: [&str; 2] = ["FailedMount", "FailedMapVolume"];
+const EXPANSION_WORDS: [&str; 2] = ["NodeExpandVolume", "while expanding"];
+/// The resizer has done its part.
+const SUCCEEDED: [&str; 2] = ["FileSystemResizeRequired", "VolumeResizeSuccessful"];
+
+struct Failure {
+    first: Timestamp,
+    last: Timestamp,
+    message: String,
+}
 
 /// By the UID of the object that they are about.
 #[derive(Default)]
-pub(super) struct Failures(BTreeMap<String, Vec<(Timestamp, String)>>);
+pub(super) struct Failures {
+    failures: BTreeMap<String, Vec<Failure>>,
+    last_success: BTreeMap<String, Timestamp>,
+}
 
 impl Failures {
     pub(super) async fn list(
@@ -31,17 +46,29 @@ impl Failures {
         {
             return Ok(failures);
         }
-        for reason in REASONS {
+        for reason in [FAILED].into_iter().chain(FAILED_TO_MOUNT).chain(SUCCEEDED) {
             let params = ListParams::default().fields(&format!("reason={reason}"));
             let read = |event: Event| {
+                let last = event.last_seen()?;
+                let first = event.first_seen().unwrap_or(last);
                 Some((
-                    event.last_seen()?,
                     event.involved_object.uid?,
-                    event.message?,
+                    Failure {
+                        first,
+                        last,
+                        message: event.message?,
+                    },
                 ))
             };
-            for (at, uid, message) in list(cluster.api(namespace), params, read).await? {
-                failures.0.entry(uid).or_default().push((at, message));
+            for (uid, event) in list(cluster.api(namespace), params, read).await? {
+                if SUCCEEDED.contains(&reason) {
+                    let latest = failures.last_success.entry(uid).or_default();
+                    *latest = event.last.max(*latest);
+                } else if reason == FAILED
+                    || EXPANSION_WORDS.iter().any(|it| event.message.contains(it))
+                {
+                    failures.failures.entry(uid).or_default().push(event);
+                }
             }
         }
         Ok(failures)
@@ -49,26 +76,34 @@ impl Failures {
 
     /// Adds the latest of this expansion, where the claim's conditions name none.
     pub(super) fn add_to(&self, pvc: &mut PvcInfo) {
-        let about = |uid: &String| self.0.get(uid).into_iter().flatten();
+        let about = |uid: &String| self.failures.get(uid).into_iter().flatten();
         let (awaits_kubelet, summary) = (pvc.awaits_kubelet(), &mut pvc.summary);
-        if summary.claim.resizing && summary.controller_error.is_none() {
-            let latest = about(&summary.claim.uid).max();
-            let latest = latest.filter(|(at, _)| Some(*at) >= summary.condition_since);
-            summary.controller_error = latest.map(|(_, message)| message.clone());
+        if summary.claim.resizing && !awaits_kubelet {
+            // The conditions do not date an expansion: each attempt renews them, long after its
+            // Events have been throttled. What came before it does.
+            let (uid, report) = (&summary.claim.uid, pvc.report.as_ref().ok());
+            let reported = report
+                .filter(|it| it.state == State::Ok)
+                .map(|it| it.report.since);
+            let succeeded = self.last_success.get(uid).copied();
+            let ours =
+                || about(uid).filter(|it| Some(it.last) >= reported && Some(it.last) > succeeded);
+            summary.failing_since = ours()
+                .map(|it| Some(it.first).max(reported).max(succeeded))
+                .min()
+                .flatten();
+            let latest = ours().max_by_key(|it| it.last).map(|it| it.message.clone());
+            summary.controller_error = summary.controller_error.take().or(latest);
         }
         if awaits_kubelet && summary.node_error.is_none() {
             // A pod can have several volumes. Kubelet quotes the PV's name.
             let volume = format!("{:?}", summary.claim.volume_name);
-            let on_pods = pvc
-                .consumers
-                .iter()
-                .flatten()
-                .flat_map(|pod| about(&pod.pod_uid));
+            let on_pods = (pvc.consumers.iter().flatten()).flat_map(|pod| about(&pod.pod_uid));
             let latest = on_pods
-                .filter(|(_, message)| message.contains(&volume))
-                .max();
-            let latest = latest.filter(|(at, _)| Some(*at) >= summary.expanding_since);
-            summary.node_error = latest.map(|(_, message)| message.clone());
+                .filter(|it| it.message.contains(&volume))
+                .max_by_key(|it| it.last);
+            let latest = latest.filter(|it| Some(it.last) >= summary.expanding_since);
+            summary.node_error = latest.map(|it| it.message.clone());
         }
     }
 }

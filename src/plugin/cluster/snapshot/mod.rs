@@ -10,13 +10,11 @@ use jiff::Timestamp;
 use kube::api::ListParams;
 
 use super::member::Member;
-use super::objects::StorageClass;
 use super::{CONCURRENCY, Cluster, agents, if_allowed, list, list_objects, readable, timed};
 use crate::claim::pod::{self, ClaimKey, Consumer};
-use crate::claim::settings::keys;
 use crate::claim::{
-    Annotations, BoundVolume, Claim, Phase, Pv, Pvc, ReportAnnotations, StatefulSet, Unreadable,
-    required_storage,
+    Annotations, BoundVolume, Claim, Class, Phase, Pv, Pvc, ReportAnnotations, StatefulSet,
+    StorageClass, Unreadable, required_storage,
 };
 use crate::kubernetes::Object;
 use crate::model::Bytes;
@@ -38,6 +36,8 @@ pub(crate) struct PvcSummary {
     /// When the oldest did.
     pub expanding_since: Option<Timestamp>,
     pub controller_error: Option<String>,
+    /// When its Events first told of that.
+    pub failing_since: Option<Timestamp>,
     pub node_error: Option<String>,
 }
 
@@ -72,6 +72,7 @@ impl PvcSummary {
             condition_since: transitions().max(),
             expanding_since: transitions().min(),
             controller_error: message("ControllerResizeError"),
+            failing_since: None,
             node_error: message("NodeResizeError"),
         };
         match Claim::read(pvc) {
@@ -105,6 +106,8 @@ pub(crate) struct PvcInfo {
     pub has_unscheduled_pod: bool,
     /// The setting by which the agent leaves it alone, as far as the user may see.
     pub ignored_by: Option<&'static str>,
+    /// Whether its class has a limit for automatic growth, which the chart has not turned on.
+    pub lacks_auto_grow: bool,
     /// If it was selected through its StatefulSet.
     pub member: Option<Member>,
     /// What a new claim would request, if a StatefulSet's replica uses this one.
@@ -114,17 +117,14 @@ pub(crate) struct PvcInfo {
 }
 
 impl PvcInfo {
+    pub(crate) fn phase(&self) -> Phase {
+        Phase::of(&self.summary.claim, self.volume.as_ref(), false)
+    }
+
     /// Whether the controller has left an expansion to the node.
     pub(crate) fn awaits_kubelet(&self) -> bool {
-        let (claim, volume) = (&self.summary.claim, self.volume.as_ref());
-        matches!(Phase::of(claim, volume, false), Phase::Pending(_))
+        matches!(self.phase(), Phase::Pending(_))
     }
-}
-
-struct Class {
-    /// `None` if the class cannot be read.
-    expandable: Option<bool>,
-    settings: Annotations,
 }
 
 pub(crate) struct Snapshot {
@@ -196,6 +196,11 @@ impl Snapshot {
                 agent_ready: agent.map(|agent| agent.is_some_and(|it| it.ready)),
                 has_agent_pod: agent.flatten().is_some(),
                 ignored_by: policy::ignored_by(&claim.annotations, class_settings, agent.flatten()),
+                lacks_auto_grow: policy::lacks_auto_grow(
+                    &claim.annotations,
+                    class_settings,
+                    agent.flatten(),
+                ),
                 has_unscheduled_pod,
                 member: None,
                 template_size: None,
@@ -300,16 +305,8 @@ async fn consumers(
 
 async fn classes(cluster: &Cluster) -> Result<BTreeMap<String, Class>, Error> {
     let entry = |class: Object<StorageClass>| {
-        let ((_, name), class) = (class.key(), readable(class));
-        let expandable = class.as_ref().map(|it| it.allow_volume_expansion);
-        let settings = class.map(|it| keys::ours(&it.metadata)).unwrap_or_default();
-        Some((
-            name,
-            Class {
-                expandable,
-                settings,
-            },
-        ))
+        let (_, name) = class.key();
+        Some((name, readable(class).map(Class::read).unwrap_or_default()))
     };
     let classes = list_objects(cluster.all(), ListParams::default(), entry).await?;
     Ok(classes.into_iter().collect())
@@ -369,6 +366,7 @@ pub(crate) mod fixtures {
             has_agent_pod: true,
             has_unscheduled_pod: false,
             ignored_by: None,
+            lacks_auto_grow: false,
             member: None,
             template_size: None,
             now: Timestamp::UNIX_EPOCH,

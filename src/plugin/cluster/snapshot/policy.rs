@@ -46,6 +46,22 @@ pub(super) fn ignored_by(
         .find_map(|(is_set, place)| is_set.then_some(place))
 }
 
+pub(super) fn lacks_auto_grow(
+    claim: &Annotations,
+    class: Option<&Annotations>,
+    agent: Option<&Agent>,
+) -> bool {
+    let is_off = agent
+        .and_then(|it| it.settings)
+        .is_some_and(|it| !it.auto_grow);
+    let would_grow = |class| {
+        Settings::resolve(Defaults::WIDEST, class, &Annotations::new(), claim)
+            .auto
+            .is_some()
+    };
+    is_off && class.is_some_and(would_grow)
+}
+
 fn is_ignored(
     defaults: Defaults,
     class: &Annotations,

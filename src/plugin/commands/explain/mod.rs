@@ -17,7 +17,7 @@ use crate::plugin::cluster::snapshot::PvcInfo;
 use crate::plugin::cluster::{Cluster, if_allowed, list};
 use crate::plugin::error::Error;
 use crate::plugin::exit::Exit;
-use crate::plugin::output::{Output, Printer, age, first_of, paint, paragraph, style_of};
+use crate::plugin::output::{Output, Printer, age, first_of, paint, paragraph, span, style_of};
 use crate::plugin::view::pvc_status::{PvcStatus, Stale};
 use crate::plugin::view::record::Record;
 use crate::plugin::view::stateful_set::SetSummary;
@@ -196,6 +196,7 @@ fn facts(pvc: &PvcInfo, status: &PvcStatus) -> Vec<(&'static str, String)> {
         .filter(|note| !status.note.message.contains(&note.message))
         .map(|note| format!("{}: {}", note.reason, note.message));
     let ceiling = of_report(|it| Some(format!("{} online", it.ceiling?)));
+    let switched_off = (pvc.lacks_auto_grow).then(|| format!("Off. {}", outlook::LACKS_AUTO_GROW));
     let single = [
         ("Stale", status.stale.map(staleness)),
         ("Used by", first_of(&pods, PODS_SHOWN)),
@@ -203,8 +204,9 @@ fn facts(pvc: &PvcInfo, status: &PvcStatus) -> Vec<(&'static str, String)> {
         ("Pool", of_report(pool_room)),
         ("Unused space", unused),
         ("Last growth", of_report(last_growth)),
-        ("Auto-growth", of_report(auto_growth)),
+        ("Auto-growth", of_report(auto_growth).or(switched_off)),
         ("Last asked", last_request(pvc)),
+        ("Next allowed", next_request(pvc)),
     ];
     let single = (single.into_iter()).filter_map(|(label, text)| Some((label, text?)));
     let noted = |label| move |note: &Finding| (label, format!("{}: {}", note.reason, note.message));
@@ -245,6 +247,12 @@ fn last_request(pvc: &PvcInfo) -> Option<String> {
         false => format!("{} ago", age(last.at)),
     };
     Some(format!("{} to {}{rate}, {when}", last.from, last.to))
+}
+
+fn next_request(pvc: &PvcInfo) -> Option<String> {
+    let next = pvc.next_request()?;
+    let left = pvc.now.duration_until(next).unsigned_abs();
+    Some(format!("In {}, at {next:.0}", span(left)))
 }
 
 fn auto_growth(report: &Report) -> Option<String> {

@@ -1,15 +1,16 @@
 //! What will happen as a volume fills, and what an admin should do next. Pure.
 
-use std::time::Duration;
-
+use crate::claim::annotation;
 use crate::claim::real_size::{ROUNDING, step_origin};
-use crate::claim::{LastRequest, annotation};
 use crate::model::{Amount, Bytes, Finding, Percent, Reason, Topic};
 use crate::plugin::cluster::snapshot::PvcInfo;
 use crate::plugin::view::pvc_status::PvcStatus;
 
 /// What the suggested command adds. A volume at 90% ends at 60%.
 const SUGGESTED_STEP: Amount = Amount::Share(Percent(50));
+
+pub(super) const LACKS_AUTO_GROW: &str =
+    "Its class's volgrow.io/auto-limit does nothing without the chart value autoGrow=true.";
 
 #[derive(Debug)]
 pub(super) struct Advice {
@@ -51,11 +52,18 @@ pub(super) fn outlook(pvc: &PvcInfo, status: &PvcStatus) -> Option<Advice> {
     } else if let Some(note) = pvc.forbidden().as_ref().or(restriction) {
         return Some(format!("It will not be grown. {}", note.message).into());
     }
+    // Asking by hand would meet the same quota or provider.
+    let causes = [Reason::AutoRequestRefused, Reason::AutoRunningOut];
+    if let Some(note) = causes
+        .iter()
+        .find_map(|&it| status.warnings.iter().find(|note| note.is(it)))
+    {
+        return Some(note.message.as_str().into());
+    }
     let by_hand = |why: String| Some(by_hand(pvc, report.ceiling, &why));
     match reach {
-        Some((reach, _)) if size < reach && fills_within_cooldown(pvc) => by_hand(
-            "Up to you: it fills before the cooldown allows another automatic request. Ask for more"
-                .into(),
+        Some((reach, _)) if size < reach && fills_before_next_request(pvc) => by_hand(
+            "Up to you: it fills before another automatic request is allowed. Free space, or ask for more".into(),
         ),
         Some((reach, limit)) if size < reach => {
             let bound = if reach == limit {
@@ -75,18 +83,16 @@ pub(super) fn outlook(pvc: &PvcInfo, status: &PvcStatus) -> Option<Advice> {
         None if auto.is_some() => {
             by_hand("Up to you: automatic growth would not act now. Ask for more in time".into())
         }
+        None if pvc.lacks_auto_grow => by_hand(format!("Up to you. {LACKS_AUTO_GROW} Until then, ask for more in time")),
         None => by_hand("Up to you: nothing grows it automatically. Ask for more in time".into()),
     }
 }
 
-fn fills_within_cooldown(pvc: &PvcInfo) -> bool {
-    let cooldown_left = || {
-        let cooldown = pvc.published()?.report.auto.as_ref()?.cooldown_seconds?;
-        let last = LastRequest::read(&pvc.summary.claim).ok()??;
-        let since = pvc.now.duration_since(last.at).try_into();
-        Duration::from_secs(cooldown).checked_sub(since.unwrap_or_default())
-    };
-    (cooldown_left().zip(pvc.time_left())).is_some_and(|(cooldown, left)| left < cooldown)
+fn fills_before_next_request(pvc: &PvcInfo) -> bool {
+    let full = pvc
+        .time_left()
+        .and_then(|left| pvc.now.checked_add(left).ok());
+    (pvc.next_request().zip(full)).is_some_and(|(next, full)| full < next)
 }
 
 fn by_hand(pvc: &PvcInfo, ceiling: Option<Bytes>, why: &str) -> Advice {
@@ -117,7 +123,8 @@ pub(super) fn is_pressing(status: &PvcStatus) -> bool {
 pub(super) fn next_step(pvc: &PvcInfo, status: &PvcStatus) -> String {
     let claim = &pvc.summary.claim;
     let about_status = |note: &&Finding| {
-        note.is(Reason::StatusStuck)
+        note.is(Reason::ResizeLoop)
+            || note.is(Reason::StatusStuck)
             || note.is(Reason::StatusNotUpdated)
             || note.is(Reason::KubeletFailed)
     };
@@ -161,6 +168,8 @@ pub(super) fn next_step(pvc: &PvcInfo, status: &PvcStatus) -> String {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
     use crate::claim::fixtures::usage;
     use crate::claim::{AutoSummary, Report, ResizeStatus, UsageReport};
@@ -201,6 +210,7 @@ mod tests {
                 rule: String::new(),
                 reach: reach.map(Bytes::gib),
                 cooldown_seconds: None,
+                next_request: None,
             });
             let advice = outlook(&pvc, &pvc.status()).unwrap();
             assert!(advice.text.contains(text), "{advice:?}");
@@ -213,17 +223,10 @@ mod tests {
     fn a_cooldown_that_outlasts_the_space_leaves_it_to_the_admin() {
         for (cooldown_seconds, text) in [(1, "Grown automatically"), (86_400, "Up to you")] {
             let mut pvc = healthy(10);
-            let (limit, size) = (Bytes::gib(20), Bytes::gib(10));
-            let last = LastRequest {
-                claim_uid: pvc.summary.claim.uid.clone(),
-                at: pvc.now,
-                from: size,
-                to: size,
-                filesystem: Bytes::ZERO,
-                bytes_per_second: None,
-            };
-            let record = (annotation::AUTO_LAST_REQUEST.into(), last.to_json());
-            pvc.summary.claim.annotations.extend([record]);
+            let (limit, next) = (
+                Bytes::gib(20),
+                pvc.now + Duration::from_secs(cooldown_seconds),
+            );
             let report = report(&mut pvc);
             report.usage = Some(UsageReport {
                 bytes_per_second: Some(Rate(1 << 20)),
@@ -234,6 +237,7 @@ mod tests {
                 rule: String::new(),
                 reach: Some(limit),
                 cooldown_seconds: Some(cooldown_seconds),
+                next_request: Some(next),
             });
             // The driver has the passphrase.
             report.blockers = vec![Finding::new(Reason::PassphraseNeeded, "")];

@@ -1,12 +1,14 @@
 //! Checks, shows and raises the claims' requests.
 
+use std::time::{Duration, Instant};
+
 use futures::{StreamExt, TryStreamExt, stream};
 use kube::api::ListParams;
 use serde_json::json;
 
 use super::plan::{Item, Outcome};
 use super::quota;
-use crate::claim::Pvc;
+use crate::claim::{Pvc, ResizeStatus};
 use crate::model::{Bytes, columns};
 use crate::plugin::cluster::selection::Scope;
 use crate::plugin::cluster::snapshot::PvcSummary;
@@ -17,6 +19,10 @@ use crate::plugin::output::{self, BAD, GOOD, WARNING, paint, percent, print_stde
 
 /// The agent's reports change a claim too, so a write may have to be repeated.
 const ATTEMPTS: usize = 5;
+/// For kubelet to answer a nudge, and for a call that the status shows.
+const KUBELET_START: Duration = Duration::from_secs(10);
+const KUBELET_CALL: Duration = Duration::from_mins(2);
+const POLL: Duration = Duration::from_millis(250);
 
 /// Adds the checks that need the API server.
 pub(super) async fn check(
@@ -97,12 +103,19 @@ pub(super) async fn apply(
     items: &mut [Item],
     print: &mut impl FnMut(&str) -> Result<(), Error>,
 ) -> Result<Exit, Error> {
+    let started = Instant::now();
     for item in items
         .iter_mut()
         .filter(|item| item.outcome == Outcome::Planned)
     {
         let label = scope.label(&item.namespace, &item.name);
-        if let Err(error) = request(cluster, item, false).await {
+        let requesting = async {
+            if item.is_finishing {
+                let_kubelet_finish(cluster, item, started).await?;
+            }
+            request(cluster, item, false).await
+        };
+        if let Err(error) = requesting.await {
             print_stderr(
                 "error",
                 &format!("stopped at {label}, and left the claims after it unchanged: {error}"),
@@ -114,6 +127,24 @@ pub(super) async fn apply(
         print(&format!("{label}: requested {}", item.to))?;
     }
     Ok(Exit::Done)
+}
+
+/// `--wait` ends once the space is there. A write before kubelet has completed the status would fail that.
+async fn let_kubelet_finish(cluster: &Cluster, item: &Item, started: Instant) -> Result<(), Error> {
+    let api = cluster.api::<Pvc>(Some(&item.namespace));
+    loop {
+        let PvcSummary { claim, .. } = PvcSummary::read(timed(api.get(&item.name)).await?.read()?);
+        let patience = match claim.resize_status {
+            _ if claim.node_error.is_some() => Duration::ZERO,
+            Some(ResizeStatus::NodeResizeInProgress) => KUBELET_CALL,
+            _ if claim.file_system_resize_pending => KUBELET_START,
+            _ => Duration::ZERO,
+        };
+        if started.elapsed() >= patience {
+            return Ok(());
+        }
+        tokio::time::sleep(POLL).await;
+    }
 }
 
 /// Raises the request, provided that it is still the one that the plan started from.

@@ -76,6 +76,9 @@ pub(super) struct Item {
     /// What a quota counts for the claim now.
     #[serde(skip)]
     pub charged: Bytes,
+    /// Whether kubelet may be about to complete an earlier expansion.
+    #[serde(skip)]
+    pub is_finishing: bool,
     /// Why `--wait` would wait in vain.
     #[serde(skip)]
     pub unmeasurable: Option<&'static str>,
@@ -98,6 +101,7 @@ impl Item {
             uid: claim.uid.clone(),
             class: pvc.summary.class.clone(),
             request: claim.request,
+            is_finishing: pvc.awaits_kubelet() && pvc.is_measured() && pvc.is_watched(),
             unmeasurable: unmeasurable(pvc),
             charged: claim.request.max(claim.allocated.unwrap_or_default()),
         };

@@ -5,6 +5,12 @@ use crate::claim::{ResizeStatus, Source, State};
 use crate::model::{Finding, Reason};
 use crate::plugin::cluster::snapshot::PvcInfo;
 
+/// A driver's answer for a volume that is in use, and the resizer's words on each attempt after it.
+const OFFLINE_ONLY: [&str; 2] = [
+    "code = FailedPrecondition",
+    "only supports offline expansion",
+];
+
 impl PvcInfo {
     pub(crate) fn awaits_controller(&self) -> bool {
         let claim = &self.summary.claim;
@@ -54,6 +60,13 @@ impl PvcInfo {
             return verdict(State::Blocked, Reason::ControllerFailed, message);
         }
         if let Some(error) = error.filter(|_| !refused) {
+            if !self.is_unused() && OFFLINE_ONLY.iter().any(|it| error.contains(it)) {
+                let message = format!(
+                    "The driver grows this disk only while no pod uses it, so stop the claim's pods, and start them \
+                     again once the PV has {request}: {error}"
+                );
+                return verdict(State::Blocked, Reason::OfflineExpansionOnly, message);
+            }
             let message = format!(
                 "The controller failed to grow the disk to {request}, and keeps trying: {error}"
             );

@@ -26,7 +26,11 @@ impl PvcInfo {
     /// A status that stays behind, for which neither kubelet nor the agent gives a cause.
     pub(super) fn stuck_status(&self) -> Option<Finding> {
         let (claim, published) = (&self.summary.claim, self.published()?);
-        let causes = [Reason::StatusNotUpdated, Reason::KubeletGaveUp];
+        let causes = [
+            Reason::StatusNotUpdated,
+            Reason::KubeletGaveUp,
+            Reason::ResizeLoop,
+        ];
         let has_cause = self.summary.node_error.is_some()
             || (published.notes()).any(|note| causes.into_iter().any(|cause| note.is(cause)));
         if !self.status_lags() || has_cause || self.is_unused() || !self.has_lasted() {

@@ -10,7 +10,7 @@ mod usage;
 use jiff::Timestamp;
 
 use crate::claim::real_size::real_size;
-use crate::claim::{ReportAnnotations, Source, State, Unreadable};
+use crate::claim::{Phase, ReportAnnotations, Source, State, Unreadable};
 use crate::model::{Bytes, Effect, Finding, Reason, Topic};
 use crate::plugin::cluster::snapshot::PvcInfo;
 
@@ -173,6 +173,7 @@ impl PvcInfo {
             obstacle: blockers.iter().find(|it| !is_drivers(it)).cloned(),
             since: reported
                 .map(|it| it.report.since)
+                .or(self.summary.failing_since)
                 .or(self.summary.condition_since),
             stale: published.and(self.staleness()),
             blockers,
@@ -186,7 +187,7 @@ impl PvcInfo {
         if !self.is_watched() {
             return Some(Stale::Unmeasured);
         }
-        (self.summary.claim.is_controller_resizing()).then_some(Stale::ControllerResizing)
+        (self.phase() == Phase::Controller).then_some(Stale::ControllerResizing)
     }
 
     pub(crate) fn forbidden(&self) -> Option<Finding> {

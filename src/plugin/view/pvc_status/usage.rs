@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
+
 use crate::claim::UsageReport;
 use crate::claim::usage::{NEARLY_FULL, SOON};
 use crate::model::{Finding, Reason};
@@ -24,6 +26,12 @@ impl PvcInfo {
         let usage = self.usage()?;
         let may_be_full = usage.is_full() || (self.is_watched() && usage.lasts().is_some());
         self.full_in().or(may_be_full.then_some(Duration::ZERO))
+    }
+
+    /// When a cooldown or the provider allows the next automatic request, unless that is now.
+    pub(crate) fn next_request(&self) -> Option<Timestamp> {
+        let next = self.published()?.report.auto.as_ref()?.next_request;
+        next.filter(|&it| it > self.now)
     }
 
     pub(super) fn usage_warnings(&self) -> Vec<Finding> {

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use std::hash::Hash;
 
 use super::kubelet::{Kubelet, NodeOutcome};
-use super::objects::{Actor, Objects};
+use super::objects::{Actor, Objects, Status};
 use super::resizer::{ControllerOutcome, Resizer};
 use crate::GIB;
 
@@ -73,7 +73,11 @@ fn unseen_resizer_steps(resizer: Resizer, objects: &Objects) -> Vec<Resizer> {
         .flat_map(|size| {
             [true, false].map(|node_step| ControllerOutcome::Done { size, node_step })
         });
-    let outcomes = done.chain([ControllerOutcome::Failed, ControllerOutcome::Infeasible]);
+    let outcomes = done.chain([
+        ControllerOutcome::Failed,
+        ControllerOutcome::Uncertain,
+        ControllerOutcome::Infeasible,
+    ]);
     let mut next = vec![
         Resizer::new(false),
         Resizer::new(true),
@@ -83,6 +87,10 @@ fn unseen_resizer_steps(resizer: Resizer, objects: &Objects) -> Vec<Resizer> {
     ];
     next.extend(outcomes.map(|outcome| after(resizer, |it| it.call_ended(outcome))));
     next
+}
+
+fn content(objects: Objects) -> (u64, Status, u64) {
+    (objects.request, objects.status, objects.volume_capacity)
 }
 
 fn after<A>(mut actor: A, step: impl FnOnce(&mut A)) -> A {
@@ -98,7 +106,9 @@ where
     let mut unexplored: Vec<A> = states.iter().copied().collect();
     while let Some(state) = unexplored.pop() {
         let mut next = unseen_steps(state, objects);
-        if state.patch().and_then(|patch| objects.patched(patch)) == Some(*objects) {
+        // Two attempts within a second give the condition the same time, and so leave no trace.
+        let patched = state.patch().and_then(|patch| objects.patched(patch));
+        if patched.map(content) == Some(content(*objects)) {
             next.push(after(state, |it| it.answered(Some(objects))));
         }
         unexplored.extend(next.into_iter().filter(|&it| states.insert(it)));
@@ -110,7 +120,6 @@ fn keep_authors<A>(states: &mut HashSet<A>, before: &Objects, result: Option<Obj
 where
     A: Actor + Copy + Eq + Hash,
 {
-    let content = |objects: Objects| (objects.request, objects.status, objects.volume_capacity);
     let authors = states.drain().filter(|state| {
         (state.patch())
             .is_some_and(|patch| before.patched(patch).map(content) == result.map(content))
@@ -122,7 +131,7 @@ where
 
 #[cfg(test)]
 mod tests {
-    use super::super::objects::{Change, Status};
+    use super::super::objects::Change;
     use super::Author::{Kubelet, Other, Resizer};
     use super::*;
 

@@ -77,8 +77,12 @@ impl Objects {
         match patch.change {
             Change::StartResizing(None) => (status.resizing, status.resize_pending) = (true, false),
             Change::StartResizing(size) => {
-                // A size that the backend has refused is tried again under the same status.
-                if (status.step, status.allocated) != (Some(Step::ControllerInfeasible), size) {
+                // A size that was refused, by either half, is tried again under the same status.
+                let was_refused = matches!(
+                    status.step,
+                    Some(Step::ControllerInfeasible | Step::NodeInfeasible)
+                );
+                if !was_refused || status.allocated != size {
                     status.step = Some(Step::ControllerInProgress);
                 }
                 (status.resizing, status.allocated) = (true, size);
@@ -105,7 +109,9 @@ impl Objects {
                 };
             }
         }
-        self.version += u64::from(self.status != before);
+        // Each attempt renews the time of the Resizing condition.
+        let is_attempt = matches!(patch.change, Change::StartResizing(_));
+        self.version += u64::from(is_attempt || self.status != before);
         Some(self)
     }
 }

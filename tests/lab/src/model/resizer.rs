@@ -5,8 +5,16 @@ use super::objects::{Actor, Change, Objects, Patch, Step};
 /// How the driver answered ControllerExpandVolume.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ControllerOutcome {
-    Done { size: u64, node_step: bool },
+    Done {
+        size: u64,
+        node_step: bool,
+    },
+    /// As `Internal`: nothing has happened, and a changed request is taken up.
     Failed,
+    /// As `ResourceExhausted` or `DeadlineExceeded`: it may yet happen, so the same size is repeated.
+    Uncertain,
+    /// `FailedPrecondition`, from a driver that expands only offline.
+    InUse,
     Infeasible,
 }
 
@@ -16,6 +24,7 @@ pub struct Resizer {
     /// The claim's version when it last read or wrote it.
     pub(super) version: u64,
     operation: Operation,
+    pub(crate) has_final_error: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -34,6 +43,7 @@ impl Resizer {
             recovery,
             version: 0,
             operation: Operation::Idle,
+            has_final_error: false,
         }
     }
 
@@ -48,9 +58,14 @@ impl Resizer {
             Some(step) => matches!(step, Step::NodePending | Step::NodeInProgress),
             None => status.resize_pending && request <= objects.volume_capacity,
         };
-        let unfinished = status.step == Some(Step::ControllerInProgress);
+        let unfinished = match status.step {
+            Some(Step::ControllerInProgress) => !self.has_final_error,
+            step => step == Some(Step::NodeInfeasible),
+        };
+        // So a request within a PV that was rounded up is never reached.
+        let repeats = unfinished || request <= objects.volume_capacity;
         (request > status.capacity && !awaits_node)
-            .then(|| status.allocated.filter(|_| unfinished).unwrap_or(request))
+            .then(|| status.allocated.filter(|_| repeats).unwrap_or(request))
     }
 
     /// Reads the claim, and begins an operation if one is due.
@@ -69,8 +84,14 @@ impl Resizer {
     }
 
     pub fn call_ended(&mut self, outcome: ControllerOutcome) {
+        if self.calling().is_none() {
+            return;
+        }
+        self.has_final_error = !matches!(
+            outcome,
+            ControllerOutcome::Done { .. } | ControllerOutcome::Uncertain
+        );
         self.operation = match outcome {
-            _ if self.calling().is_none() => return,
             ControllerOutcome::Done { size, node_step } => Operation::RaisingVolume {
                 size,
                 then: match node_step {
@@ -79,7 +100,7 @@ impl Resizer {
                 },
             },
             ControllerOutcome::Infeasible if self.recovery => Operation::Refusing,
-            ControllerOutcome::Failed | ControllerOutcome::Infeasible => Operation::Idle,
+            _ => Operation::Idle,
         };
     }
 }

@@ -78,7 +78,7 @@ impl ClaimBuilder {
         self
     }
 
-    fn edit_class(mut self, edit: impl FnOnce(&mut Value)) -> Self {
+    pub fn edit_class(mut self, edit: impl FnOnce(&mut Value)) -> Self {
         edit(&mut self.class);
         self
     }

@@ -8,7 +8,6 @@ use crate::{ApiError, eventually};
 
 pub(super) const PRE_RESIZE_CAPACITY: &str = "volume.alpha.kubernetes.io/pre-resize-capacity";
 const NO_NODE_STEP: &str = "volume.kubernetes.io/node-expansion-not-required";
-pub(super) const REFUSAL: &str = "failed to expand pvc with rpc error: out of capacity";
 
 /// The two forms of the expansion protocol.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -22,10 +21,26 @@ pub enum Mode {
 /// How the storage backend refused.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Failure {
-    /// Worth another try.
+    /// Final, and worth another try.
     Error,
+    /// Not final. It sets no condition, so an Event is its only trace.
+    Uncertain,
+    /// The driver expands only offline.
+    InUse,
     /// This size will never work.
     Infeasible,
+}
+
+impl Failure {
+    pub(super) fn message(self) -> String {
+        let (code, words) = match self {
+            Self::Error => ("Internal", "out of capacity"),
+            Self::Uncertain => ("ResourceExhausted", "out of capacity"),
+            Self::InUse => ("FailedPrecondition", "the disk is attached"),
+            Self::Infeasible => ("OutOfRange", "out of capacity"),
+        };
+        format!("failed to expand pvc with rpc error: code = {code} desc = {words}")
+    }
 }
 
 /// Plays the controller for one claim, a step at a time. It never touches a disk, and where the
@@ -101,7 +116,8 @@ impl<'a> Controller<'a> {
 
     /// Records a refusal. In legacy mode there is nothing to record: the claim stays `Resizing`.
     pub fn fail(&self, failure: Failure) {
-        self.insist(|_| (self.mode == Mode::Recovery).then_some(Mark::Failed(failure)));
+        let leaves_trace = self.mode == Mode::Recovery && failure != Failure::Uncertain;
+        self.insist(|_| leaves_trace.then_some(Mark::Failed(failure)));
     }
 
     fn target(&self, claim: &Value) -> u64 {
@@ -131,7 +147,13 @@ impl<'a> Controller<'a> {
             }
             Mark::InProgress(bytes) => {
                 set_condition(status, "Resizing");
-                set_step(status, "ControllerResizeInProgress");
+                let step = status["allocatedResourceStatuses"]["storage"].as_str();
+                let was_refused =
+                    step.is_some_and(|it| it.ends_with("Infeasible") || it.ends_with("Failed"));
+                if !was_refused || bytes_of(&status["allocatedResources"]["storage"]) != Some(bytes)
+                {
+                    set_step(status, "ControllerResizeInProgress");
+                }
                 status["allocatedResources"] = json!({"storage": quantity(bytes)});
                 metadata["annotations"][NO_NODE_STEP] = Value::Null;
             }
@@ -149,9 +171,10 @@ impl<'a> Controller<'a> {
                 metadata["annotations"][NO_NODE_STEP] = (!is_legacy).then_some("true").into();
             }
             Mark::Failed(failure) => {
-                set_condition(status, "ControllerResizeError")["message"] = REFUSAL.into();
+                set_condition(status, "ControllerResizeError")["message"] =
+                    failure.message().into();
                 match (failure, api.minor()) {
-                    (Failure::Error, _) => {}
+                    (Failure::Error | Failure::Uncertain | Failure::InUse, _) => {}
                     (Failure::Infeasible, 31..) => set_step(status, "ControllerResizeInfeasible"),
                     (Failure::Infeasible, _) => set_step(status, "ControllerResizeFailed"),
                 }

@@ -8,12 +8,14 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::controller::{Mark, PRE_RESIZE_CAPACITY, REFUSAL};
-use super::{Claim, Failure, Mode};
+use super::controller::{Mark, PRE_RESIZE_CAPACITY};
+use super::{Claim, Failure, Mode, bytes_of};
 use crate::model::{self, ControllerOutcome, RESIZER};
 use crate::{Disk, unique};
 
 const FAILED: &str = "VolumeResizeFailed";
+/// client-go lets this many through for one object, and then one in five minutes.
+const MOST_EVENTS: usize = 25;
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 /// Also the pause after a size that is infeasible.
 const SLOWEST_RETRY: Duration = Duration::from_mins(5);
@@ -27,6 +29,7 @@ pub struct Resizer {
 
 /// The last operation, which failed.
 struct Retry {
+    failure: Failure,
     request: u64,
     pause: Duration,
     since: Instant,
@@ -85,8 +88,13 @@ impl Claim {
             let unmarked = json!({"metadata": {"annotations": {PRE_RESIZE_CAPACITY: Value::Null}}});
             api.patch(&self.volume_path(), &unmarked);
         }
+        let failure = retry.as_ref().map(|it| it.failure);
         retry.take_if(|it| it.request != objects.request);
-        let size = model::Resizer::new(mode == Mode::Recovery).due(&objects);
+        let mut model = model::Resizer::new(mode == Mode::Recovery);
+        model.has_final_error = failure.is_some_and(|it| it != Failure::Uncertain);
+        let size = model.due(&objects);
+        let is_held = failure == Some(Failure::InUse) && self.is_in_use();
+        let driver = |size| (!is_held).then(|| driver(size));
         let Some(size) = size.filter(|_| {
             retry
                 .as_ref()
@@ -101,6 +109,7 @@ impl Claim {
             .expand_once(mode, &claim, size, driver)
             .err()
             .map(|failure| Retry {
+                failure,
                 request: objects.request,
                 pause: if failure == Failure::Infeasible {
                     SLOWEST_RETRY
@@ -111,17 +120,44 @@ impl Claim {
             });
     }
 
+    /// One attempt of a resizer's, with none of its pauses.
+    pub fn fail_to_expand(&self, mode: Mode, outcome: ControllerOutcome) {
+        let claim = self.get();
+        let size = bytes_of(&claim["spec"]["resources"]["requests"]["storage"]).unwrap();
+        self.expand_once(mode, &claim, size, |_| Some(outcome))
+            .unwrap_err();
+    }
+
+    fn is_in_use(&self) -> bool {
+        let pods = self
+            .scope
+            .api
+            .get(&format!("/api/v1/namespaces/{}/pods", self.scope.name));
+        pods["items"]
+            .to_string()
+            .contains(&format!(r#""claimName":"{}""#, self.name()))
+    }
+
+    /// `driver` gives `None` if it is not to be called while a pod uses the claim.
     fn expand_once(
         &self,
         mode: Mode,
         read: &Value,
         size: u64,
-        driver: impl FnOnce(u64) -> ControllerOutcome,
+        driver: impl FnOnce(u64) -> Option<ControllerOutcome>,
     ) -> Result<(), Failure> {
         let controller = self.controller(mode);
         let read = &(controller.write(read, Mark::InProgress(size))).map_err(|_| Failure::Error)?;
         self.event(read, "Resizing", "External resizer is resizing the volume");
-        let failure = match driver(size) {
+        let Some(outcome) = driver(size) else {
+            self.event(
+                read,
+                FAILED,
+                "the driver only supports offline expansion, and the volume is in use",
+            );
+            return Err(Failure::InUse);
+        };
+        let failure = match outcome {
             ControllerOutcome::Done { size, node_step } => {
                 controller.set_capacity(size, node_step);
                 let (mark, reason, message) = match node_step {
@@ -144,15 +180,25 @@ impl Claim {
                 return written.map(drop).map_err(|_| Failure::Error);
             }
             ControllerOutcome::Failed => Failure::Error,
+            ControllerOutcome::Uncertain => Failure::Uncertain,
+            ControllerOutcome::InUse => Failure::InUse,
             ControllerOutcome::Infeasible => Failure::Infeasible,
         };
         controller.fail(failure);
-        self.event(read, FAILED, REFUSAL);
+        self.event(read, FAILED, &failure.message());
         Err(failure)
     }
 
     fn event(&self, claim: &Value, reason: &str, message: &str) {
         let (namespace, uid) = (&self.scope.name, &claim["metadata"]["uid"]);
+        let own = format!(
+            "fieldSelector=involvedObject.name={},source={RESIZER}",
+            self.name()
+        );
+        let events = (self.scope.api).get(&format!("/api/v1/namespaces/{namespace}/events?{own}"));
+        if events["items"].as_array().map_or(0, Vec::len) >= MOST_EVENTS {
+            return;
+        }
         self.scope.api.create(&json!({
             "apiVersion": "v1",
             "kind": "Event",

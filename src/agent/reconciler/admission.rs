@@ -1,0 +1,78 @@
+//! What the API server's admission has made of the automatic requests.
+
+use std::time::Duration;
+
+use super::request::Call;
+use crate::agent::decide::Raise;
+use crate::agent::decide::auto::admission::{Next, Search};
+use crate::agent::time::Time;
+use crate::claim::LastRequest;
+use crate::model::Bytes;
+
+/// Longer than the longest pause between two tries.
+const REFUSAL_HOLDS: Duration = Duration::from_hours(1);
+
+#[derive(Debug, Default)]
+pub(super) struct Admission {
+    search: Option<Search>,
+    /// The size beyond which nothing was allowed, why, and when.
+    cap: Option<(Bytes, String, Time)>,
+}
+
+impl Admission {
+    /// What to send in place of a request that was refused, for a volume of this size.
+    pub(super) fn instead_of(
+        &mut self,
+        wanted: &LastRequest,
+        size: Bytes,
+        now: Time,
+    ) -> Option<Call> {
+        let search = self.search.as_ref()?;
+        match search.next(size) {
+            Some(Next::Try(to)) => Some(Call::DryRun(to)),
+            Some(Next::Take(to)) => {
+                let request = LastRequest {
+                    to: to.min(wanted.to),
+                    ..wanted.clone()
+                };
+                Some(Call::Raise(Raise::Admitted(
+                    request,
+                    search.refusal.clone(),
+                )))
+            }
+            None => {
+                self.cap = Some((wanted.from, self.search.take()?.refusal, now));
+                None
+            }
+        }
+    }
+
+    pub(super) fn stop_searching(&mut self) {
+        self.search = None;
+    }
+
+    /// `refusal` is `None` if the call has passed.
+    pub(super) fn answered(&mut self, call: &Call, refusal: Option<&str>, now: Time) {
+        match (call, refusal, &mut self.search) {
+            (Call::DryRun(to), _, Some(search)) => search.record(*to, refusal.is_none()),
+            (Call::Raise(Raise::Automatic(it)), Some(why), _) => {
+                self.search = Some(Search::below(it.to, why.into()))
+            }
+            (Call::Raise(Raise::Admitted(it, why)), _, _) => {
+                let size = refusal.map_or(it.to, |_| it.from);
+                (self.search, self.cap) = (None, Some((size, why.clone(), now)));
+            }
+            _ => {}
+        }
+    }
+
+    /// Whether nothing more was lately allowed to a claim of this size.
+    pub(super) fn is_capped_at(&self, size: Bytes, now: Time) -> bool {
+        (self.cap.as_ref())
+            .is_some_and(|(cap, _, at)| size <= *cap && now.since(*at) < REFUSAL_HOLDS)
+    }
+
+    pub(super) fn refusal(&self) -> Option<&str> {
+        Some(&self.cap.as_ref()?.1)
+    }
+}

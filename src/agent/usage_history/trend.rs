@@ -1,0 +1,112 @@
+//! The windows from which automatic growth takes its rates.
+
+use std::time::Duration;
+
+use super::window::Window;
+use crate::agent::decide::Trend;
+use crate::agent::time::Time;
+use crate::model::{Bytes, FsStats, Rate};
+
+/// Each is read whole, by its last half and by its last quarter: from 1 s to about 4 minutes.
+const PRESENT: [Duration; 3] = [
+    Duration::from_secs(4),
+    Duration::from_secs(32),
+    Duration::from_secs(256),
+];
+/// A peak of usage is remembered for at least this many of its window's lengths, and at most twice as many.
+const PEAK_MEMORY: u32 = 20;
+/// The median rate counts for at most this many times the sustained one.
+const MOST_SURGE: u64 = 5;
+
+#[derive(Debug)]
+pub(super) struct TrendHistory {
+    bytes: PresentRate,
+    files: PresentRate,
+    last_minute: Peak,
+    last_hour: Peak,
+    headroom: Option<(Duration, Peak)>,
+}
+
+impl TrendHistory {
+    pub(super) fn new(headroom: Option<Duration>, now: Time) -> Self {
+        Self {
+            bytes: PresentRate(PRESENT.map(Window::new)),
+            files: PresentRate(PRESENT.map(Window::new)),
+            last_minute: Peak::new(Duration::from_mins(1), now),
+            last_hour: Peak::new(Duration::from_hours(1), now),
+            headroom: headroom.map(|it| (it, Peak::new(it.div_f64(2.0), now))),
+        }
+    }
+
+    pub(super) fn headroom(&self) -> Option<Duration> {
+        self.headroom.as_ref().map(|it| it.0)
+    }
+
+    pub(super) fn record(&mut self, stats: FsStats, now: Time) -> Trend {
+        let mut trend = Trend {
+            present: self.bytes.record(stats.used, now),
+            files: self.files.record(Bytes(stats.files().used), now),
+            last_minute: self.last_minute.record(stats.used, now).rise(),
+            last_hour: self.last_hour.record(stats.used, now).rise(),
+            ..Trend::default()
+        };
+        if let Some((_, peak)) = &mut self.headroom {
+            let window = peak.record(stats.used, now);
+            let (sustained, [_, median, _]) = (window.lasting_rate(), window.thirds(window.length));
+            trend.sustained = sustained;
+            trend.median = median.clamp(sustained, sustained.times(MOST_SURGE));
+        }
+        trend
+    }
+}
+
+/// The highest rate that has held through all three thirds of some recent time. A short time finds
+/// a new writer, and a long one finds one whose usage rises in steps. One or two jumps are no rate.
+#[derive(Debug)]
+struct PresentRate([Window; 3]);
+
+impl PresentRate {
+    fn record(&mut self, used: Bytes, now: Time) -> Rate {
+        let mut fastest = Rate(0);
+        for window in &mut self.0 {
+            window.record(now, used);
+            for length in [1, 2, 4]
+                .into_iter()
+                .filter_map(|it| window.length.checked_div(it))
+            {
+                let [slowest, ..] = window.thirds(length);
+                fastest = fastest.max(slowest);
+            }
+        }
+        fastest
+    }
+}
+
+/// Follows the peak of usage, not the usage: writing into space that was freed is no growth.
+#[derive(Debug)]
+struct Peak {
+    /// The peak in the period that began at `period_start`, and in the one before.
+    peaks: [Bytes; 2],
+    period_start: Time,
+    window: Window,
+}
+
+impl Peak {
+    fn new(length: Duration, now: Time) -> Self {
+        Self {
+            peaks: [Bytes::ZERO; 2],
+            period_start: now,
+            window: Window::new(length),
+        }
+    }
+
+    fn record(&mut self, used: Bytes, now: Time) -> &Window {
+        let [mut current, mut previous] = self.peaks;
+        if now.since(self.period_start) >= self.window.length.saturating_mul(PEAK_MEMORY) {
+            (current, previous, self.period_start) = (used, current, now);
+        }
+        self.peaks = [current.max(used), previous];
+        self.window.record(now, current.max(used).max(previous));
+        &self.window
+    }
+}
