@@ -48,7 +48,6 @@ groups:
             )
           )
           unless on (namespace, persistentvolumeclaim) volgrow_volume_auto_room_bytes > 0
-          unless on (namespace, persistentvolumeclaim) volgrow_volume_runs_out_seconds < 900
           unless on (namespace, persistentvolumeclaim) volgrow_volume_finding{reason="ReadOnlyClaim"}
           unless on (namespace, persistentvolumeclaim) (
             volgrow_volume_finding{reason=~"WaitingForController|WaitingForDriver|GrowthRunning"}
@@ -60,9 +59,9 @@ groups:
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.persistentvolumeclaim }} is full or will be within 4 hours, and nothing is going to grow it."
           runbook_url: docs/monitoring.md#volgrowvolumefillingup
-      # With minutes left, there is no time for a `for`.
+      # With minutes left, there is no time for a `for`. A full volume has no rate, so it holds until the rule above fires.
       - alert: VolgrowVolumeFillingUp
-        expr: min by (namespace, persistentvolumeclaim, remedy) (volgrow_volume_runs_out_seconds) < 900
+        expr: min by (namespace, persistentvolumeclaim, remedy) (last_over_time(volgrow_volume_runs_out_seconds[6m])) < 900
         labels:
           severity: critical
         annotations:

@@ -40,10 +40,11 @@ impl Sample {
 pub(crate) struct Trend {
     /// Over the last seconds.
     pub present: Rate,
-    /// The same for [`FsStats::files`].
+    /// Over eight seconds or more.
+    pub held: Rate,
+    /// The former for [`FsStats::files`].
     pub files: Rate,
     /// By how much the peak of usage has risen.
-    pub last_minute: Bytes,
     pub last_hour: Bytes,
     /// The peak's lasting rate over half the headroom, if one is set. It decides when to ask.
     pub sustained: Rate,

@@ -2,6 +2,7 @@
 
 pub(crate) mod clock;
 pub(crate) mod measuring;
+mod meter;
 pub(crate) mod mounts;
 pub(crate) mod sampler;
 pub(crate) mod uevents;

@@ -7,19 +7,17 @@ use std::time::Duration;
 use tokio::sync::Notify;
 
 use super::clock::Clock;
+use super::meter::Meter;
 use crate::agent::decide::Sample;
 use crate::agent::decide::auto::ShortageRule;
 use crate::agent::reconciler::VolumeStatus;
 use crate::agent::time::Time;
-use crate::agent::usage_history::UsageHistory;
 use crate::claim::pod::ClaimKey;
 use crate::stack::{self, Mount};
 use crate::sync::lock;
 
 /// An older sample is unknown, not current.
 const SAMPLE_LIFETIME: Duration = Duration::from_secs(120);
-/// A writer can hold a file's lock for long, and then the space is wanted all the more.
-const FREEING_TIMEOUT: Duration = Duration::from_millis(250);
 /// How long a volume is sampled closely after an alarming rise.
 const ALARM: Duration = Duration::from_secs(3);
 
@@ -29,7 +27,7 @@ pub(crate) struct WatchedVolume {
     /// Wakes its task.
     pub wake: Notify,
     clock: Clock,
-    history: Mutex<UsageHistory>,
+    meter: Mutex<Meter>,
     /// With the time of its sample.
     status: Mutex<Option<(VolumeStatus, Time)>>,
     /// Until when it is sampled closely. Held during the sampler's `statfs`.
@@ -51,24 +49,8 @@ impl WatchedVolume {
 
     /// Blocks for as long as the filesystem does.
     pub(crate) fn sample(&self, mount: &Mount, rule: Option<ShortageRule>) -> Option<Sample> {
-        let (stats, threshold) = (stack::fs_stats(mount).ok()?, rule.map(|it| it.threshold));
-        let (mut history, now) = (lock(&self.history), self.clock.now().time);
-        let before = history.latest();
-        let sample = history.record(mount.device, threshold, stats, now);
-        // Preallocation can pass for a shortage. It keeps files in one piece, so only then is it freed.
-        let is_in_doubt = |rule: ShortageRule| {
-            rule.may_free_preallocation && rule.is_new_shortage(before, sample)
-        };
-        if mount.fs_type == "xfs" && rule.is_some_and(is_in_doubt) {
-            free_preallocation(mount.clone());
-            return Some(history.record(
-                mount.device,
-                threshold,
-                stack::fs_stats(mount).ok()?,
-                now,
-            ));
-        }
-        Some(sample)
+        let stats = stack::fs_stats(mount).ok()?;
+        lock(&self.meter).record(mount, rule, stats, self.clock.now().time)
     }
 
     /// Samples it if that is due at this pace, and wakes its task if that must hear of the result.
@@ -118,17 +100,6 @@ pub(super) enum Pace {
     Close,
 }
 
-/// If it fails or takes long, the preallocation counts as used.
-fn free_preallocation(mount: Mount) {
-    let (done, result) = std::sync::mpsc::channel();
-    let free = move || done.send(stack::free_xfs_preallocation(&mount));
-    if std::thread::Builder::new().spawn(free).is_ok()
-        && let Ok(Err(error)) = result.recv_timeout(FREEING_TIMEOUT)
-    {
-        tracing::debug!(%error, "preallocation counts as used");
-    }
-}
-
 /// A task's hold on its volume. A sampler that hangs may outlast it.
 pub(crate) struct Registered(pub Arc<WatchedVolume>);
 
@@ -147,7 +118,7 @@ impl Volumes {
             claim: claim.clone(),
             wake: Notify::new(),
             clock,
-            history: Mutex::default(),
+            meter: Mutex::default(),
             status: Mutex::default(),
             alarmed_until: Mutex::default(),
         });

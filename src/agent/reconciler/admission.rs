@@ -2,21 +2,26 @@
 
 use std::time::Duration;
 
+use super::backoff::Backoff;
 use super::request::Call;
+use super::state::Pass;
 use crate::agent::decide::Raise;
-use crate::agent::decide::auto::admission::{Next, Search};
-use crate::agent::time::Time;
+use crate::agent::decide::auto::admission::{Next, SMALLEST, Search};
+use crate::agent::time::{Schedule, Time};
 use crate::claim::LastRequest;
 use crate::model::Bytes;
 
 /// Longer than the longest pause between two tries.
 const REFUSAL_HOLDS: Duration = Duration::from_hours(1);
+const LOOKING_AHEAD: Schedule = Schedule::new(Duration::from_secs(30), Duration::from_mins(10));
 
 #[derive(Debug, Default)]
 pub(super) struct Admission {
     search: Option<Search>,
     /// The size beyond which nothing was allowed, why, and when.
     cap: Option<(Bytes, String, Time)>,
+    /// Of the dry runs that look ahead, by the size that they start from.
+    looked_ahead: Backoff<Bytes>,
 }
 
 impl Admission {
@@ -47,6 +52,14 @@ impl Admission {
         }
     }
 
+    /// For a volume of this size that will soon be short: asks whether it would get anything, so that a
+    /// quota is known while there is time to raise it.
+    pub(super) fn look_ahead(&self, size: Bytes, pass: &mut Pass<'_>) -> Option<Call> {
+        let to = size.saturating_add(SMALLEST);
+        let is_early = (self.looked_ahead.retry_at(&to)).is_some_and(|at| pass.waits_for(at));
+        (!is_early).then_some(Call::DryRun(to))
+    }
+
     pub(super) fn stop_searching(&mut self) {
         self.search = None;
     }
@@ -55,6 +68,10 @@ impl Admission {
     pub(super) fn answered(&mut self, call: &Call, refusal: Option<&str>, now: Time) {
         match (call, refusal, &mut self.search) {
             (Call::DryRun(to), _, Some(search)) => search.record(*to, refusal.is_none()),
+            (&Call::DryRun(to), _, None) => {
+                self.looked_ahead.record(to, LOOKING_AHEAD, now);
+                self.cap = refusal.map(|why| (to.saturating_sub(SMALLEST), why.into(), now));
+            }
             (Call::Raise(Raise::Automatic(it)), Some(why), _) => {
                 self.search = Some(Search::below(it.to, why.into()))
             }

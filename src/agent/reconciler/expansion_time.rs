@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::agent::decide::auto::UNTIMED_EXPANSION;
 use crate::agent::time::Time;
-use crate::claim::Claim;
+use crate::claim::{Claim, Phase};
 use crate::model::Bytes;
 
 const LONGEST: Duration = Duration::from_mins(5);
@@ -17,6 +17,8 @@ pub(super) struct ExpansionTime {
     /// Latest first.
     recent: Vec<Duration>,
     running: Option<Running>,
+    /// Since when a request has been with the controller, whatever became of it.
+    with_controller: Option<Time>,
 }
 
 #[derive(Debug)]
@@ -45,12 +47,23 @@ impl ExpansionTime {
 
     /// An expansion that meets an error says nothing about the next. Some errors show only as a
     /// second attempt.
-    pub(super) fn observe(&mut self, claim: &Claim) {
+    pub(super) fn observe(&mut self, claim: &Claim, phase: Phase, now: Time) {
+        let is_its_turn = matches!(phase, Phase::Requested | Phase::Controller);
+        self.with_controller = self.with_controller.or(Some(now)).filter(|_| is_its_turn);
         let is_repeated = |running: &mut Running| {
             (claim.resizing_since).is_some_and(|at| *running.first_attempt.get_or_insert(at) != at)
         };
         let has_failed = claim.has_controller_failed() || claim.node_error.is_some();
         self.running.take_if(|it| has_failed || is_repeated(it));
+    }
+
+    /// When the controller that is at work counts as late.
+    pub(super) fn controller_deadline(&self) -> Option<Time> {
+        let twice = (!self.recent.is_empty()).then(|| self.usual().saturating_mul(2));
+        Some(
+            self.with_controller?
+                .plus(twice.unwrap_or_default().max(UNTIMED_EXPANSION)),
+        )
     }
 
     /// Its end may go unseen.
@@ -87,10 +100,14 @@ mod tests {
             time.requested(size, Time::default());
             for second in 0..attempts {
                 let resizing_since = Timestamp::from_second(second).ok();
-                time.observe(&Claim {
-                    resizing_since,
-                    ..Claim::default()
-                });
+                time.observe(
+                    &Claim {
+                        resizing_since,
+                        ..Claim::default()
+                    },
+                    Phase::Controller,
+                    Time::default(),
+                );
             }
             time.at_rest(Bytes::gib(1), Time::default());
             time.at_rest(size, Time(Duration::from_secs(took)));

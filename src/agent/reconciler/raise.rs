@@ -61,6 +61,8 @@ pub(super) fn reconcile(
             record: record.as_deref(),
             known_for: state.request_record.known_for(now),
             is_at_quota: false,
+            is_controller_late: (state.expansion_time.controller_deadline())
+                .is_some_and(|at| !pass.waits_for(at)),
             keeps_warning: shortage.is_shown && was_cleared,
         },
         expansion: state.expansion_time.usual(),
@@ -111,6 +113,10 @@ fn grow_automatically(
         }
     } else {
         state.admission.stop_searching();
+        let ahead =
+            (growth.size_if_soon_short()).and_then(|size| state.admission.look_ahead(size, pass));
+        pass.requests
+            .extend(ahead.map(|call| Request::new(&spec.claim, call)));
     }
     let is_idle = decision == RequestDecision::Idle;
     let (warning, shortage) = (

@@ -123,7 +123,7 @@ impl ClaimState {
             let is_pod_starting = matches!(observed, Observed::Active(it) if !it.has_running_pod());
             (self.quiet).observe(claim, volume, expansion, is_pod_starting, now);
             self.request_record.observe(claim, now);
-            self.expansion_time.observe(claim);
+            self.expansion_time.observe(claim, expansion.phase, now);
             if !expansion.is_pending() && expansion.phase != Phase::LocalRequest {
                 self.gate.forget_actions();
             }

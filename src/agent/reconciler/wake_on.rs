@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use crate::agent::decide::Sample;
 use crate::agent::decide::auto::{Outlook, ShortageRule};
 use crate::claim::UsageReport;
+use crate::model::Bytes;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct WakeOn {
@@ -24,8 +25,9 @@ impl WakeOn {
         }
         let begins = |holds: &dyn Fn(Sample) -> bool| holds(sample) && !holds(before);
         let calls_for_request = |rule: ShortageRule| {
-            // The second ends the default cooldown.
+            // The last ends the default cooldown.
             rule.is_new_shortage(Some(before), sample)
+                || begins(&|it| it.fills_within_the_hour(Bytes::ZERO).is_some())
                 || (rule.is_short(sample) && begins(&|it| rule.cannot_wait(Duration::ZERO, it)))
         };
         let urgent_change = |sample| {

@@ -31,7 +31,27 @@ pub(super) fn with(kind: Kind) -> Setup {
 /// in the lab, so that what happens sooner is the agent's doing.
 #[track_caller]
 pub(super) fn check(setup: Setup, script: &[(u32, Action)], holds: impl Fn(&mut World) -> bool) {
-    for seed in 0..40 {
+    check_seeds(40, setup, script, holds);
+}
+
+/// For a script that is long, and turns on more than milliseconds.
+#[track_caller]
+pub(super) fn check_long(
+    setup: Setup,
+    script: &[(u32, Action)],
+    holds: impl Fn(&mut World) -> bool,
+) {
+    check_seeds(6, setup, script, holds);
+}
+
+#[track_caller]
+fn check_seeds(
+    seeds: u64,
+    setup: Setup,
+    script: &[(u32, Action)],
+    holds: impl Fn(&mut World) -> bool,
+) {
+    for seed in 0..seeds {
         let history = History {
             seed,
             setup: Setup {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use volgrow_lab::GIB;
 
-use super::cases::{at, check, events, is_cleanly_done, metrics, seconds, state, with};
+use super::cases::{at, check, check_long, events, is_cleanly_done, metrics, seconds, state, with};
 use super::history::{History, run_until, tell};
 use super::setup::Action::{Begin, Crash, Fill, Request};
 use super::setup::{Fault, Kind, Script, Setup};
@@ -133,7 +133,7 @@ fn a_node_call_that_is_infeasible_meets_no_more_conflicts_or_retries_with_the_ag
             (9, Begin(Fault::DriverRefuses, seconds(999))),
             (10, Request(GIB)),
         ];
-        check(with(kind), &script, |world| {
+        check_long(with(kind), &script, |world| {
             let record = &at(world, 200).record;
             // Without a conflict, the resizer calls once, and again after each of kubelet's failures.
             record.conflicts == 0

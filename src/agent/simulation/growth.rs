@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use volgrow_lab::GIB;
 
-use super::cases::{at, check, events, metrics, seconds};
+use super::cases::{at, check, check_long, events, metrics, seconds};
 use super::setup::Action::{
     Begin, Crash, Declare, Fill, ReplacePod, Request, RequestWithinVolume, SetPolicy, Use, Write,
 };
@@ -120,7 +120,7 @@ fn the_limit_alone_stays_ahead_of_a_writer() {
             ..AUTO
         };
         let length = Duration::from_secs(5000 / rate).min(seconds(400));
-        check(setup, &[(10, Write(rate * MIB, length))], |world| {
+        check_long(setup, &[(10, Write(rate * MIB, length))], |world| {
             !at(world, 500).record.has_met_enospc
                 && events(world, "AutoRunningOut") == 0
                 && world.storage.backend * 2 <= 5 * world.storage.used
@@ -138,7 +138,7 @@ fn a_burst_or_a_sawtooth_under_half_buys_nothing() {
     });
     for script in [vec![(60, Write(33 * MIB, seconds(15)))], teeth.collect()] {
         for headroom in [false, true] {
-            check(Setup { headroom, ..AUTO }, &script, |world| {
+            check_long(Setup { headroom, ..AUTO }, &script, |world| {
                 at(world, 2000).api.objects.request == GIB
             });
         }
@@ -167,7 +167,7 @@ fn a_ration_outlasts_a_restart_and_a_move() {
         (120, Fill),
         (200, moves),
     ];
-    check(
+    check_long(
         Setup {
             rationed: true,
             ..AUTO
@@ -188,15 +188,22 @@ fn a_writer_that_cannot_be_served_is_warned_of_before_it_fails() {
         (AUTO, Begin(Fault::QuotaNearlyUsed, always)),
         (AUTO, Begin(Fault::ControllerErrs, always)),
         (AUTO, Begin(Fault::ControllerRefuses, always)),
+        (
+            Setup {
+                recovery: false,
+                ..AUTO
+            },
+            Begin(Fault::ControllerErrs, always),
+        ),
     ] {
-        check(
+        check_long(
             setup,
             &[(5, start), (10, Write(10 * MIB, seconds(280)))],
             |world| {
                 let warned =
                     (10..200).find(|&second| events(at(world, second), "AutoRunningOut") > 0);
                 warned.is_some()
-                    && !at(world, warned.unwrap() + 30).record.has_met_enospc
+                    && !at(world, warned.unwrap() + 15).record.has_met_enospc
                     && at(world, 300).record.has_met_enospc
                     && events(world, "AutoRunningOut") == 1
             },
@@ -221,6 +228,27 @@ fn what_a_quota_has_left_is_taken() {
 }
 
 #[test]
+fn a_quota_is_named_long_before_the_shortage_and_no_longer_once_it_is_raised() {
+    let script = [
+        (5, Begin(Fault::QuotaExceeded, seconds(200))),
+        (6, Use(55)),
+        (10, Write(MIB, seconds(330))),
+    ];
+    check_long(AUTO, &script, |world| {
+        events(at(world, 80), "AutoRunningOut") == 1
+            && events(at(world, 299), "AutoRequestRefused") == 0
+            && metrics(world)
+                .unwrap()
+                .report
+                .auto
+                .as_ref()
+                .unwrap()
+                .reach
+                .is_some()
+    });
+}
+
+#[test]
 fn a_request_that_its_watch_has_yet_to_show_is_not_taken_for_one_that_failed() {
     let script = [(9, Begin(Fault::LateWatches, seconds(5))), (10, Fill)];
     check(AUTO, &script, |world| {
@@ -239,7 +267,7 @@ fn a_loop_within_a_rounded_pv_is_named_and_a_shortage_ends_it() {
         (30, RequestWithinVolume),
         (200, Fill),
     ];
-    check(AUTO, &script, |world| {
+    check_long(AUTO, &script, |world| {
         let calls = at(world, 100).record.controller_calls;
         at(world, 199).record.controller_calls > calls + 10
             && events(world, "ResizeLoop") == 1

@@ -1,6 +1,7 @@
 //! Turns a filesystem's samples into rates of filling. It does no I/O and reads no clock.
 //! src/agent/README.md describes the windows.
 
+mod preallocation;
 #[cfg(test)]
 mod tests;
 mod trend;
@@ -12,6 +13,7 @@ use super::decide::Sample;
 use super::time::Time;
 use crate::claim::Threshold;
 use crate::model::{Bytes, DeviceNumber, FsStats, Rate};
+pub(crate) use preallocation::Freed;
 use trend::TrendHistory;
 use window::Window;
 

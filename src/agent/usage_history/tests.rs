@@ -251,7 +251,7 @@ fn one_jump_is_no_present_rate_and_preallocations_steps_are_about_the_writers() 
 }
 
 #[test]
-fn a_corrected_sample_leaves_no_trace_in_the_present_rate() {
+fn a_corrected_sample_leaves_no_trace() {
     let mut history = UsageHistory::default();
     let mut record = |second, used| {
         history.record(
@@ -263,6 +263,7 @@ fn a_corrected_sample_leaves_no_trace_in_the_present_rate() {
     };
     for second in 0..9 {
         record(second, (second + 1) * (4 << 30));
-        assert!(record(second, second * MIB).trend.present <= Rate(MIB));
+        let trend = record(second, second * MIB).trend;
+        assert!(trend.present <= Rate(MIB) && trend.last_hour == Bytes(second * MIB));
     }
 }

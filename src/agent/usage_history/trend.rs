@@ -22,7 +22,6 @@ const MOST_SURGE: u64 = 5;
 pub(super) struct TrendHistory {
     bytes: PresentRate,
     files: PresentRate,
-    last_minute: Peak,
     last_hour: Peak,
     headroom: Option<(Duration, Peak)>,
 }
@@ -32,7 +31,6 @@ impl TrendHistory {
         Self {
             bytes: PresentRate(PRESENT.map(Window::new)),
             files: PresentRate(PRESENT.map(Window::new)),
-            last_minute: Peak::new(Duration::from_mins(1), now),
             last_hour: Peak::new(Duration::from_hours(1), now),
             headroom: headroom.map(|it| (it, Peak::new(it.div_f64(2.0), now))),
         }
@@ -43,10 +41,11 @@ impl TrendHistory {
     }
 
     pub(super) fn record(&mut self, stats: FsStats, now: Time) -> Trend {
+        let (present, held) = self.bytes.record(stats.used, now);
         let mut trend = Trend {
-            present: self.bytes.record(stats.used, now),
-            files: self.files.record(Bytes(stats.files().used), now),
-            last_minute: self.last_minute.record(stats.used, now).rise(),
+            present,
+            held,
+            files: self.files.record(Bytes(stats.files().used), now).0,
             last_hour: self.last_hour.record(stats.used, now).rise(),
             ..Trend::default()
         };
@@ -66,19 +65,19 @@ impl TrendHistory {
 struct PresentRate([Window; 3]);
 
 impl PresentRate {
-    fn record(&mut self, used: Bytes, now: Time) -> Rate {
-        let mut fastest = Rate(0);
-        for window in &mut self.0 {
+    /// Returns that, and the same without the shortest window.
+    fn record(&mut self, used: Bytes, now: Time) -> (Rate, Rate) {
+        let [short, middle, long] = self.0.each_mut().map(|window| {
             window.record(now, used);
-            for length in [1, 2, 4]
+            let lengths = [1, 2, 4]
                 .into_iter()
-                .filter_map(|it| window.length.checked_div(it))
-            {
-                let [slowest, ..] = window.thirds(length);
-                fastest = fastest.max(slowest);
-            }
-        }
-        fastest
+                .filter_map(|it| window.length.checked_div(it));
+            lengths
+                .map(|it| window.thirds(it)[0])
+                .max()
+                .unwrap_or_default()
+        });
+        (short.max(middle).max(long), middle.max(long))
     }
 }
 
@@ -88,6 +87,8 @@ struct Peak {
     /// The peak in the period that began at `period_start`, and in the one before.
     peaks: [Bytes; 2],
     period_start: Time,
+    /// It may yet be corrected, so it is not among the peaks.
+    latest: (Time, Bytes),
     window: Window,
 }
 
@@ -96,17 +97,22 @@ impl Peak {
         Self {
             peaks: [Bytes::ZERO; 2],
             period_start: now,
+            latest: (now, Bytes::ZERO),
             window: Window::new(length),
         }
     }
 
     fn record(&mut self, used: Bytes, now: Time) -> &Window {
         let [mut current, mut previous] = self.peaks;
-        if now.since(self.period_start) >= self.window.length.saturating_mul(PEAK_MEMORY) {
-            (current, previous, self.period_start) = (used, current, now);
+        let (at, earlier) = std::mem::replace(&mut self.latest, (now, used));
+        if at != now {
+            current = current.max(earlier);
         }
-        self.peaks = [current.max(used), previous];
-        self.window.record(now, current.max(used).max(previous));
+        if now.since(self.period_start) >= self.window.length.saturating_mul(PEAK_MEMORY) {
+            (current, previous, self.period_start) = (Bytes::ZERO, current, now);
+        }
+        self.peaks = [current, previous];
+        self.window.record(now, used.max(current).max(previous));
         &self.window
     }
 }

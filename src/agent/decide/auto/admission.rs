@@ -3,7 +3,7 @@
 use crate::model::Bytes;
 
 /// The smallest step worth an expansion.
-const SMALLEST: Bytes = Bytes::mib(64);
+pub(crate) const SMALLEST: Bytes = Bytes::mib(64);
 
 #[derive(Clone, Debug)]
 pub(crate) struct Search {

@@ -34,6 +34,8 @@ pub(crate) struct Earlier<'a> {
     pub known_for: Duration,
     /// Whether admission has lately allowed no more than the claim has asked for.
     pub is_at_quota: bool,
+    /// Whether the controller is taking far longer than usual. Many of its errors leave no other trace.
+    pub is_controller_late: bool,
     /// Whether to warn as in a shortage, because one keeps coming back.
     pub keeps_warning: bool,
 }
@@ -96,7 +98,9 @@ impl AutoGrowth<'_> {
     /// What the agent can be counted on to add before the volume is full.
     pub(crate) fn room_in_time(&self) -> Option<Bytes> {
         let (policy, sample, coverage) = (self.policy()?, self.sample?, self.found.coverage?);
-        let pause = self.firm_pause(policy).map_or(Duration::ZERO, |it| it.left);
+        let pause = self
+            .expected_pause(policy)
+            .map_or(Duration::ZERO, |it| it.left);
         let written_meanwhile = sample.rate.unwrap_or_default().over(pause);
         let is_in_time = pause.is_zero() || written_meanwhile < sample.stats.available;
         let reach = self
@@ -105,9 +109,16 @@ impl AutoGrowth<'_> {
         (reach.checked_sub(self.size(coverage))).filter(|&room| room > Bytes::ZERO)
     }
 
+    /// The volume's size, if it is likely to need more within the hour.
+    pub(crate) fn size_if_soon_short(&self) -> Option<Bytes> {
+        let ((bound, _), coverage) = (self.bound_if_active()?, self.found.coverage?);
+        self.sample?.fills_within_the_hour(Bytes::ZERO)?;
+        Some(self.size(coverage)).filter(|&size| size < bound && self.spec.is_at_rest(coverage))
+    }
+
     /// It stays the same once it has passed, so that passing causes no write.
     pub(crate) fn next_request(&self) -> Option<Timestamp> {
-        let until = self.firm_pause(self.policy()?)?.until;
+        let until = self.expected_pause(self.policy()?)?.until;
         Some(until.round(jiff::Unit::Second).unwrap_or(until))
     }
 

@@ -7,8 +7,7 @@ use crate::agent::decide::Sample;
 use crate::model::setting::spelled;
 use crate::model::{Bytes, Finding, Reason};
 
-/// How far ahead a rate is trusted that has held for a minute or more, and one that has not.
-const BY_LASTING_RATE: Duration = Duration::from_hours(1);
+/// How far ahead the rate of the last seconds is trusted.
 const BY_PRESENT_RATE: Duration = Duration::from_mins(5);
 
 /// What keeps a volume from growing.
@@ -32,7 +31,7 @@ impl Obstacle {
             Self::Admission => "the API server refuses a larger request",
             Self::Cooldown => "its cooldown allows no request in time",
             Self::Ration => "its provider allows no modification in time",
-            Self::Controller => "the storage system fails to grow it",
+            Self::Controller => "the storage system has not grown it",
         }
     }
 
@@ -45,7 +44,7 @@ impl Obstacle {
             Self::Admission => "raise the quota or limit that refuses it",
             Self::Cooldown => "shorten volgrow.io/auto-cooldown",
             Self::Ration => "slow its writer, or free space",
-            Self::Controller => "fix the error that kubectl volgrow explain shows",
+            Self::Controller => "fix the cause that kubectl volgrow explain shows",
         }
     }
 
@@ -96,11 +95,9 @@ impl Outlook {
     /// The obstacle at which the volume will soon be full, and the time left.
     pub(crate) fn runs_out(&self, sample: Sample) -> Option<(Obstacle, Duration)> {
         self.stops.iter().flatten().find_map(|stop| {
-            let free = sample.stats.available.saturating_add(stop.after);
-            let lasting = sample.rate.and_then(|rate| rate.time_to_write(free));
             let present = (sample.lasts_at_present(stop.after))
                 .filter(|&left| left < BY_PRESENT_RATE && self.rule.is_short(sample));
-            let left = present.or(lasting.filter(|&left| left < BY_LASTING_RATE))?;
+            let left = present.or(sample.fills_within_the_hour(stop.after))?;
             (left < stop.length).then_some((stop.obstacle, left))
         })
     }
@@ -121,7 +118,7 @@ impl AutoGrowth<'_> {
             length: Duration::MAX,
             obstacle,
         };
-        let end = if claim.has_controller_failed() {
+        let end = if claim.has_controller_failed() || self.earlier.is_controller_late {
             for_good(Bytes::ZERO, Obstacle::Controller)
         } else if self.earlier.is_at_quota && size < bound {
             for_good(under_way, Obstacle::Admission)
@@ -132,7 +129,7 @@ impl AutoGrowth<'_> {
             )
         };
         let pause = self
-            .firm_pause(policy)
+            .expected_pause(policy)
             .filter(|it| end.after > under_way && !it.left.is_zero());
         let pause = pause.map(|it| Stop {
             after: under_way,

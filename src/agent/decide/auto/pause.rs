@@ -31,7 +31,7 @@ impl AutoGrowth<'_> {
     }
 
     /// The later to end of those that never yield.
-    pub(super) fn firm_pause(&self, policy: AutoPolicy) -> Option<Pause> {
+    fn firm_pause(&self, policy: AutoPolicy) -> Option<Pause> {
         let last = self.record()?;
         let cooldown =
             (policy.cooldown).map(|it| self.pause_after(last.at, it, Obstacle::Cooldown));
@@ -43,6 +43,16 @@ impl AutoGrowth<'_> {
             .into_iter()
             .chain(ration)
             .max_by_key(|it| (it.left, it.until))
+    }
+
+    /// The same, with the time in which the provider is likely to refuse. That is an estimate, so it
+    /// holds no request back: the resizer keeps trying.
+    pub(super) fn expected_pause(&self, policy: AutoPolicy) -> Option<Pause> {
+        let settling = (self.ration().zip(self.record())).map(|(ration, last)| {
+            self.pause_after(last.at, ration.settling_of(last.to), Obstacle::Ration)
+        });
+        let pauses = self.firm_pause(policy).into_iter().chain(settling);
+        pauses.max_by_key(|it| (it.left, it.until))
     }
 
     /// How long the ration would hold back the request after one that is made now.

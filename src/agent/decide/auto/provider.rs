@@ -15,6 +15,13 @@ pub(crate) struct Ration {
     pub settling: Duration,
 }
 
+impl Ration {
+    pub(super) fn settling_of(self, size: Bytes) -> Duration {
+        let gib = (size.0 >> 30).try_into().unwrap_or(u32::MAX);
+        (self.settling.checked_div(1024).unwrap_or_default()).saturating_mul(gib)
+    }
+}
+
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Provider {
     pub name: &'static str,

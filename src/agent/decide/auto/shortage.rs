@@ -57,19 +57,18 @@ impl ShortageRule {
                 .has_less_free_than(self.threshold.min_free_inodes)
     }
 
-    /// Nothing tells a burst from a restore. Waiting for half bounds what a burst can buy.
-    fn is_filling_fast(self, Sample { stats, trend, .. }: Sample) -> bool {
-        let fills = |fill: Fill, rate: Rate| {
-            fill.has_less_free_than(HALF) && fill.free < rate.over(self.notice()).0
+    /// Nothing tells a burst from a restore. Waiting for half bounds what a burst can buy, and one
+    /// of a few seconds, as into the page cache, counts only at the last moment.
+    pub(super) fn is_filling_fast(self, Sample { stats, trend, .. }: Sample) -> bool {
+        let fills = |fill: Fill, rate: Rate, time| {
+            fill.has_less_free_than(HALF) && fill.free < rate.over(time).0
         };
-        let Threshold {
-            follows_rate,
-            min_free_inodes,
-            ..
-        } = self.threshold;
-        follows_rate
-            && (fills(stats.space(), trend.present)
-                || (min_free_inodes != Percent(0) && fills(stats.files(), trend.files)))
+        let last_moment = self.expansion.saturating_add(A_FEW_SAMPLES);
+        let counts_files = self.threshold.min_free_inodes != Percent(0);
+        self.threshold.follows_rate
+            && (fills(stats.space(), trend.held, self.notice())
+                || fills(stats.space(), trend.present, last_moment)
+                || (counts_files && fills(stats.files(), trend.files, self.notice())))
     }
 
     pub(super) fn lacks_headroom(self, Sample { stats, trend, .. }: Sample) -> bool {
@@ -109,6 +108,16 @@ impl ShortageRule {
 }
 
 impl Sample {
+    /// How long the space lasts, with this much added, by a rate that has held for a minute or more, if that is under an hour. Below half
+    /// full, that is most often a job that will end.
+    pub(crate) fn fills_within_the_hour(self, added: Bytes) -> Option<Duration> {
+        let left = self
+            .rate?
+            .time_to_write(self.stats.available.saturating_add(added))?;
+        (left < Duration::from_hours(1) && self.stats.space().has_less_free_than(HALF))
+            .then_some(left)
+    }
+
     pub(super) fn is_full(self) -> bool {
         let fills = [self.stats.space(), self.stats.files()];
         fills

@@ -20,20 +20,21 @@ impl AutoGrowth<'_> {
     /// The size to ask for, before the limit. A forecast can be wrong and a volume cannot shrink, so
     /// the rate alone at most doubles it.
     pub(super) fn wanted_size(&self, policy: AutoPolicy, origin: Bytes, sample: Sample) -> Bytes {
-        let mut needed = self
+        let needed = self
             .for_writer(policy, sample)
-            .max(self.for_headroom(policy, sample))
-            .min(origin);
-        if let Some(ration) = self.ration().filter(|_| policy.threshold.follows_rate) {
-            needed = needed.max(self.for_ration(ration, origin, sample));
-        }
-        let stepped = origin.saturating_add(policy.as_step(needed).max(policy.step_from(origin)));
+            .max(self.for_headroom(policy, sample));
+        let ration = self.ration().filter(|_| policy.threshold.follows_rate);
+        let rationed =
+            ration.map(|it| self.for_ration(it, self.pace(policy, sample), origin, sample));
+        let needed =
+            (policy.as_step(needed).min(origin)).max(policy.as_step(rationed.unwrap_or_default()));
+        let stepped = origin.saturating_add(needed.max(policy.step_from(origin)));
         if !self.spec.provider.is_some_and(|it| it.has_tiers) {
             return stepped;
         }
         // What is billed already comes first, if it is enough.
         let paid = tier(origin);
-        let to = match paid >= origin.saturating_add(policy.as_step(needed)) {
+        let to = match paid >= origin.saturating_add(needed) {
             true if paid < stepped => paid,
             _ => tier(stepped),
         };
@@ -49,7 +50,10 @@ impl AutoGrowth<'_> {
         let until_next = policy.cooldown.map_or(Bytes::ZERO, |cooldown| {
             // The last seconds say little about what comes after a minute.
             let at_first = demand.over(expansions.saturating_add(cooldown.min(MINUTE)));
-            at_first.max(pace(sample).over(expansions.saturating_add(cooldown)))
+            at_first.max(
+                self.pace(policy, sample)
+                    .over(expansions.saturating_add(cooldown)),
+            )
         });
         (demand.over(expansions)).max(until_next.saturating_sub(sample.stats.available))
     }
@@ -67,8 +71,7 @@ impl AutoGrowth<'_> {
     }
 
     /// Enough to last until the provider allows the next.
-    fn for_ration(&self, ration: Ration, origin: Bytes, sample: Sample) -> Bytes {
-        let mut rate = pace(sample);
+    fn for_ration(&self, ration: Ration, mut rate: Rate, origin: Bytes, sample: Sample) -> Bytes {
         // A larger disk takes longer to settle, so no step outlasts a writer that is faster than that.
         if !ration.settling.is_zero() {
             rate = rate.min(Rate::of(Bytes::gib(1024), ration.settling));
@@ -82,22 +85,25 @@ impl AutoGrowth<'_> {
         (rate.over(self.until_next(ration, origin))).clamp(at_least, most.max(origin))
     }
 
+    /// The rate to project over more than a minute. The last seconds count only if they are the cause.
+    fn pace(&self, policy: AutoPolicy, sample: Sample) -> Rate {
+        let hourly = Rate::of(sample.trend.last_hour, Duration::from_hours(1));
+        let present = self
+            .rule(policy)
+            .is_filling_fast(sample)
+            .then_some(sample.trend.present);
+        hourly.max(sample.rate.max(present).unwrap_or_default())
+    }
+
     /// How long a step must last: until the ration allows the next, and for its share of the period.
+    /// A quarter is added, since the first steps for a new writer fall short.
     fn until_next(&self, ration: Ration, size: Bytes) -> Duration {
         let share = ration.period.checked_div(ration.count).unwrap_or_default();
-        let gib = (size.0 / GIB).try_into().unwrap_or(u32::MAX);
-        let settling = (ration.settling.checked_div(1024).unwrap_or_default()).saturating_mul(gib);
-        let wait = self.ration_wait_after_request(ration);
-        (share.max(settling).max(wait)).saturating_add(self.expansion.saturating_mul(2))
+        let wait = self
+            .ration_wait_after_request(ration)
+            .max(ration.settling_of(size));
+        (share.mul_f64(1.25).max(wait)).saturating_add(self.expansion.saturating_mul(2))
     }
-}
-
-/// The rate to project over more than a minute.
-fn pace(Sample { trend, rate, .. }: Sample) -> Rate {
-    let hourly = Rate::of(trend.last_hour, Duration::from_hours(1));
-    Rate::of(trend.last_minute, MINUTE)
-        .max(hourly)
-        .max(rate.unwrap_or_default())
 }
 
 /// The size as which a disk is billed.

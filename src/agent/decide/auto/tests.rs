@@ -138,7 +138,7 @@ impl Case {
                 record: record.map(String::as_str),
                 known_for: self.known_for,
                 is_at_quota: self.is_at_quota,
-                keeps_warning: false,
+                ..Earlier::default()
             },
             expansion: self.expansion,
             now: self.now,

@@ -27,7 +27,7 @@ fn writer(size: u32, percent: u64, rate: u64, minutes: u64) -> Case {
         rate: Some(present),
         trend: Trend {
             present,
-            last_minute: present.over(Duration::from_mins(1)),
+            held: present,
             last_hour: present.over(Duration::from_mins(minutes)),
             ..Trend::default()
         },
@@ -83,6 +83,18 @@ fn it_asks_two_expansions_ahead_but_never_below_half_and_at_most_doubles() {
 }
 
 #[test]
+fn a_burst_of_seconds_counts_only_at_the_last_moment_and_one_file_is_no_pace() {
+    for (rate, to) in [(300, None), (320, Some(17))] {
+        let mut case = writer(10, 60, rate, 1);
+        case.sample.as_mut().unwrap().trend.held = Rate(0);
+        assert_eq!(case.asks_for(), to.map(Bytes::gib));
+    }
+    let mut case = writer(500, 91, 0, 1).on("ebs.csi.aws.com", "");
+    case.sample.as_mut().unwrap().trend.last_hour = Bytes::gib(2);
+    assert_eq!(case.asks_for(), Some(Bytes::gib(600)));
+}
+
+#[test]
 fn inodes_count_as_bytes_do() {
     for (free_inodes, rate, to) in [(500, 999, None), (400, 17, None), (400, 25, Some(15))] {
         let mut case = writer(10, 1, 0, 1);
@@ -133,7 +145,7 @@ fn a_rationed_step_lasts_until_the_next_but_a_burst_is_not_projected_over_hours(
     let ebs = |rate, minutes| writer(100, 95, rate, minutes).on("ebs.csi.aws.com", "gp3");
     for (case, to) in [
         (ebs(0, 60), 120),
-        (ebs(10, 60), 312),
+        (ebs(10, 60), 347),
         (ebs(100, 1), 200),
         (ebs(100, 10), 511),
         // The fourth of the day has to last for 20 hours.
@@ -185,24 +197,31 @@ fn azure_gets_the_sizes_that_it_bills_and_none_that_needs_a_detach() {
 
 #[test]
 fn what_will_let_a_volume_fill_is_named_with_the_time_left() {
-    let half = || writer(10, 50, 10, 5);
+    let half = || writer(10, 51, 10, 5);
     assert_eq!(half().runs_out(), None);
     let mut limited = half();
     limited.policy().limit = Bytes::gib(20);
-    assert_eq!(limited.runs_out(), Some((Obstacle::Limit, 1536)));
+    assert_eq!(limited.runs_out(), Some((Obstacle::Limit, 1525)));
     let mut cooling = half().after(&[Duration::ZERO]);
     assert_eq!(cooling.runs_out(), None);
     cooling.policy().cooldown = Some(HOUR);
-    assert_eq!(cooling.runs_out(), Some((Obstacle::Cooldown, 512)));
+    assert_eq!(cooling.runs_out(), Some((Obstacle::Cooldown, 501)));
     let rationed = half()
         .on("pd.csi.storage.gke.io", "hyperdisk-ml")
         .after(&[HOUR]);
-    assert_eq!(rationed.runs_out(), Some((Obstacle::Ration, 512)));
+    assert_eq!(rationed.runs_out(), Some((Obstacle::Ration, 501)));
+    let mut optimizing = half().on("ebs.csi.aws.com", "").after(&[Duration::ZERO]);
+    let last = optimizing.ask(|it| it.record()).unwrap();
+    optimizing.record(&LastRequest {
+        to: Bytes::gib(1024),
+        ..last
+    });
+    assert_eq!(optimizing.runs_out(), Some((Obstacle::Ration, 501)));
     let at_quota = Case {
         is_at_quota: true,
         ..half()
     };
-    assert_eq!(at_quota.runs_out(), Some((Obstacle::Admission, 512)));
+    assert_eq!(at_quota.runs_out(), Some((Obstacle::Admission, 501)));
     assert_eq!(
         Obstacle::Limit.event(Duration::from_secs(1536), "").message,
         "The volume will be full in about 25m, because automatic growth ends at its limit; raise volgrow.io/auto-limit."
