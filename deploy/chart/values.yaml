@@ -57,6 +57,10 @@ admissionPolicies:
   # If any are listed, it may raise PVCs only in these StorageClasses.
   storageClasses: []
 
+# Keep a PVC's raised size when an older manifest is applied, with a MutatingAdmissionPolicy that outlives the
+# release: see docs/guides/gitops.md. auto installs it where the API has that kind; `helm template` needs true.
+keepRaisedSize: auto
+
 # On OpenShift: lets the agent's pod, and no other, use the privileged SCC.
 openShift: false
 

@@ -5,6 +5,7 @@ kubernetes_version=${VOLGROW_LAB_KUBERNETES:-1.34.3}
 kubernetes_version=${kubernetes_version#[vV]}
 etcd_version=3.4.16
 helm_version=4.2.0
+helm3_version=3.19.0
 actionlint_version=1.7.12
 cargo_deny_version=0.19.0
 cargo_fuzz_version=0.13.2
@@ -83,6 +84,8 @@ get_helm() {
     tar -xzf "$1/archive" -C "$1" --strip-components=1 linux-amd64/helm
     rm "$1/archive"
 }
+
+get_helm3() { helm_version=$helm3_version get_helm "$1"; }
 
 get_actionlint() {
     local url=https://github.com/rhysd/actionlint/releases/download/v$actionlint_version/actionlint_$actionlint_version

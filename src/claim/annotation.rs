@@ -14,6 +14,9 @@ pub(crate) const AUTO_STEP: &str = "volgrow.io/auto-step";
 pub(crate) const AUTO_MAX_STEP: &str = "volgrow.io/auto-max-step";
 pub(crate) const AUTO_COOLDOWN: &str = "volgrow.io/auto-cooldown";
 pub(crate) const AUTO_OPERATOR_OWNED: &str = "volgrow.io/auto-operator-owned";
+pub(crate) const AUTO_DRIFT: &str = "volgrow.io/auto-drift";
+/// Written with the first raise: the size that was declared. The chart's policy keeps it current.
+pub(crate) const RAISED_FROM: &str = "volgrow.io/raised-from";
 /// Written by the agent, with the request.
 pub(crate) const AUTO_LAST_REQUEST: &str = "volgrow.io/auto-last-request";
 
@@ -42,7 +45,7 @@ pub(crate) const STORAGE_RESIZER: &str = "volume.kubernetes.io/storage-resizer";
 /// Left on a PV by a resizer that needs a node step.
 pub(crate) const PRE_RESIZE_CAPACITY: &str = "volume.alpha.kubernetes.io/pre-resize-capacity";
 
-/// Keys that volgrow writes itself. The last is reserved for a later release.
+/// Keys that volgrow writes itself.
 pub(super) const WRITTEN: [&str; 8] = [
     STATE,
     REASON,
@@ -51,7 +54,7 @@ pub(super) const WRITTEN: [&str; 8] = [
     AUTO_LAST_REQUEST,
     NUDGE,
     RETENTION_POLICY,
-    "volgrow.io/raised-from",
+    RAISED_FROM,
 ];
 /// Any other key that a later release writes starts with this, so that it is not taken for a typo.
 pub(super) const WRITTEN_LATER: &str = "status.volgrow.io/";
@@ -86,5 +89,6 @@ pub(super) const SETTINGS: &[(&str, &[Place])] = &[
     (AUTO_MAX_STEP, CLASS_OR_CLAIM),
     (AUTO_COOLDOWN, CLASS_OR_CLAIM),
     (AUTO_OPERATOR_OWNED, CLASS),
+    (AUTO_DRIFT, CLASS_OR_CLAIM),
     (STATEFULSET_LIMIT, CLASS_OR_CLAIM),
 ];

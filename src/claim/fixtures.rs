@@ -91,3 +91,14 @@ pub(crate) fn stateful_set(annotations: Value) -> StatefulSet {
     let object = serde_json::from_value(stateful_set_json(annotations));
     object.map(StatefulSet::read).unwrap_or_default()
 }
+
+/// The operator of a claim with this label.
+pub(crate) fn operator(label: &str) -> Option<owner::Operator> {
+    owner::Operator::of(&serde_json::from_value(json!({"labels": {label: "db"}})).ok()?)
+}
+
+/// The applier of a claim that this field manager has written.
+pub(crate) fn applier(manager: &str) -> Option<owner::Applier> {
+    let metadata = json!({"managedFields": [{"manager": manager}]});
+    owner::Applier::of(&serde_json::from_value(metadata).ok()?)
+}

@@ -10,10 +10,11 @@ pub(crate) mod fixtures;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
 mod last_request;
-mod owner;
+pub(crate) mod owner;
 pub(crate) mod pod;
 mod pv;
 mod pvc;
+mod raising;
 pub(crate) mod real_size;
 mod report;
 pub(crate) mod settings;
@@ -26,7 +27,7 @@ pub(crate) use expansion::{Expansion, Phase};
 pub(crate) use last_request::LastRequest;
 pub(crate) use pv::{BoundVolume, Pv, Source};
 pub(crate) use pvc::{Claim, Pvc, ResizeStatus, required_storage};
-pub(crate) use report::{LastGrowth, Report, ReportAnnotations, State, Unreadable};
+pub(crate) use report::{Report, ReportAnnotations, State, Unreadable};
 pub(crate) use settings::{Defaults, Policy, Settings};
 pub(crate) use stateful_set::{StatefulSet, StatefulSetObject, Template};
 pub(crate) use usage::UsageReport;
@@ -34,7 +35,7 @@ pub(crate) use usage::UsageReport;
 pub(crate) use {
     expansion::NodeStep,
     pvc::Malformed,
-    report::AutoSummary,
+    report::{AutoSummary, LastGrowth},
     settings::{AutoPolicy, LvmPolicy, auto::Threshold},
 };
 

@@ -7,9 +7,10 @@ use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PersistentVolumeClaimSpe
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use serde::Deserialize;
 
+use super::owner::{Applier, Operator};
 use super::settings::keys;
 use super::{annotation, owner};
-use crate::kubernetes::{Annotations, Fields, Time};
+use crate::kubernetes::{Annotations, FieldManager, Fields, Time, managed_fields};
 use crate::model::{Bytes, SizeError, clip};
 
 const LONGEST_ERROR: usize = 800;
@@ -87,8 +88,16 @@ pub(crate) struct Claim {
     /// The `NodeResizeError` condition, as text that differs from one failure to the next.
     pub node_error: Option<String>,
     pub has_storage_resizer: bool,
-    /// The resource to edit instead, if an operator sets the size.
-    pub operator: Option<String>,
+    pub created: Option<Timestamp>,
+    /// Whether a StatefulSet or a pod had it made.
+    pub is_from_template: bool,
+    pub operator: Option<Operator>,
+    pub applier: Option<Applier>,
+    /// The field managers of the request.
+    pub request_managers: Vec<String>,
+    /// The positions of volgrow's entries in `managedFields`, while it has the request and that
+    /// could give another a conflict.
+    pub entries_to_release: Vec<usize>,
     pub other_autoscaler: Option<&'static str>,
 }
 
@@ -121,7 +130,19 @@ impl Claim {
                 .iter()
                 .find(|c| c.type_ == name && c.status == "True")
         };
-        let operator = owner::operator(&pvc.metadata);
+        let (operator, applier) = (Operator::of(&pvc.metadata), Applier::of(&pvc.metadata));
+        let (managers, is_from_template) = (
+            &pvc.metadata.managed_fields,
+            owner::is_from_template(&pvc.metadata),
+        );
+        let of_request = || managers.iter().filter(|it| it.owns_request());
+        let request_managers = of_request().map(|it| it.manager.clone()).collect();
+        let is_applied =
+            applier.is_some() || managers.iter().any(FieldManager::applies_server_side);
+        let entries_to_release = match is_applied && of_request().any(FieldManager::is_volgrow) {
+            true => managed_fields::own_entries(managers),
+            false => Vec::new(),
+        };
         let other_autoscaler = owner::other_autoscaler(&pvc.metadata);
         let annotations = keys::ours(&pvc.metadata);
         let has_storage_resizer =
@@ -154,7 +175,12 @@ impl Claim {
             node_error: condition("NodeResizeError")
                 .map(|error| format!("{:?} {:?}", error.last_transition_time, error.message)),
             has_storage_resizer,
+            created: pvc.metadata.creation_timestamp.and_then(|it| it.parse()),
+            is_from_template,
             operator,
+            applier,
+            request_managers,
+            entries_to_release,
             other_autoscaler,
         }))
     }

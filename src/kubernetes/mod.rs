@@ -1,6 +1,7 @@
 //! How the agent and the plugin read the API server's answers.
 
 mod error;
+pub(crate) mod managed_fields;
 mod object;
 mod utf8;
 
@@ -14,3 +15,5 @@ pub(crate) use utf8::lossy_utf8;
 pub(crate) fn name_selector(name: &str) -> String {
     format!("metadata.name={name}")
 }
+
+pub(crate) use managed_fields::FieldManager;

@@ -18,6 +18,7 @@ use serde::de::{DeserializeOwned, Error as _, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
+use super::FieldManager;
 use super::error::json_fault;
 
 pub(crate) type Annotations = BTreeMap<String, String>;
@@ -44,7 +45,9 @@ pub(crate) struct Metadata {
     pub labels: BTreeMap<String, String>,
     pub annotations: Annotations,
     pub owner_references: Vec<OwnerReference>,
+    pub creation_timestamp: Option<Time>,
     pub deletion_timestamp: Option<IgnoredAny>,
+    pub managed_fields: Vec<FieldManager>,
 }
 
 /// Some of the fields of one kind of object. None of them may hold k8s-openapi's `ObjectMeta` or times.

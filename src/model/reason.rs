@@ -113,6 +113,7 @@ pub enum Reason {
     AutoRequestRefused,
     AutoClockWrong,
     AutoRunningOut,
+    OwnerMustResize,
     MetadataFull,
     ResizeLoop,
     DeclaredSizeLeftAlone,
@@ -199,7 +200,7 @@ impl Reason {
             SharedFilesystem | MultiNodeFilesystem | ReadOnlyClaim => (Informs, Restriction),
             InvalidSetting | AnnotationsRemoved | AutoLimitReached | AutoNoRoom
             | AutoGainedNothing | AutoRequestRefused | AutoClockWrong | ResizeLoop => (Announced, Other),
-            MetadataFull => (Announced, Usage),
+            MetadataFull | OwnerMustResize => (Announced, Usage),
             DeclaredSizeOverLimit | DeclaredSizeNoRoom | DeclaredSizeRefused =>
             (Announced, DeclaredSize),
             DeclaredSizeLeftAlone => (Informs, DeclaredSize),

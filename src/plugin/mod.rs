@@ -15,7 +15,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser};
 
 use cluster::{Cluster, Connection};
-use commands::{cleanup, complete, doctor, explain, resize, status, wait};
+use commands::{cleanup, complete, doctor, drift, explain, resize, status, wait};
 use error::Error;
 use exit::Exit;
 use output::Printer;
@@ -43,9 +43,11 @@ enum Command {
     Resize(resize::Arguments),
     /// Wait until the requested space has been measured
     Wait(wait::Arguments),
+    /// List claims that are larger than their manifest, with the size to commit
+    Drift(drift::Arguments),
     /// Check volgrow's installation
     Doctor(doctor::Arguments),
-    /// After an uninstall, remove reports and nudges; settings stay
+    /// After an uninstall, remove what volgrow has left; settings stay
     Cleanup(cleanup::Arguments),
 }
 
@@ -83,6 +85,7 @@ async fn run() -> Result<Exit, Error> {
         Command::Explain(arguments) => explain::run(arguments, cluster, printer).await,
         Command::Resize(arguments) => resize::run(arguments, cluster, printer).await,
         Command::Wait(arguments) => wait::run(arguments, cluster, printer).await,
+        Command::Drift(arguments) => drift::run(arguments, cluster, printer).await,
         Command::Doctor(arguments) => doctor::run(arguments, cluster, printer).await,
         Command::Cleanup(arguments) => cleanup::run(arguments, cluster, printer).await,
     }

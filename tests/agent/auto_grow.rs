@@ -162,9 +162,9 @@ fn claims_that_are_not_the_agents_to_grow_say_why() {
             "another autoscaler",
         ),
         (
-            json!({"labels": {"cnpg.io/cluster": "pg"}}),
+            json!({"labels": {"strimzi.io/cluster": "pg"}}),
             "AutoLeftAlone",
-            "CloudNativePG Cluster pg",
+            "Strimzi Kafka pg",
         ),
         (
             json!({"annotations": {"volgrow.io/auto-step": "20"}}),

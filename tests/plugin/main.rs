@@ -12,6 +12,7 @@ mod documented;
 mod filling;
 mod habits;
 mod odd_objects;
+mod owners;
 mod resize;
 mod slips;
 mod stateful_set;

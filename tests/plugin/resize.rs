@@ -115,7 +115,7 @@ fn one_failing_claim_stops_all_unless_it_is_skipped() {
     let owned = labelled(
         &ns,
         "owned",
-        json!({"app": "db", "cnpg.io/cluster": "orders"}),
+        json!({"app": "db", "strimzi.io/cluster": "orders"}),
     );
     let other = labelled(&ns, "other", json!({"app": "web"}));
     plane().patch(&fixed.class_path(), &json!({"allowVolumeExpansion": false}));
@@ -127,7 +127,7 @@ fn one_failing_claim_stops_all_unless_it_is_skipped() {
         4,
         &[
             "does not allow expansion",
-            "CloudNativePG Cluster orders; edit that instead",
+            "Strimzi Kafka orders; edit that instead",
         ],
     );
     assert_eq!(requests(), [1, 1, 1, 1]);

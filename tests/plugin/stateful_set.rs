@@ -10,7 +10,7 @@ use crate::{expect, plane, request_of, run, served_node};
 const SIZE: &str = "size.volgrow.io/data";
 const LIMIT: &str = "volgrow.io/statefulset-limit";
 
-fn set_on(node: &BareNode, ns: &Namespace, replicas: u32) -> StatefulSet {
+pub fn set_on(node: &BareNode, ns: &Namespace, replicas: u32) -> StatefulSet {
     let mut set = ns.stateful_set(replicas, GIB);
     set.manifest["spec"]["template"]["spec"]["nodeName"] = node.name.as_str().into();
     set.create();

@@ -70,7 +70,7 @@ fn a_driver_that_expands_only_offline_needs_the_pod_to_stop() {
         let waited = run(&ns, format!("wait {}", claim.name()));
         expect(
             &waited,
-            3,
+            4,
             &["OfflineExpansionOnly", "stop the claim's pods"],
         );
     }

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use kube::ResourceExt;
-use kube::api::{Api, ListParams, Patch, PatchParams};
+use kube::api::{Api, ListParams, PatchParams};
 use serde_json::Value;
 
 use crate::agent::reconciler::RequestError;
+use crate::kubernetes::managed_fields::{AGENT_MANAGER, as_patch};
 use crate::kubernetes::{MetadataOnly, Object, Partial, explain, name_selector};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
-const MANAGER: &str = "volgrow";
 
 impl From<kube::Error> for RequestError {
     fn from(error: kube::Error) -> Self {
@@ -80,10 +80,10 @@ async fn send_patch<K: Partial>(
 ) -> Result<String, RequestError> {
     let params = PatchParams {
         dry_run,
-        field_manager: Some(MANAGER.into()),
+        field_manager: Some(AGENT_MANAGER.into()),
         ..Default::default()
     };
-    let patched = timed(api.patch(name, &params, &Patch::Merge(change))).await?;
+    let patched = timed(api.patch(name, &params, &as_patch(change))).await?;
     Ok(patched.resource_version().unwrap_or_default())
 }
 

@@ -1,23 +1,25 @@
 //! Sends the agent's writes, and logs what came of them.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ObjectReference, PersistentVolume, PersistentVolumeClaim, Pod};
 use k8s_openapi::api::events::v1::Event;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::Client;
-use kube::api::{Api, ObjectMeta, PostParams};
+use kube::api::{Api, ListParams, ObjectMeta, PostParams};
 use serde_json::{Value, json};
 
 use super::rest::{dry_run, fetch, patch, timed};
-use crate::agent::decide::Raise;
+use crate::agent::decide::{Raise, Siblings};
 use crate::agent::reconciler::{
     Call, ReportWrite, Request, RequestError, Response, Severity, UsageWrite,
 };
 use crate::agent::telemetry::metrics::Metrics;
 use crate::claim::pod::Consumer;
-use crate::claim::{BoundVolume, Claim, LastRequest, ReportAnnotations, annotation};
+use crate::claim::{BoundVolume, Claim, LastRequest, Pvc, ReportAnnotations, annotation};
+use crate::kubernetes::Object;
 use crate::model::{Bytes, Finding};
 
 type Outcome = Result<Response, RequestError>;
@@ -36,11 +38,20 @@ impl Writer {
             Call::WriteUsage(write) => ("write the usage", self.usage(claim, write).await),
             Call::RemoveReport => {
                 let removal = annotation::REPORT_KEYS.map(|key| (key, None));
-                let removed = self.patch_claim(claim, removal, None).await;
+                let removed = self.annotate(claim, removal).await;
                 ("withdraw the report", removed)
             }
             Call::Raise(raise) => ("raise the request", self.raise_request(claim, raise).await),
-            Call::DryRun(to) => return self.try_request(claim, *to).await,
+            Call::DryRun(to) => return self.try_patch(claim, Claim::admission_probe(*to)).await,
+            Call::ProvePolicy => return self.try_patch(claim, claim.protection_probe()).await,
+            Call::ListSiblings(siblings) => (
+                "list the siblings",
+                self.smallest_sibling(claim, siblings).await,
+            ),
+            Call::ReleaseField => (
+                "give up the field",
+                self.patch_claim(claim, claim.release_patch()).await,
+            ),
             Call::Reread(..) => ("read the claim", self.reread(claim).await),
             Call::Nudge(pod, target) => ("nudge kubelet", self.nudge(claim, pod, *target).await),
             Call::RaiseCapacity(volume, to) => {
@@ -81,16 +92,15 @@ impl Writer {
         let report = report.map_err(|error| RequestError::Failed(error.to_string()))?;
         let record = record.map(|json| (annotation::AUTO_LAST_REQUEST, Some(json)));
         let values = report.iter().map(|(key, value)| (&**key, Some(&**value)));
-        self.patch_claim(claim, values.chain(record), None).await
+        self.annotate(claim, values.chain(record)).await
     }
 
     async fn raise_request(&self, claim: &Claim, raise: &Raise) -> Outcome {
         let (to, record) = (raise.to(), raise.record().map(LastRequest::to_json));
         tracing::info!(from = %claim.request, %to, automatic = record.is_some(), "raising the request");
-        let annotations = record
-            .as_deref()
-            .map(|json| (annotation::AUTO_LAST_REQUEST, Some(json)));
-        let outcome = self.patch_claim(claim, annotations, Some(to)).await;
+        let outcome = self
+            .patch_claim(claim, claim.request_patch(to, record.clone()))
+            .await;
         match (&outcome, record) {
             (Ok(_), Some(_)) => self.metrics.count_request("raised"),
             (Err(RequestError::Refused(_)), Some(_)) => self.metrics.count_request("refused"),
@@ -100,27 +110,25 @@ impl Writer {
     }
 
     /// A refusal is an answer here, and nothing to log.
-    async fn try_request(&self, claim: &Claim, to: Bytes) -> Outcome {
+    async fn try_patch(&self, claim: &Claim, change: Value) -> Outcome {
         let claims = Api::namespaced(self.client.clone(), &claim.namespace);
-        let change = json!({"spec": spec_requesting(to)});
         let tried = dry_run::<PersistentVolumeClaim>(claims, &claim.name, change).await;
         tried.map(Response::Written)
     }
 
     /// Fails if the claim has changed since it was read. An annotation without a value is removed.
-    async fn patch_claim(
+    async fn annotate(
         &self,
         claim: &Claim,
         annotations: impl IntoIterator<Item = (&str, Option<&str>)>,
-        request: Option<Bytes>,
     ) -> Outcome {
         let annotations: Value = annotations.into_iter().collect();
         let metadata =
             json!({"resourceVersion": claim.resource_version, "annotations": annotations});
-        let change = match request {
-            Some(size) => json!({"metadata": metadata, "spec": spec_requesting(size)}),
-            None => json!({"metadata": metadata}),
-        };
+        self.patch_claim(claim, json!({"metadata": metadata})).await
+    }
+
+    async fn patch_claim(&self, claim: &Claim, change: Value) -> Outcome {
         let claims = Api::namespaced(self.client.clone(), &claim.namespace);
         let version = patch::<PersistentVolumeClaim>(claims, &claim.name, change).await?;
         Ok(Response::Written(version))
@@ -149,6 +157,32 @@ impl Writer {
         let version = patch::<PersistentVolume>(volumes, &volume.name, change).await?;
         tracing::info!(pv = volume.name, "raised the capacity");
         Ok(Response::Written(version))
+    }
+
+    /// In pages, since a namespace can have thousands of claims. The volume is filling meanwhile, so it
+    /// gets little time.
+    async fn smallest_sibling(&self, claim: &Claim, siblings: &Siblings) -> Outcome {
+        let claims = Api::<Object<Pvc>>::namespaced(self.client.clone(), &claim.namespace);
+        let (mut params, mut smallest) = (ListParams::default().limit(200), None);
+        let listing = async {
+            loop {
+                let page = claims.list(&params).await?;
+                let others =
+                    (page.items.into_iter()).filter_map(|it| Claim::read(it.read().ok()?).ok()?);
+                smallest = others
+                    .filter_map(|it| siblings.size_of_older(claim, &it))
+                    .chain(smallest)
+                    .min();
+                params.continue_token = page.metadata.continue_.filter(|it| !it.is_empty());
+                if params.continue_token.is_none() {
+                    return Ok::<_, kube::Error>(Response::Smallest(smallest));
+                }
+            }
+        };
+        let late = |_| RequestError::Failed("the list took over 2 s".into());
+        Ok(tokio::time::timeout(Duration::from_secs(2), listing)
+            .await
+            .map_err(late)??)
     }
 
     /// The claim and its PV as they are this instant, not as their watches last told.
@@ -195,8 +229,4 @@ impl Writer {
             created.metadata.resource_version.unwrap_or_default(),
         ))
     }
-}
-
-fn spec_requesting(size: Bytes) -> Value {
-    json!({"resources": {"requests": {"storage": size.to_quantity()}}})
 }

@@ -45,7 +45,7 @@ pub(crate) fn decide(spec: &VolumeSpec, found: &Assessment) -> RequestDecision {
 
 #[cfg(test)]
 mod tests {
-    use crate::agent::decide::fixtures::{claim, csi_volume, measured, pending, spec};
+    use crate::agent::decide::fixtures::{claim, csi_volume, measured, operator, pending, spec};
     use crate::agent::decide::{Restriction, VolumeSpec};
     use crate::claim::{DeclaredSize, Policy, ResizeStatus};
     use crate::model::{Assessment, Bytes, Finding, Reason};
@@ -106,7 +106,7 @@ mod tests {
             assert_eq!(decided(20, edit), "idle");
         }
         let leaves: [Edit; 4] = [
-            |it, _| it.claim.operator = Some("the Kafka k".into()),
+            |it, _| it.claim.operator = operator("strimzi.io/cluster"),
             |it, _| it.claim.other_autoscaler = Some("resize.topolvm.io/"),
             |it, _| it.restriction = Some(Restriction::Shared),
             |it, _| it.settings.policy = Policy::Observe,

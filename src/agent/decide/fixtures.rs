@@ -22,6 +22,7 @@ pub(crate) fn spec(claim: Claim, volume: BoundVolume) -> VolumeSpec {
         expansion: Expansion::of(&claim, &volume, true),
         settings: Settings::resolve(defaults, &none, &none, &none),
         provider: None,
+        lacks_policy: false,
         restriction: None,
         expand_local: true,
         claim,

@@ -12,6 +12,7 @@ pub(crate) mod fuzz;
 pub(crate) mod location;
 mod report;
 mod request;
+mod siblings;
 mod spec;
 mod subtree;
 #[cfg(test)]
@@ -21,5 +22,6 @@ mod usage;
 pub(crate) use conclusion::{Action, Attempts, Conclusion};
 pub(crate) use report::ReportDetails;
 pub(crate) use request::{Raise, RequestDecision};
+pub(crate) use siblings::Siblings;
 pub(crate) use spec::{Restriction, VolumeSpec};
 pub(crate) use usage::{Sample, Trend, UsageChange};

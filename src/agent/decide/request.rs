@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::VolumeSpec;
 use super::auto::SHORTAGE;
+use crate::claim::owner::{Hazard, Operator, Tolerance};
 use crate::claim::{Claim, DeclaredSize, LastRequest, Phase};
 use crate::model::{Assessment, Bytes, Coverage, Finding, LayerKind, Reason, Verdict};
 
@@ -46,11 +47,17 @@ impl Raise {
     }
 
     pub(crate) fn event(&self, claim: &Claim) -> Finding {
+        let commit = claim
+            .size_to_commit(self.to())
+            .map_or(String::new(), |it| format!(" {it}"));
         let (request, rest) = match self {
             Self::Automatic(request) => (request, String::new()),
             Self::Admitted(request, refusal) => (request, format!(" More was refused: {refusal}")),
             Self::Declared(declared) => {
-                let raised = format!("so volgrow raised the request from {}.", claim.request);
+                let raised = format!(
+                    "so volgrow raised the request from {}.{commit}",
+                    claim.request
+                );
                 return declared.note(Reason::RequestRaised, &raised);
             }
         };
@@ -59,7 +66,8 @@ impl Raise {
             None => SHORTAGE.into(),
         };
         let (from, to) = (request.from, request.to);
-        let message = format!("{why}; volgrow raised the request from {from} to {to}.{rest}");
+        let message =
+            format!("{why}; volgrow raised the request from {from} to {to}.{commit}{rest}");
         Finding::new(Reason::RequestRaised, message)
     }
 
@@ -116,6 +124,18 @@ impl VolumeSpec {
         ceiling.min(extends_to.unwrap_or_default().max(coverage.base))
     }
 
+    /// Why raising the request would harm what declares it.
+    pub(crate) fn owners_objection(&self, overrules_operator: bool) -> Option<String> {
+        let objects =
+            |it: &&Operator| !overrules_operator && it.tolerance() != Tolerance::Tolerates;
+        if let Some(operator) = self.claim.operator.as_ref().filter(objects) {
+            return Some(format!("its size is set by {operator}"));
+        }
+        let hazard = self.claim.hazard(self.settings.allows_drift)?;
+        let applier = self.claim.applier.as_ref()?;
+        (hazard == Hazard::Always || self.lacks_policy).then(|| applier.danger())
+    }
+
     /// Why the request is not the agent's to raise.
     pub(crate) fn left_alone(&self, overrules_operator: bool) -> Option<String> {
         let Self { claim, volume, .. } = self;
@@ -125,8 +145,8 @@ impl VolumeSpec {
             Some(format!(
                 "it has another autoscaler's annotations ({prefix})"
             ))
-        } else if let Some(operator) = claim.operator.as_ref().filter(|_| !overrules_operator) {
-            Some(format!("its size is set by {operator}"))
+        } else if let Some(why) = self.owners_objection(overrules_operator) {
+            Some(why)
         } else if volume.source.is_unexpandable() {
             Some("Kubernetes cannot expand in-tree iscsi and fc volumes".into())
         } else if self.is_local()

@@ -23,6 +23,8 @@ pub(crate) struct VolumeSpec {
     pub expansion: Expansion,
     pub settings: Settings,
     pub provider: Option<&'static Provider>,
+    /// Whether a dry run has shown that no policy would keep a raised size.
+    pub lacks_policy: bool,
     pub restriction: Option<Restriction>,
     pub expand_local: bool,
 }

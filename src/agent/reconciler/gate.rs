@@ -26,7 +26,7 @@ const USAGE: Schedule = Schedule::new(Duration::from_secs(5), HALF_AN_HOUR);
 const LASTING_OUTAGE: Duration = Duration::from_secs(4);
 /// A turn that was not used lapses, so that old ones do not add up to a burst.
 const TURN: Duration = Duration::from_secs(5);
-/// A quota changes when a person changes it.
+/// A quota or a policy changes when a person changes it.
 const QUOTA: Schedule = Schedule::new(Duration::from_mins(5), HALF_AN_HOUR);
 /// That person may be answering a warning, with minutes left.
 const QUOTA_WHILE_FILLING: Schedule = Schedule::new(Duration::from_secs(15), HALF_AN_HOUR);
@@ -45,6 +45,9 @@ pub(super) enum Write {
     /// request has the size that it starts from, since the one that it asks for follows the rate.
     Raise(Source, Bytes),
     DryRun(Bytes),
+    ProvePolicy,
+    ListSiblings,
+    ReleaseField,
     Action(Action, Bytes),
     Event,
 }
@@ -70,7 +73,9 @@ impl Write {
             Self::Report(_) => Kind::Report,
             Self::Usage { .. } => Kind::Usage,
             &Self::Raise(source, _) => Kind::Raise(source),
-            Self::DryRun(_) => Kind::DryRun,
+            Self::DryRun(_) | Self::ListSiblings => Kind::Inquiry,
+            Self::ProvePolicy => Kind::ProvePolicy,
+            Self::ReleaseField => Kind::ReleaseField,
             Self::Action(..) => Kind::Action,
             Self::Event => Kind::Event,
         }
@@ -85,6 +90,9 @@ impl Write {
             Call::RemoveReport => Self::Report(None),
             Call::Raise(raise) => Self::raising(raise),
             Call::DryRun(to) => Self::DryRun(*to),
+            Call::ProvePolicy => Self::ProvePolicy,
+            Call::ListSiblings(_) => Self::ListSiblings,
+            Call::ReleaseField => Self::ReleaseField,
             Call::Reread(action, expansion) => Self::Action(*action, expansion.target),
             Call::Nudge(_, target) => Self::Action(Action::Nudge, *target),
             Call::RaiseCapacity(_, target) => Self::Action(Action::RaiseCapacity, *target),
@@ -103,12 +111,20 @@ impl Write {
             (Self::Report(_), _) => REPEAT,
             (Self::Usage { .. }, Err(_)) => USAGE,
             (_, Err(Outdated | Busy(_) | Failed(_) | WebhookDown(_))) => RETRY,
-            (Self::Event | Self::Usage { .. } | Self::DryRun(_), _) => Schedule::AT_ONCE,
+            (Self::ProvePolicy, Err(Refused(_))) => QUOTA,
+            (
+                Self::Event
+                | Self::Usage { .. }
+                | Self::DryRun(_)
+                | Self::ProvePolicy
+                | Self::ListSiblings,
+                _,
+            ) => Schedule::AT_ONCE,
             // A second nudge would not shorten kubelet's backoff.
             (Self::Action(Action::Nudge, _), Ok(()) | Err(Refused(_))) => Schedule::ONCE,
             (Self::Raise(Source::Declared, _), Err(Refused(_))) => QUOTA,
             (Self::Raise(..), Err(Refused(_))) => QUOTA_WHILE_FILLING,
-            (Self::Raise(..) | Self::Action(..), _) => REPEAT,
+            (Self::Raise(..) | Self::Action(..) | Self::ReleaseField, _) => REPEAT,
         }
     }
 }
@@ -118,7 +134,9 @@ enum Kind {
     Report,
     Usage,
     Raise(Source),
-    DryRun,
+    Inquiry,
+    ProvePolicy,
+    ReleaseField,
     Action,
     Event,
 }

@@ -13,6 +13,7 @@ mod expansion_time;
 mod gate;
 mod observed;
 mod outcomes;
+mod owners;
 mod quiet;
 mod raise;
 mod reporter;

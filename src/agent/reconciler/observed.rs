@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::disk::{Measured, Measurement};
-use super::quiet::QuietPeriods;
+use super::state::ClaimState;
 use crate::agent::decide::VolumeSpec;
 use crate::agent::decide::auto::Provider;
 use crate::agent::decide::location::KubeletMounts;
@@ -99,11 +99,15 @@ impl Mounted {
     }
 
     /// The volume, with what a measurement and its past show that the objects do not.
-    pub(super) fn as_measured(&self, measured: &Measured, quiet: &QuietPeriods) -> Cow<'_, Self> {
+    pub(super) fn as_measured(&self, measured: &Measured, state: &ClaimState) -> Cow<'_, Self> {
+        let quiet = &state.quiet;
         let fits = |it: &Measurement| self.spec.fits_device(&it.found, quiet.earlier_capacity());
         let mut mounted = Cow::Borrowed(self);
         if self.is_subtree && measured.outcome.as_ref().is_ok_and(fits) {
             mounted.to_mut().spec.restriction = None;
+        }
+        if state.owners.lacks_policy() {
+            mounted.to_mut().spec.lacks_policy = true;
         }
         // The resizer and kubelet go round and round, and the report must not follow each turn.
         if quiet.has_kubelet_given_up() && self.spec.expansion.is_pending() {
@@ -195,6 +199,7 @@ impl Observed {
                 expansion: binding.expansion,
                 settings,
                 provider,
+                lacks_policy: false,
                 restriction: location.restriction,
                 expand_local: config.expand_local,
             },

@@ -58,6 +58,7 @@ pub(super) fn answered(
         Err(Refused(why)) => state.admission.answered(&request.call, Some(why), now),
         Err(_) => {}
     }
+    state.owners.answered(&request.call, &outcome, now);
     let reporter = &mut state.reporter;
     match (&request.call, &outcome) {
         // A later version of the claim may have another node's report, and its Events.

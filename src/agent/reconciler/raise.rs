@@ -5,12 +5,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::disk::Measurement;
-use super::gate::{Gate, Write};
+use super::gate::Write;
+use super::observed::Mounted;
 use super::request::{Call, Request};
 use super::running_out;
 use super::state::{ClaimState, Pass};
 use crate::agent::decide::auto::{AutoGrowth, Earlier, Outlook};
-use crate::agent::decide::{Raise, RequestDecision, VolumeSpec, declared_size};
+use crate::agent::decide::{Raise, RequestDecision, Siblings, VolumeSpec, declared_size};
+use crate::claim::pod::Consumer;
 use crate::model::{Bytes, Finding, Reason};
 
 /// Usage can hover at the threshold, and each warning that comes or goes is a write.
@@ -29,19 +31,15 @@ pub(super) struct Raising {
 /// `poll` is the pause before another look at something that changes unannounced.
 pub(super) fn reconcile(
     state: &mut ClaimState,
-    spec: &VolumeSpec,
+    Mounted {
+        spec, consumers, ..
+    }: &Mounted,
     Measurement { found, sample }: &Measurement,
     poll: Duration,
     pass: &mut Pass<'_>,
 ) -> Raising {
     // What a person has declared goes before what a rule would ask for.
-    let declared = carry_out(
-        declared_size::decide(spec, found),
-        spec,
-        &state.gate,
-        poll,
-        pass,
-    );
+    let declared = carry_out(declared_size::decide(spec, found), spec, state, poll, pass);
 
     let now = pass.now.time;
     if found.coverage.is_some_and(|it| spec.is_at_rest(it)) {
@@ -61,6 +59,7 @@ pub(super) fn reconcile(
             record: record.as_deref(),
             known_for: state.request_record.known_for(now),
             is_at_quota: false,
+            sibling: state.owners.sibling(),
             is_controller_late: (state.expansion_time.controller_deadline())
                 .is_some_and(|at| !pass.waits_for(at)),
             keeps_warning: shortage.is_shown && was_cleared,
@@ -70,14 +69,23 @@ pub(super) fn reconcile(
     };
     let warning = match is_unseen {
         true => None,
-        false => grow_automatically(state, &growth, poll, pass),
+        false => grow_automatically(state, &growth, consumers, poll, pass),
     };
     growth.earlier.is_at_quota = state.admission.is_capped_at(spec.largest_declared(), now);
     // A webhook that stays down is a refusal too, though no smaller request would pass it.
     let may_ask = !warning.iter().any(|it| it.is(Reason::AutoRequestRefused));
     let outlook = growth.outlook().filter(|_| !is_unseen);
     let running_out = running_out::warn(state, &growth, outlook, pass);
-    let warnings = [declared, warning, running_out, growth.clock_warning()];
+    let routine = state.owners.routine_call(spec, pass);
+    pass.requests
+        .extend(routine.map(|call| Request::new(&spec.claim, call)));
+    let warnings = [
+        declared,
+        warning,
+        growth.owner_warning(),
+        running_out,
+        growth.clock_warning(),
+    ];
     Raising {
         warnings: warnings.into_iter().flatten().collect(),
         auto_reach: growth.reach().filter(|_| may_ask),
@@ -91,6 +99,7 @@ pub(super) fn reconcile(
 fn grow_automatically(
     state: &mut ClaimState,
     growth: &AutoGrowth<'_>,
+    consumers: &[Consumer],
     poll: Duration,
     pass: &mut Pass<'_>,
 ) -> Option<Finding> {
@@ -98,10 +107,13 @@ fn grow_automatically(
     if let (RequestDecision::Ask(raise @ Raise::Automatic(wanted)), Some(coverage)) =
         (&decision, growth.found.coverage)
     {
-        if let Some(call) = state
-            .admission
-            .instead_of(wanted, growth.size(coverage), now)
-        {
+        let siblings = Siblings::of(&spec.claim, consumers).filter(|_| growth.has_never_asked());
+        let first = state.owners.call_before_raise(spec, siblings, now);
+        if let Some(call) = first.or_else(|| {
+            state
+                .admission
+                .instead_of(wanted, growth.size(coverage), now)
+        }) {
             pass.requests.push(Request::new(&spec.claim, call));
             // Whether the refusal is the last word is not known yet, unless it was before.
             let is_capped = state.admission.is_capped_at(wanted.from, now);
@@ -120,7 +132,7 @@ fn grow_automatically(
     }
     let is_idle = decision == RequestDecision::Idle;
     let (warning, shortage) = (
-        carry_out(decision, spec, &state.gate, poll, pass),
+        carry_out(decision, spec, state, poll, pass),
         &mut state.shortage_warning,
     );
     if std::mem::replace(&mut shortage.is_shown, warning.is_some()) && is_idle {
@@ -133,7 +145,7 @@ fn grow_automatically(
 fn carry_out(
     decision: RequestDecision,
     spec: &VolumeSpec,
-    gate: &Gate,
+    state: &ClaimState,
     poll: Duration,
     pass: &mut Pass<'_>,
 ) -> Option<Finding> {
@@ -154,11 +166,13 @@ fn carry_out(
         }
         RequestDecision::CoolDown(warning, left) => (Some(warning), Some(left)),
         RequestDecision::Ask(raise) => {
-            let refused = gate
-                .refusal(&Write::raising(&raise))
-                .map(|why| raise.refused(why));
-            pass.requests
-                .push(Request::new(&spec.claim, Call::Raise(raise)));
+            let refused =
+                (state.gate.refusal(&Write::raising(&raise))).map(|why| raise.refused(why));
+            let first = state.owners.call_before_raise(spec, None, pass.now.time);
+            pass.requests.push(Request::new(
+                &spec.claim,
+                first.unwrap_or(Call::Raise(raise)),
+            ));
             (refused, None)
         }
     };

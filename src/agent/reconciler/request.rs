@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::usage_budget::Allowance;
-use crate::agent::decide::{Action, Raise};
+use crate::agent::decide::{Action, Raise, Siblings};
 use crate::claim::pod::Consumer;
 use crate::claim::{BoundVolume, Claim, Expansion, ReportAnnotations};
 use crate::model::{Bytes, Finding};
@@ -33,6 +33,11 @@ pub(crate) enum Call {
     Raise(Raise),
     /// Asks whether a request of this size would be allowed.
     DryRun(Bytes),
+    /// Asks whether a policy would keep a raised size.
+    ProvePolicy,
+    ListSiblings(Siblings),
+    /// Gives up the ownership of the request.
+    ReleaseField,
     /// Reads the claim and its PV past the watches, before an action for this expansion.
     Reread(Action, Expansion),
     Nudge(Consumer, Bytes),
@@ -44,7 +49,11 @@ impl Call {
     pub(crate) fn writes_claim(&self) -> bool {
         matches!(
             self,
-            Self::Raise(_) | Self::WriteReport(_) | Self::WriteUsage(_) | Self::RemoveReport
+            Self::Raise(_)
+                | Self::WriteReport(_)
+                | Self::WriteUsage(_)
+                | Self::RemoveReport
+                | Self::ReleaseField
         )
     }
 }
@@ -78,6 +87,8 @@ pub(crate) enum Response {
     /// With the object's resource version, which is the old one if a webhook dropped the change.
     Written(String),
     Read(Box<(Claim, BoundVolume)>),
+    /// The size of the smallest older sibling.
+    Smallest(Option<Bytes>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -8,6 +8,7 @@ use super::disk::{Disk, Layers};
 use super::expansion_time::ExpansionTime;
 use super::gate::Gate;
 use super::observed::{Job, Observed};
+use super::owners::Owners;
 use super::quiet::QuietPeriods;
 use super::reporter::Reporter;
 use super::request::{Call, Request};
@@ -105,6 +106,7 @@ pub(super) struct ClaimState {
     pub reporter: Reporter,
     pub request_record: RequestRecord,
     pub admission: Admission,
+    pub owners: Owners,
     pub expansion_time: ExpansionTime,
     pub running_out: Option<RunningOut>,
     pub shortage_warning: ShortageWarning,

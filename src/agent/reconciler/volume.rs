@@ -46,7 +46,7 @@ pub(super) fn reconcile(
         start_operation(state, mounted, pass);
     }
     if let Some(measured) = state.disk.measured() {
-        let mounted = mounted.as_measured(&measured, &state.quiet);
+        let mounted = mounted.as_measured(&measured, state);
         conclude(state, &mounted, &measured, recheck, pass);
     } else if let Some(conclusion) = state.disk.overdue(now, &mut pass.timer) {
         report(state, mounted, conclusion, None, Raising::default(), pass);
@@ -57,7 +57,7 @@ pub(super) fn reconcile(
 fn start_operation(state: &mut ClaimState, mounted: &Arc<Mounted>, pass: &mut Pass<'_>) {
     let (job, now) = (mounted.job(pass.config), pass.now.time);
     if let Some(measured) = state.disk.measured() {
-        let spec = &mounted.as_measured(&measured, &state.quiet).spec;
+        let spec = &mounted.as_measured(&measured, state).spec;
         // The engine measures again before each step, so a growth need not wait for a busy claim.
         // A new status, though, can mean that the driver has changed the sizes.
         if let Ok(Measurement { found, .. }) = &measured.outcome
@@ -140,7 +140,7 @@ fn conclude(
     let (conclusion, raising) = match &measured.outcome {
         Ok(measurement @ Measurement { found, .. }) => {
             let poll = poll_pause(SLOWEST_POLL, Some(found));
-            let raising = raise::reconcile(state, spec, measurement, poll, pass);
+            let raising = raise::reconcile(state, mounted, measurement, poll, pass);
             (
                 spec.conclude(found, &attempts(state, spec, found, pass)),
                 raising,
@@ -183,6 +183,10 @@ fn conclude(
     }
     report(state, mounted, conclusion, measurement, raising, pass);
     pass.requests.extend(reread);
+    // Last, so that it comes between no expansion and its nudge.
+    if !claim.entries_to_release.is_empty() {
+        pass.requests.push(Request::new(claim, Call::ReleaseField));
+    }
 }
 
 fn poll_pause(pause: Duration, found: Option<&Assessment>) -> Duration {

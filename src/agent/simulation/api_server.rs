@@ -49,7 +49,11 @@ fn serve(world: &mut World, node: usize, request: &Request, knowledge: Knowledge
         Call::Raise(_) | Call::DryRun(_) => Some(Fault::QuotaExceeded),
         Call::Nudge(..) => Some(Fault::NudgesRefused),
         Call::RaiseCapacity(..) => Some(Fault::CapacityRefused),
-        Call::Reread(..) | Call::Event(..) => None,
+        Call::Reread(..)
+        | Call::Event(..)
+        | Call::ProvePolicy
+        | Call::ListSiblings(_)
+        | Call::ReleaseField => None,
     };
     let is_patch = refusal.is_some();
     let is_outdated = request.claim.resource_version != world.api.objects.version.to_string();
@@ -70,6 +74,10 @@ fn serve(world: &mut World, node: usize, request: &Request, knowledge: Knowledge
     }
     if call.writes_claim() {
         invariants::check_write_beside_others(world, knowledge);
+    }
+    if let Call::Raise(_) = call {
+        invariants::check_owner_survives(world);
+        world.edit().agent_owns_request = true;
     }
     match call {
         Call::WriteReport(write) => {
@@ -100,7 +108,12 @@ fn serve(world: &mut World, node: usize, request: &Request, knowledge: Knowledge
             invariants::check_declared_request(world, declared.size.0);
             world.edit_claim().objects.request = declared.size.0;
         }
-        Call::DryRun(_) => {}
+        Call::ProvePolicy if !world.setup.policy => {
+            return Err(RequestError::Refused("too small".into()));
+        }
+        Call::DryRun(_) | Call::ProvePolicy => {}
+        Call::ListSiblings(_) => return Ok(Response::Smallest(None)),
+        Call::ReleaseField => world.edit_claim().agent_owns_request = false,
         Call::Reread(..) => {
             let read = (world.api.claim(), world.api.volume(world.setup));
             return Ok(Response::Read(Box::new(read)));
@@ -158,6 +171,9 @@ impl std::fmt::Display for Described<'_> {
                 write!(f, "raises the request to {}", raise.to)
             }
             Call::Raise(Raise::Declared(it)) => write!(f, "requests the declared {}", it.size),
+            Call::ProvePolicy => write!(f, "tries a lower request"),
+            Call::ListSiblings(_) => write!(f, "lists the siblings"),
+            Call::ReleaseField => write!(f, "gives up the request's field"),
             Call::DryRun(to) => write!(f, "tries {to}"),
             Call::Reread(..) => write!(f, "reads the claim and the PV"),
             Call::Nudge(_, target) => write!(f, "nudges for {target}"),

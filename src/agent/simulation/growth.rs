@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use volgrow_lab::GIB;
 
-use super::cases::{at, check, check_long, events, metrics, seconds};
+use super::cases::{at, check, check_long, events, is_cleanly_done, metrics, seconds};
 use super::setup::Action::{
     Begin, Crash, Declare, Fill, ReplacePod, Request, RequestWithinVolume, SetPolicy, Use, Write,
 };
@@ -274,4 +274,44 @@ fn a_loop_within_a_rounded_pv_is_named_and_a_shortage_ends_it() {
             && at(world, 260).api.objects.status.capacity == 3 * GIB
             && !is_warned_of(world, Reason::ResizeLoop)
     });
+}
+
+#[test]
+fn giving_up_the_field_gives_nobody_a_conflict() {
+    for kind in [
+        Kind::CloudDisk,
+        Kind::SlowAndStrict,
+        Kind::NoNodeStep,
+        Kind::NodeLocalPool,
+    ] {
+        for recovery in [true, false] {
+            let setup = Setup {
+                kind,
+                recovery,
+                applier: "helm",
+                ..AUTO
+            };
+            check(setup, &[(10, Fill)], |world| {
+                is_cleanly_done(at(world, 30))
+                    && world.api.objects.request > GIB
+                    && !world.api.agent_owns_request
+            });
+        }
+    }
+}
+
+#[test]
+fn a_claim_of_fluxs_grows_only_under_the_policy_and_says_so_from_the_start() {
+    for policy in [true, false] {
+        let setup = Setup {
+            applier: "kustomize-controller",
+            policy,
+            ..AUTO
+        };
+        check(setup, &[(100, Fill)], |world| {
+            is_warned_of(at(world, 10), Reason::AutoLeftAlone) != policy
+                && (at(world, 120).api.objects.request > GIB) == policy
+                && events(world, "OwnerMustResize") == usize::from(!policy)
+        });
+    }
 }

@@ -345,6 +345,12 @@ pub fn check_request(world: &mut World, known: Knowledge, to: u64) {
     }
 }
 
+pub fn check_owner_survives(world: &mut World) {
+    if world.setup.applier == "kustomize-controller" && !world.setup.policy {
+        world.violate("a claim was raised that Flux could then delete");
+    }
+}
+
 pub fn check_declared_request(world: &mut World, to: u64) {
     let objects = world.api.objects;
     if to <= objects.request.max(objects.volume_capacity) || to > super::world::SET_LIMIT {
@@ -440,6 +446,8 @@ pub fn unconverged(world: &World) -> Option<&'static str> {
         Some("the report's state is wrong")
     } else if is_usage_misleading(world, &report["usage"]) {
         Some("the report's usage is out of date")
+    } else if api.agent_owns_request && api.applier.is_some() {
+        Some("the agent still owns the request of a claim that a tool applies")
     } else {
         let is_warned = report.to_string().contains("AnnotationsRemoved");
         is_warned.then_some("a warning has outlasted its cause")

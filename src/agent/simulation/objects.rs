@@ -8,6 +8,7 @@ use volgrow_lab::model::{Objects, Step};
 
 use super::setup::{Resource, Setup};
 use crate::agent::decide::location::KubeletMounts;
+use crate::claim::owner::Applier;
 use crate::claim::pod::{Consumer, Owner};
 use crate::claim::{Annotations, BoundVolume, Claim, ResizeStatus, Source, StatefulSet, fixtures};
 use crate::model::Bytes;
@@ -31,6 +32,9 @@ pub struct Snapshot {
     pub claim_uid: u64,
     pub claim_annotations: Annotations,
     pub has_pre_resize_capacity: bool,
+    pub applier: Option<Applier>,
+    /// Whether `managedFields` gives the request to the agent.
+    pub agent_owns_request: bool,
     /// The status capacity at which the controller last left a final error.
     pub controller_error_at: Option<u64>,
     /// Those that are not terminating.
@@ -88,6 +92,10 @@ impl Snapshot {
             file_system_resize_pending: status.resize_pending,
             controller_error: (self.controller_error_at == Some(status.capacity)).then(String::new),
             node_error: status.node_error.then(String::new),
+            applier: self.applier.clone(),
+            entries_to_release: Vec::from_iter(
+                (self.agent_owns_request && self.applier.is_some()).then_some(0),
+            ),
             ..Claim::default()
         }
     }

@@ -72,6 +72,10 @@ pub struct Setup {
     pub cooldown: bool,
     /// Whether the disk is a Hyperdisk, which may be modified twice in four hours.
     pub rationed: bool,
+    /// The field manager that applies the claim, if any.
+    pub applier: &'static str,
+    /// Whether a policy keeps a raised size.
+    pub policy: bool,
 }
 
 impl Setup {
@@ -88,6 +92,8 @@ impl Setup {
         headroom: false,
         cooldown: false,
         rationed: false,
+        applier: "",
+        policy: false,
     };
 
     pub fn draw(rng: &mut Rng) -> Self {
@@ -132,6 +138,8 @@ impl Setup {
             headroom: false,
             cooldown: rng.bool(),
             rationed: kind == Kind::CloudDisk && rng.bool(),
+            applier: pick(rng, ["", "", "helm", "kustomize-controller"]),
+            policy: rng.u8(..4) > 0,
         }
     }
 }

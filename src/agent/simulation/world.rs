@@ -218,6 +218,7 @@ impl World {
                     .chain(cooldown)
                     .collect(),
             ),
+            applier: crate::claim::fixtures::applier(setup.applier),
             ..Snapshot::default()
         };
         Self {

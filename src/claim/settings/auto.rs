@@ -13,6 +13,7 @@ use crate::model::{Amount, Bytes, Percent};
 pub(crate) const DEFAULT_MIN_FREE: Percent = Percent(10);
 const DEFAULT_STEP: Percent = Percent(20);
 /// Unlike one that is set, it yields to a volume that would fill before it ends.
+#[cfg(feature = "node")]
 pub(crate) const DEFAULT_COOLDOWN: Duration = Duration::from_secs(5 * 60);
 
 /// With a sample a second, a shorter headroom would rest on too few.

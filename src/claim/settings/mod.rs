@@ -72,6 +72,8 @@ pub(crate) struct Settings {
     pub class_policy: Policy,
     pub grow_partition: bool,
     pub auto: Option<AutoPolicy>,
+    /// Whether someone vouches that the tool which applies the claim will not delete it for being larger.
+    pub allows_drift: bool,
     pub lvm: Option<LvmPolicy>,
     /// The most that a StatefulSet may declare. `None` if it may not.
     pub stateful_set_limit: Option<Bytes>,
@@ -114,7 +116,14 @@ impl Settings {
             reader.read(Place::Claim, claim, key, switch),
             Some(None | Some(true))
         );
+        let [of_claim, of_its_class] =
+            [(Place::Claim, claim), (Place::StorageClass, class)].map(|(place, it)| {
+                reader
+                    .read(place, it, annotation::AUTO_DRIFT, consent)
+                    .unwrap_or(Some(false))
+            });
         Self {
+            allows_drift: of_claim.or(of_its_class) == Some(true),
             policy,
             class_policy: of_class.unwrap_or(Policy::Grow),
             grow_partition: class_allows && claim_allows && may_take_space,
@@ -151,6 +160,14 @@ impl Settings {
         consumers: &[Consumer],
     ) {
         self.declared_size = DeclaredSize::read(set, claim, consumers, &mut self.invalid);
+    }
+}
+
+fn consent(text: &str) -> Result<bool, String> {
+    match text.to_ascii_lowercase().as_str() {
+        "allow" => Ok(true),
+        "deny" => Ok(false),
+        other => switch(other).map_err(|_| "write allow or deny".into()),
     }
 }
 
@@ -233,6 +250,20 @@ mod tests {
                 (policy, grows, invalid),
                 "{key}"
             );
+        }
+    }
+
+    #[test]
+    fn a_claim_or_its_class_allows_drift() {
+        for (class_node_claim, allowed) in [
+            (["", "", ""], false),
+            ([" Allow", "", ""], true),
+            (["", "", "true"], true),
+            (["allow", "", "Deny"], false),
+            (["allow", "", "alow"], false),
+        ] {
+            let settings = resolve((Grow, Grow), annotation::AUTO_DRIFT, class_node_claim);
+            assert_eq!(settings.allows_drift, allowed, "{class_node_claim:?}");
         }
     }
 

@@ -4,6 +4,7 @@ pub(crate) mod agents;
 pub(crate) mod installation;
 pub(crate) mod member;
 pub(crate) mod objects;
+pub(crate) mod protection;
 pub(crate) mod pvc_watcher;
 pub(crate) mod selection;
 pub(crate) mod snapshot;
@@ -15,7 +16,7 @@ use std::time::Duration;
 use clap::ArgAction;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use k8s_openapi::NamespaceResourceScope;
-use kube::api::{Api, ListParams, Patch, PatchParams};
+use kube::api::{Api, ListParams, PatchParams};
 use kube::client::ClientBuilder;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config, Resource};
@@ -25,13 +26,13 @@ use tower::util::MapResponseLayer;
 use super::error::Error;
 use super::name::object_name;
 use super::output::print_stderr;
+use crate::kubernetes::managed_fields::{PLUGIN_MANAGER, as_patch};
 use crate::kubernetes::{Object, Partial, explain, lossy_utf8};
 use crate::model::setting::duration;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 /// From `--request-timeout`, for every request of this process.
 static REQUEST_TIMEOUT: OnceLock<Duration> = OnceLock::new();
-pub(crate) const FIELD_MANAGER: &str = "kubectl-volgrow";
 const PAGE: u32 = 2500;
 /// How many requests about single objects are under way at a time.
 pub(crate) const CONCURRENCY: usize = 8;
@@ -251,7 +252,7 @@ pub(crate) async fn list_objects<K: Partial, T>(
 pub(crate) fn patch_params(dry_run: bool) -> PatchParams {
     PatchParams {
         dry_run,
-        field_manager: Some(FIELD_MANAGER.into()),
+        field_manager: Some(PLUGIN_MANAGER.into()),
         ..Default::default()
     }
 }
@@ -262,7 +263,7 @@ pub(crate) async fn patch<K: Partial>(
     change: Value,
     dry_run: bool,
 ) -> Result<(), Error> {
-    timed(api.patch(name, &patch_params(dry_run), &Patch::Merge(change)))
+    timed(api.patch(name, &patch_params(dry_run), &as_patch(change)))
         .await
         .map(drop)
 }

@@ -117,6 +117,14 @@ impl Selection {
 }
 
 impl Scope {
+    /// Every claim of a namespace, or with `None` of all.
+    pub(crate) fn of_namespace(namespace: Option<String>) -> Self {
+        Self {
+            namespace,
+            ..Self::default()
+        }
+    }
+
     pub(crate) fn of_stateful_set(namespace: &str, set: StatefulSet) -> Self {
         Self {
             namespace: Some(namespace.into()),

@@ -3,6 +3,7 @@
 pub(crate) mod cleanup;
 pub(crate) mod complete;
 pub(crate) mod doctor;
+pub(crate) mod drift;
 pub(crate) mod explain;
 pub(crate) mod resize;
 pub(crate) mod status;

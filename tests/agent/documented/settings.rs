@@ -85,7 +85,7 @@ fn automatic_growth_follows_its_settings() {
             .annotation("volgrow.io/auto-limit", "off"),
     );
     let owned = stage.auto_claim("9Gi").edit_claim(|claim| {
-        claim["metadata"]["labels"] = json!({"cnpg.io/cluster": "db"});
+        claim["metadata"]["labels"] = json!({"strimzi.io/cluster": "db"});
     });
     let owned = stage.mount_full(owned);
 

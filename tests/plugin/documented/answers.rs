@@ -164,7 +164,7 @@ fn resize_keeps_its_outcomes_and_exit_codes() {
     let ns = plane().namespace();
     let [plain, owned] = [
         json!({"app": "db"}),
-        json!({"app": "db", "cnpg.io/cluster": "db"}),
+        json!({"app": "db", "strimzi.io/cluster": "db"}),
     ]
     .map(|labels| {
         let claim = ns.claim(driverless_csi(), GIB);

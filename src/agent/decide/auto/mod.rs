@@ -36,6 +36,8 @@ pub(crate) struct Earlier<'a> {
     pub is_at_quota: bool,
     /// Whether the controller is taking far longer than usual. Many of its errors leave no other trace.
     pub is_controller_late: bool,
+    /// The size of its smallest older sibling, if that was looked up.
+    pub sibling: Option<Bytes>,
     /// Whether to warn as in a shortage, because one keeps coming back.
     pub keeps_warning: bool,
 }
@@ -120,6 +122,29 @@ impl AutoGrowth<'_> {
     pub(crate) fn next_request(&self) -> Option<Timestamp> {
         let until = self.expected_pause(self.policy()?)?.until;
         Some(until.round(jiff::Unit::Second).unwrap_or(until))
+    }
+
+    /// For a volume that is short, and is left alone for its owner's sake. It stays until the volume is
+    /// half empty, since each warning that comes or goes is a write.
+    pub(crate) fn owner_warning(&self) -> Option<Finding> {
+        let (policy, sample) = (self.policy()?, self.sample?);
+        let why = self.spec.owners_objection(policy.operator_owned)?;
+        let message = format!(
+            "{SHORTAGE}, and is not grown automatically: {why}. `kubectl volgrow explain` says what to do."
+        );
+        let is_shown = || {
+            (self.spec.claim.report()).is_ok_and(|it| {
+                it.report.target == self.spec.expansion.target
+                    && it.notes().any(|it| it.is(Reason::OwnerMustResize))
+            })
+        };
+        (self.rule(policy).is_short(sample) || (sample.is_over_half_full() && is_shown()))
+            .then(|| Finding::new(Reason::OwnerMustResize, message))
+    }
+
+    /// Whether the next request would be the claim's first.
+    pub(crate) fn has_never_asked(&self) -> bool {
+        self.record().is_none()
     }
 
     pub(crate) fn clock_warning(&self) -> Option<Finding> {

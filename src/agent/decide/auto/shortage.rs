@@ -114,8 +114,11 @@ impl Sample {
         let left = self
             .rate?
             .time_to_write(self.stats.available.saturating_add(added))?;
-        (left < Duration::from_hours(1) && self.stats.space().has_less_free_than(HALF))
-            .then_some(left)
+        (left < Duration::from_hours(1) && self.is_over_half_full()).then_some(left)
+    }
+
+    pub(super) fn is_over_half_full(self) -> bool {
+        self.stats.space().has_less_free_than(HALF)
     }
 
     pub(super) fn is_full(self) -> bool {

@@ -28,6 +28,13 @@ impl AutoGrowth<'_> {
             ration.map(|it| self.for_ration(it, self.pace(policy, sample), origin, sample));
         let needed =
             (policy.as_step(needed).min(origin)).max(policy.as_step(rationed.unwrap_or_default()));
+        // A new replica must hold a copy of what the others have.
+        let catching_up = self
+            .earlier
+            .sibling
+            .filter(|_| self.has_never_asked())
+            .unwrap_or_default();
+        let needed = needed.max(policy.as_step(catching_up.saturating_sub(origin)));
         let stepped = origin.saturating_add(needed.max(policy.step_from(origin)));
         if !self.spec.provider.is_some_and(|it| it.has_tiers) {
             return stepped;

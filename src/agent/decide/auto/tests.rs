@@ -345,9 +345,11 @@ fn never_in_observe_mode_where_it_says_what_it_would_ask() {
 fn never_for_a_claim_that_is_someone_elses() {
     never(|case, _, rng| {
         let spec = &mut case.spec;
-        match rng.u8(..6) {
+        match rng.u8(..8) {
+            6 => spec.claim.applier = applier("Terraform"),
+            7 => (spec.claim.applier, spec.lacks_policy) = (applier("argocd-controller"), true),
             0 => spec.claim.other_autoscaler = Some("resize.topolvm.io/"),
-            1 => spec.claim.operator = Some("an operator".into()),
+            1 => spec.claim.operator = operator("strimzi.io/cluster"),
             2 => {
                 spec.restriction = rng.choice([
                     Restriction::Shared,
@@ -369,7 +371,7 @@ fn never_for_a_claim_that_is_someone_elses() {
 #[test]
 fn the_class_can_include_operators_claims_and_a_copied_record_delays_nothing() {
     for_each_request(|case, request, _| {
-        case.spec.claim.operator = Some("an operator".into());
+        case.spec.claim.operator = operator("strimzi.io/cluster");
         case.policy().operator_owned = true;
         case.record(&LastRequest {
             claim_uid: "the original".into(),
@@ -379,6 +381,20 @@ fn the_class_can_include_operators_claims_and_a_copied_record_delays_nothing() {
             case.decide(),
             RequestDecision::Ask(Raise::Automatic(request))
         );
+    });
+}
+
+#[test]
+fn an_operator_that_tolerates_it_a_policy_or_consent_allows_the_same_request() {
+    for_each_request(|case, request, rng| {
+        let spec = &mut case.spec;
+        match rng.u8(..4) {
+            0 => spec.claim.operator = operator("cnpg.io/cluster"),
+            1 => spec.claim.applier = applier("kustomize-controller"),
+            2 => (spec.claim.applier, spec.lacks_policy) = (applier("helm"), true),
+            _ => (spec.claim.applier, spec.settings.allows_drift) = (applier("Terraform"), true),
+        }
+        assert_eq!(case.asks_for(), Some(request.to));
     });
 }
 

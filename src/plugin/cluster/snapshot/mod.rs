@@ -11,6 +11,7 @@ use kube::api::ListParams;
 
 use super::member::Member;
 use super::{CONCURRENCY, Cluster, agents, if_allowed, list, list_objects, readable, timed};
+use crate::claim::owner::LAST_APPLIED;
 use crate::claim::pod::{self, ClaimKey, Consumer};
 use crate::claim::{
     Annotations, BoundVolume, Claim, Class, Phase, Pv, Pvc, ReportAnnotations, StatefulSet,
@@ -31,6 +32,8 @@ pub(crate) struct PvcSummary {
     pub claim: Claim,
     pub bound: bool,
     pub class: Option<String>,
+    /// The size in the manifest that was last applied with kubectl.
+    pub applied_size: Option<Bytes>,
     /// When the newest condition appeared.
     pub condition_since: Option<Timestamp>,
     /// When the oldest did.
@@ -67,6 +70,10 @@ impl PvcSummary {
                 request: required_storage("request", requests).unwrap_or_default(),
                 ..Claim::default()
             },
+            applied_size: metadata
+                .annotations
+                .get(LAST_APPLIED)
+                .and_then(|it| applied_size(it)),
             bound: false,
             class: class.filter(|name| !name.is_empty()).cloned(),
             condition_since: transitions().max(),
@@ -108,6 +115,7 @@ pub(crate) struct PvcInfo {
     pub ignored_by: Option<&'static str>,
     /// Whether its class has a limit for automatic growth, which the chart has not turned on.
     pub lacks_auto_grow: bool,
+    pub allows_drift: bool,
     /// If it was selected through its StatefulSet.
     pub member: Option<Member>,
     /// What a new claim would request, if a StatefulSet's replica uses this one.
@@ -201,6 +209,7 @@ impl Snapshot {
                     class_settings,
                     agent.flatten(),
                 ),
+                allows_drift: policy::allows_drift(&claim.annotations, class_settings),
                 has_unscheduled_pod,
                 member: None,
                 template_size: None,
@@ -233,6 +242,12 @@ impl Snapshot {
             );
         }
     }
+}
+
+fn applied_size(manifest: &str) -> Option<Bytes> {
+    let manifest: serde_json::Value = serde_json::from_str(manifest).ok()?;
+    let size = manifest.pointer("/spec/resources/requests/storage")?;
+    Bytes::from_quantity(size.to_string().trim_matches('"')).ok()
 }
 
 /// Of several nodes, the one that wrote the report.
@@ -367,6 +382,7 @@ pub(crate) mod fixtures {
             has_unscheduled_pod: false,
             ignored_by: None,
             lacks_auto_grow: false,
+            allows_drift: false,
             member: None,
             template_size: None,
             now: Timestamp::UNIX_EPOCH,

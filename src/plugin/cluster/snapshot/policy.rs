@@ -62,6 +62,11 @@ pub(super) fn lacks_auto_grow(
     is_off && class.is_some_and(would_grow)
 }
 
+pub(super) fn allows_drift(claim: &Annotations, class: Option<&Annotations>) -> bool {
+    let none = &Annotations::new();
+    Settings::resolve(Defaults::WIDEST, class.unwrap_or(none), none, claim).allows_drift
+}
+
 fn is_ignored(
     defaults: Defaults,
     class: &Annotations,

@@ -2,6 +2,7 @@
 
 mod access;
 mod diagnosis;
+mod manifests;
 mod nodes;
 mod platform;
 mod settings;
@@ -112,6 +113,10 @@ async fn run_checks(cluster: &Cluster) -> Result<Vec<(&'static str, Diagnosis)>,
             ),
         ]);
     }
+    checks.push((
+        "manifests",
+        or_unknown(manifests::check(cluster, &pvcs).await)?,
+    ));
     checks.push((
         "versions",
         or_unknown(nodes::versions(cluster, &agents).await)?,

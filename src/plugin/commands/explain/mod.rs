@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use kube::api::ListParams;
 use serde::Serialize;
 
+use crate::claim::owner::Operator;
 use crate::claim::{LastRequest, Report};
 use crate::model::Finding;
 use crate::plugin::cluster::objects::Event;
@@ -18,6 +19,7 @@ use crate::plugin::cluster::{Cluster, if_allowed, list};
 use crate::plugin::error::Error;
 use crate::plugin::exit::Exit;
 use crate::plugin::output::{Output, Printer, age, first_of, paint, paragraph, span, style_of};
+use crate::plugin::view::drift::Drift;
 use crate::plugin::view::pvc_status::{PvcStatus, Stale};
 use crate::plugin::view::record::Record;
 use crate::plugin::view::stateful_set::SetSummary;
@@ -206,6 +208,7 @@ fn facts(pvc: &PvcInfo, status: &PvcStatus) -> Vec<(&'static str, String)> {
         ("Last growth", of_report(last_growth)),
         ("Auto-growth", of_report(auto_growth).or(switched_off)),
         ("Last asked", last_request(pvc)),
+        ("Declared by", declared_by(pvc)),
         ("Next allowed", next_request(pvc)),
     ];
     let single = (single.into_iter()).filter_map(|(label, text)| Some((label, text?)));
@@ -247,6 +250,28 @@ fn last_request(pvc: &PvcInfo) -> Option<String> {
         false => format!("{} ago", age(last.at)),
     };
     Some(format!("{} to {}{rate}, {when}", last.from, last.to))
+}
+
+fn declared_by(pvc: &PvcInfo) -> Option<String> {
+    let claim = &pvc.summary.claim;
+    let field = |it: &Operator| {
+        it.field()
+            .map_or(String::new(), |field| format!(", in {field}"))
+    };
+    let operator = (claim.operator.as_ref()).map(|it| format!("{it}{}", field(it)));
+    let who = claim
+        .applier
+        .as_ref()
+        .map(ToString::to_string)
+        .or(operator)?;
+    let behind = Drift::of(&pvc.summary, None, true).and_then(|it| {
+        Some(format!(
+            ", last seen as {}. {}",
+            it.declared,
+            claim.size_to_commit(it.size_to_commit)?
+        ))
+    });
+    Some(who + &behind.unwrap_or_default())
 }
 
 fn next_request(pvc: &PvcInfo) -> Option<String> {

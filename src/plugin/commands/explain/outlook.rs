@@ -1,6 +1,7 @@
 //! What will happen as a volume fills, and what an admin should do next. Pure.
 
 use crate::claim::annotation;
+use crate::claim::owner::Tolerance;
 use crate::claim::real_size::{ROUNDING, step_origin};
 use crate::model::{Amount, Bytes, Finding, Percent, Reason, Topic};
 use crate::plugin::cluster::snapshot::PvcInfo;
@@ -97,10 +98,23 @@ fn fills_before_next_request(pvc: &PvcInfo) -> bool {
 
 fn by_hand(pvc: &PvcInfo, ceiling: Option<Bytes>, why: &str) -> Advice {
     let claim = &pvc.summary.claim;
-    if let Some(operator) = &claim.operator {
-        return format!("{why}, by editing {operator}.").into();
-    }
     let wanted = SUGGESTED_STEP.added_to(step_origin(pvc.wanted(), pvc.real_size()));
+    if let Some(operator) = claim
+        .operator
+        .as_ref()
+        .filter(|it| it.tolerance() == Tolerance::Objects)
+    {
+        let field = operator
+            .field()
+            .map_or(String::new(), |it| format!("{it} of "));
+        let size = wanted
+            .rounded_up_to_gib()
+            .min(ceiling.unwrap_or(Bytes(u64::MAX)));
+        return Advice {
+            text: format!("{why}, by editing {field}{operator}."),
+            command: operator.patch_command(&claim.namespace, size),
+        };
+    }
     let change = match ceiling.filter(|&ceiling| ceiling < wanted) {
         Some(ceiling) => format!("--to {}", ceiling.to_quantity()),
         None => format!("--by {SUGGESTED_STEP}"),

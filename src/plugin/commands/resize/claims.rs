@@ -1,14 +1,13 @@
 //! Checks, shows and raises the claims' requests.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use kube::api::ListParams;
-use serde_json::json;
 
 use super::plan::{Item, Outcome};
-use super::quota;
-use crate::claim::{Pvc, ResizeStatus};
+use super::{handover, quota};
+use crate::claim::Pvc;
 use crate::model::{Bytes, columns};
 use crate::plugin::cluster::selection::Scope;
 use crate::plugin::cluster::snapshot::PvcSummary;
@@ -19,10 +18,6 @@ use crate::plugin::output::{self, BAD, GOOD, WARNING, paint, percent, print_stde
 
 /// The agent's reports change a claim too, so a write may have to be repeated.
 const ATTEMPTS: usize = 5;
-/// For kubelet to answer a nudge, and for a call that the status shows.
-const KUBELET_START: Duration = Duration::from_secs(10);
-const KUBELET_CALL: Duration = Duration::from_mins(2);
-const POLL: Duration = Duration::from_millis(250);
 
 /// Adds the checks that need the API server.
 pub(super) async fn check(
@@ -32,6 +27,11 @@ pub(super) async fn check(
 ) -> Result<Vec<Item>, Error> {
     // The server knows the user's rights, the LimitRanges and the webhooks.
     let tried = stream::iter(items).map(|mut item| async move {
+        if let Some(danger) = item.unless_protected.take()
+            && !handover::is_protected(cluster, &item).await?
+        {
+            item.fail(danger);
+        }
         if item.outcome == Outcome::Planned {
             match request(cluster, &item, true).await {
                 Err(refusal @ Error::Refused { .. }) => {
@@ -111,7 +111,7 @@ pub(super) async fn apply(
         let label = scope.label(&item.namespace, &item.name);
         let requesting = async {
             if item.is_finishing {
-                let_kubelet_finish(cluster, item, started).await?;
+                handover::let_kubelet_finish(cluster, item, started).await?;
             }
             request(cluster, item, false).await
         };
@@ -129,24 +129,6 @@ pub(super) async fn apply(
     Ok(Exit::Done)
 }
 
-/// `--wait` ends once the space is there. A write before kubelet has completed the status would fail that.
-async fn let_kubelet_finish(cluster: &Cluster, item: &Item, started: Instant) -> Result<(), Error> {
-    let api = cluster.api::<Pvc>(Some(&item.namespace));
-    loop {
-        let PvcSummary { claim, .. } = PvcSummary::read(timed(api.get(&item.name)).await?.read()?);
-        let patience = match claim.resize_status {
-            _ if claim.node_error.is_some() => Duration::ZERO,
-            Some(ResizeStatus::NodeResizeInProgress) => KUBELET_CALL,
-            _ if claim.file_system_resize_pending => KUBELET_START,
-            _ => Duration::ZERO,
-        };
-        if started.elapsed() >= patience {
-            return Ok(());
-        }
-        tokio::time::sleep(POLL).await;
-    }
-}
-
 /// Raises the request, provided that it is still the one that the plan started from.
 async fn request(cluster: &Cluster, item: &Item, dry_run: bool) -> Result<(), Error> {
     let api = cluster.api::<Pvc>(Some(&item.namespace));
@@ -155,10 +137,7 @@ async fn request(cluster: &Cluster, item: &Item, dry_run: bool) -> Result<(), Er
         if (&claim.uid, claim.request) != (&item.uid, item.request) {
             break;
         }
-        let change = json!({
-            "metadata": {"resourceVersion": claim.resource_version},
-            "spec": {"resources": {"requests": {"storage": item.to.to_quantity()}}},
-        });
+        let change = claim.request_patch(item.to, None);
         match patch(&api, &item.name, change, dry_run).await {
             Err(error) if error.has_code(Error::CONFLICT) => {}
             outcome => return outcome,

@@ -1,6 +1,7 @@
 //! `kubectl volgrow resize`
 
 mod claims;
+mod handover;
 mod plan;
 mod quota;
 mod template;
@@ -57,6 +58,9 @@ pub(crate) struct Arguments {
     /// Also resize claims whose size an operator sets
     #[arg(long)]
     force: bool,
+    /// Also resize claims that Flux, Argo CD or Terraform could then delete
+    #[arg(long)]
+    allow_drift: bool,
     /// Allow ten times the size or more, where that adds 100Gi or more
     #[arg(long)]
     allow_large_step: bool,
@@ -130,6 +134,7 @@ pub(crate) async fn run(
             // The requests remain however the wait ends, so the result is still printed.
             exit = waited.unwrap_or_else(|error| failed(&error));
         }
+        handover::release_fields(cluster, &scope, &plan.items).await;
     }
     if let Some(command) = replacement.and_then(|it| it.resume_command()) {
         print_stderr("note", &format!("to finish, run: {command}"));
@@ -174,6 +179,7 @@ async fn make_plan(
     let items = snapshot.pvcs.iter();
     let waived = Waived {
         owner: arguments.force,
+        drift: arguments.allow_drift,
         large_step: arguments.allow_large_step,
     };
     let items = items.map(|pvc| Item::plan(pvc, change, waived));

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use crate::claim::owner::{Hazard, Tolerance};
 use crate::claim::real_size::{real_size, step_origin};
 use crate::claim::usage::percent;
 use crate::claim::{Report, ResizeStatus, State};
@@ -32,6 +33,7 @@ impl Change {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Waived {
     pub owner: bool,
+    pub drift: bool,
     pub large_step: bool,
 }
 
@@ -79,6 +81,9 @@ pub(super) struct Item {
     /// Whether kubelet may be about to complete an earlier expansion.
     #[serde(skip)]
     pub is_finishing: bool,
+    /// Why it fails, unless a dry run shows that a policy will keep its size.
+    #[serde(skip)]
+    pub unless_protected: Option<String>,
     /// Why `--wait` would wait in vain.
     #[serde(skip)]
     pub unmeasurable: Option<&'static str>,
@@ -102,6 +107,7 @@ impl Item {
             class: pvc.summary.class.clone(),
             request: claim.request,
             is_finishing: pvc.awaits_kubelet() && pvc.is_measured() && pvc.is_watched(),
+            unless_protected: None,
             unmeasurable: unmeasurable(pvc),
             charged: claim.request.max(claim.allocated.unwrap_or_default()),
         };
@@ -137,7 +143,7 @@ impl Item {
                 "An expansion to {from} is under way; wait for it, or use --to."
             ));
         } else {
-            item.check_owners(pvc, waived.owner);
+            item.check_owners(pvc, waived);
             if let Some(why) = likely_slip(pvc.declared().max(pvc.measured_size()), to)
                 .filter(|_| !waived.large_step)
             {
@@ -164,20 +170,37 @@ impl Item {
         self.failures.push(printable(why.as_ref()));
     }
 
-    fn check_owners(&mut self, pvc: &PvcInfo, force: bool) {
+    fn check_owners(&mut self, pvc: &PvcInfo, waived: Waived) {
         let no_resizer = pvc.no_resizer().filter(|_| self.to > self.request);
         if let Some(obstacle) = no_resizer.or_else(|| pvc.forbidden()) {
             self.fail(obstacle.message);
         }
-        match pvc.summary.claim.operator.as_deref().map(printable) {
-            Some(owner) if force => self
-                .warnings
-                .push(format!("Its size is set by {owner}; edit that too.")),
-            Some(owner) => self.fail(format!(
-                "Its size is set by {owner}; edit that instead, or pass --force."
-            )),
+        let claim = &pvc.summary.claim;
+        if let Some(owner) = claim
+            .operator
+            .as_ref()
+            .filter(|it| it.tolerance() == Tolerance::Objects)
+        {
+            let command = owner
+                .patch_command(&claim.namespace, self.to)
+                .map_or(String::new(), |it| format!(" Run: {it}"));
+            match waived.owner {
+                true => self.warnings.push(format!(
+                    "Its size is set by {owner}; edit that too.{command}"
+                )),
+                false => self.fail(format!(
+                    "Its size is set by {owner}; edit that instead, or pass --force.{command}"
+                )),
+            }
+        }
+        let danger = (claim.applier.as_ref())
+            .map(|it| format!("It is not raised: {}, or pass --allow-drift.", it.danger()));
+        match claim.hazard(waived.drift || pvc.allows_drift).zip(danger) {
+            Some((Hazard::Always, danger)) => self.fail(danger),
+            Some((Hazard::WhenRefused, danger)) => self.unless_protected = Some(danger),
             None => {}
         }
+        self.warnings.extend(claim.size_to_commit(self.to));
     }
 
     fn check_report(&mut self, pvc: &PvcInfo) {

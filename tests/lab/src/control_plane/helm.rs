@@ -36,11 +36,20 @@ impl ControlPlane {
 
     /// Like [`run_helm`](Self::run_helm), but it may fail.
     pub fn try_helm(&self, arguments: &[&str]) -> Output {
-        run(self.helm_command().args(arguments))
+        self.try_helm_of("helm", arguments)
+    }
+
+    /// The same, with `helm` or `helm3`.
+    pub fn try_helm_of(&self, part: &str, arguments: &[&str]) -> Output {
+        run(self.helm_of(part).args(arguments))
     }
 
     fn helm_command(&self) -> std::process::Command {
-        let mut helm = self.command(installed("helm").join("helm"));
+        self.helm_of("helm")
+    }
+
+    fn helm_of(&self, part: &str) -> std::process::Command {
+        let mut helm = self.command(installed(part).join("helm"));
         helm.env("HELM_CACHE_HOME", self.path("helm-cache"));
         helm
     }

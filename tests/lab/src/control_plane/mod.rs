@@ -198,6 +198,17 @@ impl ControlPlane {
         *lock(&self.0.api_server) = Some(server);
     }
 
+    /// Restarts the API server with MutatingAdmissionPolicy, which is beta and off in 1.34 and 1.35.
+    pub fn serve_mutating_policies(&self) {
+        if self.minor() < 36 {
+            self.stop_api_server();
+            self.start_api_server_with(&[
+                "--feature-gates=MutatingAdmissionPolicy=true",
+                "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+            ]);
+        }
+    }
+
     /// Kills the API server.
     pub fn stop_api_server(&self) {
         let mut server = lock(&self.0.api_server)

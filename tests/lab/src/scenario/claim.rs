@@ -106,6 +106,16 @@ impl ClaimBuilder {
         claim
     }
 
+    /// Creates the class and the PV, has a tool create the claim from its manifest, and waits until it is bound.
+    pub fn applied_by(self, tool: impl FnOnce(&Value)) -> Claim {
+        self.scope.api.create(&self.class);
+        self.scope.api.create(&self.volume);
+        tool(&self.claim);
+        let claim = self.handle();
+        claim.wait_until_bound();
+        claim
+    }
+
     /// Makes only the class and the PV, for the generic ephemeral volume of the pod that it returns.
     /// The claim exists once the pod does.
     pub fn ephemeral(self) -> (Claim, PodBuilder) {

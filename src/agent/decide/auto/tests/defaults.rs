@@ -95,6 +95,25 @@ fn a_burst_of_seconds_counts_only_at_the_last_moment_and_one_file_is_no_pace() {
 }
 
 #[test]
+fn a_new_replica_catches_up_once_within_the_limit_and_buys_nothing_early() {
+    let asks = |case: Case| {
+        case.ask(|mut growth| {
+            growth.earlier.sibling = Some(Bytes::gib(100));
+            match growth.decide() {
+                RequestDecision::Ask(raise) => Some(raise.to().0 >> 30),
+                _ => None,
+            }
+        })
+    };
+    assert_eq!(asks(writer(10, 89, 0, 1)), None);
+    assert_eq!(asks(writer(10, 95, 0, 1)), Some(100));
+    assert_eq!(asks(writer(10, 95, 0, 1).after(&[HOUR])), Some(12));
+    let mut limited = writer(10, 95, 0, 1);
+    limited.policy().limit = Bytes::gib(50);
+    assert_eq!(asks(limited), Some(50));
+}
+
+#[test]
 fn inodes_count_as_bytes_do() {
     for (free_inodes, rate, to) in [(500, 999, None), (400, 17, None), (400, 25, Some(15))] {
         let mut case = writer(10, 1, 0, 1);

@@ -13,8 +13,9 @@ use serde_json::{Value, json};
 
 use super::dependents::{Adopter, Kind, reference_to};
 use super::manifest::Manifest;
+use crate::kubernetes::managed_fields::PLUGIN_MANAGER;
 use crate::kubernetes::{Fields, Metadata, MetadataOnly, Partial};
-use crate::plugin::cluster::{Cluster, FIELD_MANAGER, list_objects, patch_params, timed};
+use crate::plugin::cluster::{Cluster, list_objects, patch_params, timed};
 use crate::plugin::error::Error;
 
 #[derive(Clone, Debug, serde::Deserialize)]
@@ -45,7 +46,7 @@ impl SetApi<'_> {
     pub(super) async fn create(&self, set: &Manifest, dry_run: bool) -> Result<Manifest, Error> {
         let params = PostParams {
             dry_run,
-            field_manager: Some(FIELD_MANAGER.into()),
+            field_manager: Some(PLUGIN_MANAGER.into()),
         };
         self.send(
             self.collection()

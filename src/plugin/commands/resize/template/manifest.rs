@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::claim::{StatefulSet, annotation};
+use crate::kubernetes::managed_fields::PLUGIN_MANAGER;
 use crate::model::Bytes;
-use crate::plugin::cluster::FIELD_MANAGER;
 
 pub(super) const POLICY: &str = "persistentVolumeClaimRetentionPolicy";
 const TEMPLATES: &str = "volumeClaimTemplates";
@@ -113,7 +113,7 @@ impl Manifest {
     /// Whether the plugin, which never edits a selector, still counts as the author of all its fields.
     pub(super) fn is_managed_by_plugin(&self) -> bool {
         self.list("/metadata/managedFields").iter().any(|entry| {
-            entry.get("manager").is_some_and(|it| it == FIELD_MANAGER)
+            entry.get("manager").is_some_and(|it| it == PLUGIN_MANAGER)
                 && entry.pointer("/fieldsV1/f:spec/f:selector").is_some()
         })
     }
