@@ -277,7 +277,7 @@ fn a_writer_that_will_pass_the_limit_is_warned_of_while_there_is_room() {
 
     let message = event(&volume.claim, "AutoRunningOut");
     let series = r#"remedy="raise volgrow.io/auto-limit"}"#;
-    assert!(agent.http("/metrics").1.contains(series));
+    eventually("the series", || agent.http("/metrics").1.contains(series));
     assert!(node.df(&volume, "avail").parse::<u64>().unwrap() > 100 * MIB);
     assert!(message.contains("full in about") && message.ends_with("raise volgrow.io/auto-limit."));
 }

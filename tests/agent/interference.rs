@@ -93,6 +93,7 @@ fn an_operator_that_strips_annotations_is_named_and_cannot_undo_the_cooldown() {
     let (node, ns) = (BareNode::new(plane()), plane().namespace());
     let claim = ns.claim(driverless_csi(), GIB);
     let claim = claim
+        .class_annotation("volgrow.io/auto-cooldown", "5m")
         .class_annotation("volgrow.io/auto-limit", "9Gi")
         .create();
     let volume = node.mount(claim, Image::xfs(GIB), "csi", "/mount");

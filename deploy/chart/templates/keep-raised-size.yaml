@@ -76,16 +76,14 @@ spec:
         (variables.change > 0 || object.metadata.?managedFields.orValue([]).exists(entry,
         entry.?manager.orValue('') == variables.manager && entry.?operation.orValue('') == 'Apply' &&
         entry.?fieldsV1[?'f:spec'][?'f:resources'][?'f:requests'][?'f:storage'].hasValue()))
+  # The mark follows the manifest, so that `kubectl volgrow drift` knows when that has caught up. It is all
+  # one mutation, since a second would see the request that the first has put back.
   mutations:
     - patchType: JSONPatch
       jsonPatch:
         expression: >-
-          variables.refused ? [JSONPatch{op: 'replace', path: '/spec/resources/requests/storage', value: variables.present}] : []
-    # The mark follows the manifest, so that `kubectl volgrow drift` knows when that has caught up.
-    - patchType: JSONPatch
-      jsonPatch:
-        expression: >-
-          !variables.refused && !variables.declares ? [] : has(object.metadata.annotations)
+          (variables.refused ? [JSONPatch{op: 'replace', path: '/spec/resources/requests/storage', value: variables.present}] : []) +
+          (!variables.refused && !variables.declares ? [] : has(object.metadata.annotations)
           ? [JSONPatch{op: 'add', path: '/metadata/annotations/volgrow.io~1raised-from', value: variables.wanted}]
-          : [JSONPatch{op: 'add', path: '/metadata/annotations', value: {'volgrow.io/raised-from': variables.wanted}}]
+          : [JSONPatch{op: 'add', path: '/metadata/annotations', value: {'volgrow.io/raised-from': variables.wanted}}])
 {{- end }}

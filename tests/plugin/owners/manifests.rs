@@ -31,7 +31,6 @@ fn resize(plane: &ControlPlane, ns: &Namespace, claim: &Claim) -> Output {
     })
 }
 
-#[track_caller]
 fn assert_manifests_apply(ns: &Namespace, tool: Tool, manifest: &Manifest, claim: &Claim) {
     let uid = claim.get()["metadata"]["uid"].take();
     let is_kept = |size| request_of(claim) == size && claim.get()["metadata"]["uid"] == uid;
@@ -52,9 +51,17 @@ fn assert_manifests_apply(ns: &Namespace, tool: Tool, manifest: &Manifest, claim
     expect(&manifest.apply("2Gi"), 0, &[]);
     assert_eq!(drift().is_null(), tool != HELM_3, "{tool:?}");
     expect(&manifest.apply("3Gi"), 0, &[]);
-    assert!(is_kept(3 * GIB) && drift().is_null(), "{tool:?}");
+    assert!(
+        is_kept(3 * GIB) && drift().is_null(),
+        "{tool:?}: {}",
+        claim.get()
+    );
     expect(&manifest.apply("1Gi"), 0, &[]);
-    assert!(is_kept(3 * GIB) && drift()["declared"] == GIB, "{tool:?}");
+    assert!(
+        is_kept(3 * GIB) && drift()["declared"] == GIB,
+        "{tool:?}: {}",
+        claim.get()
+    );
 }
 
 #[test]
@@ -116,6 +123,23 @@ fn the_policy_lets_a_failed_request_be_lowered_and_leaves_other_claims_alone() {
     raised.controller(Mode::Recovery).fail(Failure::Infeasible);
     expect(&raised_manifest.apply("3Gi"), 0, &[]);
     assert_eq!(request_of(&raised), 3 * GIB);
+
+    // As `kubectl replace` does, with no annotations at all.
+    let mut replacement = raised.get();
+    (
+        replacement["metadata"]["annotations"],
+        replacement["spec"]["resources"]["requests"]["storage"],
+    ) = (Value::Null, "1Gi".into());
+    protected()
+        .request("PUT", &raised.path(), &replacement)
+        .unwrap();
+    assert_eq!(
+        (
+            request_of(&raised),
+            raised.annotation("volgrow.io/raised-from")
+        ),
+        (3 * GIB, Some("1Gi".into()))
+    );
 
     untouched.request(2 * GIB);
     expect(&manifest.apply("1Gi"), 1, &["is invalid"]);
