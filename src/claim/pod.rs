@@ -160,7 +160,7 @@ pub(crate) fn digest(pod: Pod) -> Option<PodClaims> {
 /// The API server accepts any text as a `claimName`, and a name goes into selectors and URLs.
 pub(crate) fn is_object_name(name: &str) -> bool {
     let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || matches!(c, '-' | '.');
-    (1..=253).contains(&name.len()) && name.chars().all(allowed) && !name.starts_with('.')
+    (1..=253).contains(&name.len()) && name.chars().all(allowed) && !name.starts_with(['.', '-'])
 }
 
 /// As many of the pods as name `most` claims together. Those that name the fewest come first, so

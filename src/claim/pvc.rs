@@ -93,8 +93,8 @@ pub(crate) struct Claim {
     pub is_from_template: bool,
     pub operator: Option<Operator>,
     pub applier: Option<Applier>,
-    /// The field managers of the request.
-    pub request_managers: Vec<String>,
+    /// Whether the request was last written with the whole claim, and not by itself.
+    pub is_request_declared: bool,
     /// The positions of volgrow's entries in `managedFields`, while it has the request and that
     /// could give another a conflict.
     pub entries_to_release: Vec<usize>,
@@ -136,7 +136,7 @@ impl Claim {
             owner::is_from_template(&pvc.metadata),
         );
         let of_request = || managers.iter().filter(|it| it.owns_request());
-        let request_managers = of_request().map(|it| it.manager.clone()).collect();
+        let is_request_declared = of_request().any(FieldManager::has_created);
         let is_applied =
             applier.is_some() || managers.iter().any(FieldManager::applies_server_side);
         let entries_to_release = match is_applied && of_request().any(FieldManager::is_volgrow) {
@@ -179,7 +179,7 @@ impl Claim {
             is_from_template,
             operator,
             applier,
-            request_managers,
+            is_request_declared,
             entries_to_release,
             other_autoscaler,
         }))

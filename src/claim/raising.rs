@@ -37,6 +37,11 @@ impl Claim {
         )
     }
 
+    /// Whether Kubernetes itself refused that. A webhook's refusal says nothing of the policy.
+    pub(crate) fn is_refusal_to_lower(message: &str) -> bool {
+        message.contains("field can not be less than")
+    }
+
     /// Gives up volgrow's ownership of the request, with which a server-side apply would conflict.
     pub(crate) fn release_patch(&self) -> Value {
         managed_fields::release(&self.entries_to_release, &self.resource_version)

@@ -21,8 +21,24 @@ pub(crate) struct FieldManager {
 
 #[derive(Clone, Debug, Deserialize)]
 struct Root {
+    #[serde(rename = "f:metadata")]
+    metadata: Option<Metadata>,
     #[serde(rename = "f:spec")]
     spec: Option<Spec>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct Metadata {
+    #[serde(rename = "f:labels")]
+    labels: Option<Keys>,
+    #[serde(rename = "f:annotations")]
+    annotations: Option<Keys>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct Keys {
+    #[serde(rename = "f:kustomize.toolkit.fluxcd.io/ssa")]
+    flux_apply_policy: Option<IgnoredAny>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -62,6 +78,13 @@ impl FieldManager {
     pub(crate) fn owns_request(&self) -> bool {
         let storage = || self.spec()?.resources.as_ref()?.requests.as_ref()?.storage;
         storage().is_some()
+    }
+
+    /// Whether it wrote the label or annotation `kustomize.toolkit.fluxcd.io/ssa`.
+    pub(crate) fn owns_flux_apply_policy(&self) -> bool {
+        let metadata = self.fields.iter().flat_map(|it| &it.metadata);
+        let mut keys = metadata.flat_map(|it| it.labels.iter().chain(&it.annotations));
+        keys.any(|it| it.flux_apply_policy.is_some())
     }
 
     fn spec(&self) -> Option<&Spec> {

@@ -107,8 +107,9 @@ fn on_claims_only_the_report() {
         }
     }
 
-    for key in ["volgrow.io/policy", "volgrow.io/nudge", "volgrow.io/state2"] {
-        refused(&claim.path(), &annotation(key, "grow"), "no annotation but");
+    for key in ["policy", "nudge", "state2", "raised-from"] {
+        let body = annotation(&format!("volgrow.io/{key}"), "grow");
+        refused(&claim.path(), &body, "no annotation but");
     }
     let request = json!({"spec": {"resources": {"requests": {"storage": "2Gi"}}}});
     refused(&claim.path(), &request, "a claim's spec");
@@ -214,6 +215,7 @@ fn only_a_rising_request(value: &str) -> (ControlPlane, String, bool) {
     });
 
     assert_eq!(patch(request("9Gi")), Ok(()));
+    assert_eq!(patch(annotation("volgrow.io/raised-from", "1Gi")), Ok(()));
     let may_record = patch(annotation("volgrow.io/auto-last-request", "{}")).is_ok();
 
     assert!(

@@ -10,16 +10,19 @@ const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/chart");
 fn render(values: &Value) -> Vec<Value> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, values.to_string()).unwrap();
-    let values = format!("--values={}", file.path().display());
-    let arguments = [
+    render_with(&[&format!("--values={}", file.path().display())])
+}
+
+fn render_with(flags: &[&str]) -> Vec<Value> {
+    let command = [
         "template",
         "volgrow",
         CHART,
         "--namespace=home",
         "--kube-version=1.30.0",
-        &values,
     ];
-    serde_saphyr::from_multiple(&ControlPlane::shared().run_helm(&arguments)).unwrap()
+    let manifest = ControlPlane::shared().run_helm(&[&command, flags].concat());
+    serde_saphyr::from_multiple(&manifest).unwrap()
 }
 
 fn has(objects: &[Value], pattern: &Value) -> bool {
@@ -134,6 +137,34 @@ fn every_value_keeps_its_effect() {
         for (values, object) in cases {
             let found = [has(&defaults, object), has(&render(values), object)];
             assert_eq!(found, [by_default, !by_default], "{values}: {object}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test deploy"]
+fn the_mutating_policy_follows_the_api_unless_a_value_says_otherwise() {
+    let group = "admissionregistration.k8s.io";
+    for (served, value, version) in [
+        (None, "auto", None),
+        (None, "true", Some("v1")),
+        (Some("v1beta1"), "auto", Some("v1beta1")),
+        (Some("v1beta1"), "true", Some("v1beta1")),
+        (Some("v1"), "auto", Some("v1")),
+        (Some("v1"), "false", None),
+    ] {
+        let served = served.unwrap_or("none");
+        let objects = render_with(&[
+            &format!("--api-versions={group}/{served}/MutatingAdmissionPolicy"),
+            &format!("--set=keepRaisedSize={value}"),
+        ]);
+        for kind in ["MutatingAdmissionPolicy", "MutatingAdmissionPolicyBinding"] {
+            let object = objects.iter().find(|it| it["kind"] == kind);
+            assert_eq!(
+                object.map(|it| it["apiVersion"].clone()),
+                version.map(|it| json!(format!("{group}/{it}"))),
+                "{kind}, {served}, {value}"
+            );
         }
     }
 }

@@ -68,13 +68,13 @@ spec:
         variables.change < 0 && !quantity(variables.wanted).isGreaterThan(quantity(string(oldObject.status.capacity.storage)))
     - name: manager
       expression: request.?options.fieldManager.orValue('')
-    # Whether the size in this update comes from a manifest. One that equals the present size can be told
-    # from no size at all only in a server-side apply.
+    # Whether the size in this update comes from a manifest: only who writes the whole PVC has its access
+    # modes. A size that equals the present one can be told from no size at all only in a server-side apply.
     - name: declares
       expression: >-
-        !(variables.manager in ['volgrow', 'kubectl-volgrow', 'kubectl-edit', 'kubectl-patch']) &&
-        (variables.change > 0 || object.metadata.?managedFields.orValue([]).exists(entry,
-        entry.?manager.orValue('') == variables.manager && entry.?operation.orValue('') == 'Apply' &&
+        object.metadata.?managedFields.orValue([]).exists(entry,
+        entry.?manager.orValue('') == variables.manager && entry.?fieldsV1[?'f:spec'][?'f:accessModes'].hasValue() &&
+        (variables.change > 0 || entry.?operation.orValue('') == 'Apply' &&
         entry.?fieldsV1[?'f:spec'][?'f:resources'][?'f:requests'][?'f:storage'].hasValue()))
   # The mark follows the manifest, so that `kubectl volgrow drift` knows when that has caught up. It is all
   # one mutation, since a second would see the request that the first has put back.

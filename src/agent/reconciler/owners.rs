@@ -6,8 +6,8 @@ use super::request::{Call, RequestError, Response};
 use super::state::Pass;
 use crate::agent::decide::{Siblings, VolumeSpec};
 use crate::agent::time::Time;
-use crate::claim::Policy;
 use crate::claim::owner::Hazard;
+use crate::claim::{Claim, Policy};
 use crate::model::Bytes;
 
 /// A raise rests on a proof that is no older than this.
@@ -68,7 +68,9 @@ impl Owners {
     ) {
         match (call, outcome) {
             (Call::ProvePolicy, Ok(_)) => self.policy = Some((true, now)),
-            (Call::ProvePolicy, Err(RequestError::Refused(_))) => self.policy = Some((false, now)),
+            (Call::ProvePolicy, Err(RequestError::Refused(why))) => {
+                self.policy = Claim::is_refusal_to_lower(why).then_some((false, now));
+            }
             (Call::ListSiblings(_), &Ok(Response::Smallest(size))) => self.sibling = Some(size),
             // The usual step cannot wait for a list that fails.
             (Call::ListSiblings(_), _) => self.sibling = Some(None),

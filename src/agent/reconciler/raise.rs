@@ -107,13 +107,15 @@ fn grow_automatically(
     if let (RequestDecision::Ask(raise @ Raise::Automatic(wanted)), Some(coverage)) =
         (&decision, growth.found.coverage)
     {
-        let siblings = Siblings::of(&spec.claim, consumers).filter(|_| growth.has_never_asked());
+        let siblings = Siblings::of(&spec.claim, consumers).filter(|_| growth.is_new());
         let first = state.owners.call_before_raise(spec, siblings, now);
         if let Some(call) = first.or_else(|| {
             state
                 .admission
                 .instead_of(wanted, growth.size(coverage), now)
         }) {
+            let unproved = (state.gate.refusal(&Write::ProvePolicy)).map(|why| raise.refused(why));
+            let unproved = unproved.filter(|_| matches!(call, Call::ProvePolicy));
             pass.requests.push(Request::new(&spec.claim, call));
             // Whether the refusal is the last word is not known yet, unless it was before.
             let is_capped = state.admission.is_capped_at(wanted.from, now);
@@ -121,7 +123,7 @@ fn grow_automatically(
                 .admission
                 .refusal()
                 .filter(|_| is_capped && state.shortage_warning.is_shown);
-            return refusal.map(|why| raise.refused(why));
+            return unproved.or(refusal.map(|why| raise.refused(why)));
         }
     } else {
         state.admission.stop_searching();
@@ -166,9 +168,11 @@ fn carry_out(
         }
         RequestDecision::CoolDown(warning, left) => (Some(warning), Some(left)),
         RequestDecision::Ask(raise) => {
-            let refused =
-                (state.gate.refusal(&Write::raising(&raise))).map(|why| raise.refused(why));
             let first = state.owners.call_before_raise(spec, None, pass.now.time);
+            let unproved = first.as_ref().and(state.gate.refusal(&Write::ProvePolicy));
+            let refused = unproved
+                .or(state.gate.refusal(&Write::raising(&raise)))
+                .map(|why| raise.refused(why));
             pass.requests.push(Request::new(
                 &spec.claim,
                 first.unwrap_or(Call::Raise(raise)),

@@ -109,7 +109,9 @@ fn serve(world: &mut World, node: usize, request: &Request, knowledge: Knowledge
             world.edit_claim().objects.request = declared.size.0;
         }
         Call::ProvePolicy if !world.setup.policy => {
-            return Err(RequestError::Refused("too small".into()));
+            return Err(RequestError::Refused(
+                "field can not be less than status.capacity".into(),
+            ));
         }
         Call::DryRun(_) | Call::ProvePolicy => {}
         Call::ListSiblings(_) => return Ok(Response::Smallest(None)),

@@ -6,12 +6,7 @@ use crate::kubernetes::Metadata;
 use crate::model::clip;
 
 pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
-/// Flux leaves an object alone that has one of these as a label or an annotation.
-const FLUX_EXEMPTIONS: [(&str, &str); 3] = [
-    ("kustomize.toolkit.fluxcd.io/ssa", "IfNotPresent"),
-    ("kustomize.toolkit.fluxcd.io/ssa", "Ignore"),
-    ("kustomize.toolkit.fluxcd.io/reconcile", "disabled"),
-];
+const FLUX_MANAGER: &str = "kustomize-controller";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Tool {
@@ -87,7 +82,7 @@ impl Applier {
             .or_else(|| {
                 found(
                     Tool::FluxKustomization,
-                    &["kustomize-controller"],
+                    &[FLUX_MANAGER],
                     flux("kustomize.toolkit.fluxcd.io"),
                 )
             })
@@ -123,12 +118,10 @@ impl Applier {
                         other => (Tool::Other, other.into()),
                     })
             })?;
-        let is_exempt = FLUX_EXEMPTIONS.iter().any(|(key, value)| {
-            (label(key).into_iter().chain(annotation(key))).any(|it| it.eq_ignore_ascii_case(value))
-        });
         let hazard = match tool {
             Tool::Terraform => Some(Hazard::Always),
-            Tool::FluxKustomization if is_exempt => None,
+            Tool::FluxKustomization if is_skipped_by_flux(claim) => None,
+            Tool::ArgoCd if is_replaced_by_argo_cd(claim) => Some(Hazard::Always),
             Tool::FluxKustomization | Tool::FluxHelmRelease | Tool::ArgoCd => {
                 Some(Hazard::WhenRefused)
             }
@@ -151,6 +144,27 @@ impl Applier {
             "{self} declares it, and could delete it for being larger; {remedy} and set volgrow.io/auto-drift=allow"
         )
     }
+}
+
+fn is_skipped_by_flux(claim: &Metadata) -> bool {
+    let has = |name: &str, value: &str| {
+        let key = format!("kustomize.toolkit.fluxcd.io/{name}");
+        let mut found = (claim.labels.get(&key).into_iter()).chain(claim.annotations.get(&key));
+        found.any(|it| it.eq_ignore_ascii_case(value))
+    };
+    // Flux reads IfNotPresent from the manifest alone, so one that kubectl added protects nothing.
+    let is_from_git = (claim.managed_fields.iter())
+        .any(|it| it.manager == FLUX_MANAGER && it.owns_flux_apply_policy());
+    has("reconcile", "disabled")
+        || has("ssa", "Ignore")
+        || (has("ssa", "IfNotPresent") && is_from_git)
+}
+
+/// With force, a replacement is a deletion and a creation, so no update reaches the chart's policy.
+fn is_replaced_by_argo_cd(claim: &Metadata) -> bool {
+    let options = claim.annotations.get("argocd.argoproj.io/sync-options");
+    let mut options = options.into_iter().flat_map(|it| it.split(','));
+    options.any(|it| it.trim().eq_ignore_ascii_case("Replace=true"))
 }
 
 impl fmt::Display for Applier {
@@ -200,7 +214,9 @@ mod tests {
             json!({"meta.helm.sh/release-name": "db"}),
             json!({"helm.toolkit.fluxcd.io/name": "db"}),
         );
-        let exempt = json!({"kustomize.toolkit.fluxcd.io/ssa": "ifnotpresent"});
+        let exempt = json!({"kustomize.toolkit.fluxcd.io/ssa": "ignore"});
+        let not_in_git = json!({"kustomize.toolkit.fluxcd.io/ssa": "IfNotPresent"});
+        let replaced = json!({"argocd.argoproj.io/sync-options": "Force=true, Replace=true"});
         let argo =
             json!({"argocd.argoproj.io/tracking-id": "shop:/PersistentVolumeClaim:shop/data"});
         let controller = "kube-controller-manager";
@@ -217,6 +233,18 @@ mod tests {
                 &flux,
                 &exempt,
                 Some(("the Flux Kustomization flux/apps", None)),
+            ),
+            (
+                &[FLUX_MANAGER],
+                &none,
+                &not_in_git,
+                Some(("Flux", Some(WhenRefused))),
+            ),
+            (
+                &["argocd-controller"],
+                &none,
+                &replaced,
+                Some(("Argo CD", Some(Always))),
             ),
             (&[controller], &flux, &helm, None),
             (

@@ -8,6 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::{Value, json};
 
 use self::table::{Item, KNOWN, Known};
+use crate::claim::pod::is_object_name;
 use crate::kubernetes::Metadata;
 use crate::model::{Bytes, clip};
 
@@ -103,30 +104,49 @@ impl Operator {
         Some(self.known?.field).filter(|it| !it.is_empty())
     }
 
-    /// The command that sets the size there. For an element of a list, it fails rather than change another.
+    /// The command that sets the size there.
     pub(crate) fn patch_command(&self, namespace: &str, size: Bytes) -> Option<String> {
         let (known, field) = (self.known?, self.field()?);
-        let pointer = |field: &str| format!("/{}", field.replace('.', "/"));
-        let set = |path: String, value: Value| json!({"op": "add", "path": path, "value": value});
-        let mut operations = Vec::from_iter(known.switch.map(|it| set(pointer(it), true.into())));
-        let path = match field.split_once("[]") {
-            None => pointer(field),
-            Some((list, rest)) => {
-                let (index, key) = self.item.as_u64().map_or((0, "name"), |id| (id, "id"));
-                let element = format!("{}/{index}", pointer(list));
-                let value = Some(&self.item).filter(|it| !it.is_null())?;
-                operations.push(
-                    json!({"op": "test", "path": format!("{element}/{key}"), "value": value}),
+        // An owner reference can have any name. A label's value has no quote or space.
+        let name = Some(&self.name).filter(|it| is_object_name(it))?;
+        let (kubectl, object) = (
+            format!("kubectl -n {namespace}"),
+            format!("{} {name}", known.resource),
+        );
+        let pointer =
+            |field: &str| format!("/{}", field.replace('.', "/").replace("[]", "/{{$i}}"));
+        let step = |op, field: &str, value: Value| json!({"op": op, "path": pointer(field), "value": value});
+        let switch = known.switch.map(|it| step("add", it, true.into()));
+        let mut steps = Vec::from_iter(switch.into_iter().chain([step(
+            "add",
+            field,
+            size.to_quantity().into(),
+        )]));
+        let patch = match field.split_once("[]") {
+            None => format!("'{}'", Value::from(steps)),
+            // A JSON patch goes by position, which only the resource can tell.
+            Some((list, _)) => {
+                let (key, wanted) = match &self.item {
+                    Value::String(name) => ("name", name.clone()),
+                    id => ("id", id.as_u64()?.to_string()),
+                };
+                steps.insert(
+                    0,
+                    step("test", &format!("{list}[].{key}"), self.item.clone()),
                 );
-                element + &rest.replace('.', "/")
+                let template = [
+                    &format!("{{{{range $i, $e := .{list}}}}}"),
+                    &format!(r#"{{{{if eq (print $e.{key}) "{wanted}"}}}}"#),
+                    &Value::from(steps).to_string(),
+                    "{{end}}{{end}}",
+                ];
+                format!(
+                    r#""$({kubectl} get {object} -o go-template='{}')""#,
+                    template.concat()
+                )
             }
         };
-        operations.push(set(path, size.to_quantity().into()));
-        // The API server allows no quote or space in a label's value.
-        let (resource, name, patch) = (known.resource, &self.name, Value::from(operations));
-        (!name.contains(|it: char| !it.is_ascii_alphanumeric() && !"-._".contains(it))).then(|| {
-            format!("kubectl -n {namespace} patch {resource} {name} --type=json -p '{patch}'")
-        })
+        Some(format!("{kubectl} patch {object} --type=json -p {patch}"))
     }
 }
 
@@ -222,16 +242,14 @@ mod tests {
     }
 
     #[test]
-    fn a_patch_of_a_list_tests_that_it_has_the_right_element() {
-        let jbod = operator(
-            "data-1-k-pool-0",
-            "strimzi.io/cluster=k strimzi.io/pool-name=pool",
-            None,
-        )
-        .unwrap();
-        assert_eq!(
-            jbod.patch_command("shop", Bytes::gib(9)).unwrap(),
-            r#"kubectl -n shop patch kafkanodepools.kafka.strimzi.io pool --type=json -p '[{"op":"test","path":"/spec/storage/volumes/1/id","value":1},{"op":"add","path":"/spec/storage/volumes/1/size","value":"9Gi"}]'"#
-        );
+    fn a_name_that_kubectl_or_a_shell_would_misread_gets_no_command() {
+        for (name, has_command) in [("db", true), ("-shost.example", false), ("a;b", false)] {
+            let found = operator("data", &format!("strimzi.io/cluster={name}"), None).unwrap();
+            assert_eq!(
+                found.patch_command("shop", Bytes::gib(9)).is_some(),
+                has_command,
+                "{name}"
+            );
+        }
     }
 }

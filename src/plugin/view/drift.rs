@@ -4,18 +4,10 @@ use serde::Serialize;
 
 use crate::claim::StatefulSet;
 use crate::claim::owner::Tool;
-use crate::kubernetes::managed_fields::{AGENT_MANAGER, PLUGIN_MANAGER};
 use crate::model::Bytes;
 use crate::plugin::cluster::snapshot::PvcSummary;
 
 const REQUEST: &str = "spec.resources.requests.storage";
-/// What these write is in no manifest. The chart's policy has the same list.
-const BY_HAND: [&str; 4] = [
-    AGENT_MANAGER,
-    PLUGIN_MANAGER,
-    "kubectl-edit",
-    "kubectl-patch",
-];
 
 #[derive(Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -42,11 +34,7 @@ impl Drift {
         let template = set
             .and_then(|set| Some((set, set.origin_of(&claim.name)?.0)))
             .filter(|_| claim.applier.is_none());
-        let is_taken_over = !may_have_policy
-            && claim
-                .request_managers
-                .iter()
-                .any(|it| !BY_HAND.contains(&it.as_str()));
+        let is_taken_over = !may_have_policy && claim.is_request_declared;
         let is_applied_whole = (claim.applier.as_ref())
             .is_some_and(|it| matches!(it.tool, Tool::Kubectl | Tool::ArgoCd));
         let of_template =
@@ -121,18 +109,14 @@ mod tests {
 
     #[test]
     fn owning_the_request_shows_that_a_tool_has_caught_up_only_without_the_policy() {
-        for (manager, may_have_policy, drifts) in [
-            ("helm", false, false),
-            ("helm", true, true),
-            ("kubectl-edit", false, true),
+        for (is_declared, may_have_policy, drifts) in [
+            (true, false, false),
+            (true, true, true),
+            (false, false, true),
         ] {
             let mut pvc = raised("helm");
-            pvc.claim.request_managers = vec![manager.into()];
-            assert_eq!(
-                Drift::of(&pvc, None, may_have_policy).is_some(),
-                drifts,
-                "{manager}"
-            );
+            pvc.claim.is_request_declared = is_declared;
+            assert_eq!(Drift::of(&pvc, None, may_have_policy).is_some(), drifts);
         }
     }
 }

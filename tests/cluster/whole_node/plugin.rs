@@ -53,7 +53,13 @@ fn every_command_and_an_upgrade_rollback_and_uninstall_leave_the_writer_undistur
     says("doctor".into(), 1, "not installed");
     says("cleanup --dry-run".into(), 0, pod.name());
     assert!(claim.annotation("volgrow.io/report").is_some());
-    says("cleanup".into(), 0, name);
+    says("cleanup".into(), 0, "--drop-protection");
+    assert_eq!(claim.annotation("volgrow.io/report"), None);
+    assert_eq!(
+        claim.annotation("volgrow.io/raised-from").as_deref(),
+        Some("64Mi")
+    );
+    says("cleanup --drop-protection".into(), 0, name);
     let ours = |object: serde_json::Value| {
         object["metadata"]["annotations"]
             .to_string()

@@ -44,6 +44,9 @@ fn their_claims_are_raised_only_under_the_policy_or_with_consent() {
                 expect(&plan("--allow-drift"), 0, &[]);
                 node.fill(&volume);
                 assert!(event(claim, "OwnerMustResize").contains(&danger));
+                let explained = ask(plane, &ns, format!("explain {}", claim.name()));
+                let advice = format!("by committing 2Gi to the manifest of {name}");
+                expect(&explained, 0, &[&advice]);
                 assert_eq!(request_of(claim), GIB);
                 claim.annotate("volgrow.io/auto-drift", "Allow");
             }
@@ -75,4 +78,21 @@ fn an_exempt_claim_grows_and_so_does_a_replicas_that_inherits_their_labels() {
         (&drift["declaredBy"], &drift["sizeToCommit"]),
         (&json!("the StatefulSet db"), &json!(2 * GIB))
     );
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test plugin"]
+fn anothers_refusal_is_not_taken_for_a_missing_policy() {
+    let (node, ns) = (BareNode::new(protected()), protected().namespace());
+    let volume = mount(&node, FLUX.create(protected(), growing(&ns)).1);
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["persistentvolumeclaims"]});
+    let is_marked = "'volgrow.io/raised-from' in object.metadata.?annotations.orValue({})";
+    protected().refuse(ns.name(), rule, is_marked, &volume.claim.path());
+    node.fill(&volume);
+
+    let _agent = node.agent(&["--auto-grow"]);
+
+    assert!(event(&volume.claim, "AutoRequestRefused").contains("not here"));
+    let resize = format!("resize {} --to 2Gi --dry-run", volume.claim.name());
+    expect(&ask(protected(), &ns, resize), 4, &["not here"]);
 }

@@ -62,6 +62,9 @@ fn assert_manifests_apply(ns: &Namespace, tool: Tool, manifest: &Manifest, claim
         "{tool:?}: {}",
         claim.get()
     );
+    // A raise from a dashboard or a script is in no manifest.
+    claim.request(4 * GIB);
+    assert_eq!(drift()["declared"], GIB, "{tool:?}");
 }
 
 #[test]
@@ -248,4 +251,30 @@ fn the_policy_outlives_an_uninstall_until_nothing_drifts() {
         "{}",
         claim.get()
     );
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test plugin"]
+fn repeating_an_interrupted_resize_gives_up_the_field() {
+    let ns = protected().namespace();
+    let (manifest, claim) = SERVER_SIDE.create(protected(), growing(&ns));
+    let command = format!("resize {} --to 2Gi --yes", claim.name());
+    let raise = r#"{"metadata":{"annotations":{"volgrow.io/raised-from":"1Gi"}},"spec":{"resources":{"requests":{"storage":"2Gi"}}}}"#;
+    protected().kubectl(&[
+        "-n",
+        ns.name(),
+        "patch",
+        "pvc",
+        claim.name(),
+        "--field-manager=kubectl-volgrow",
+        "-p",
+        raise,
+    ]);
+    claim.controller(Mode::Recovery).start();
+    claim.controller(Mode::Recovery).finish_without_node();
+    expect(&manifest.apply("1Gi"), 1, &["conflict"]);
+
+    expect(&ask(protected(), &ns, command), 0, &[]);
+
+    expect(&manifest.apply("1Gi"), 0, &[]);
 }

@@ -63,50 +63,86 @@ fn a_new_replica_steps_to_its_smallest_older_sibling() {
     );
 }
 
-#[test]
-#[ignore = "needs the lab: scripts/test plugin"]
-fn for_an_operator_that_objects_the_command_from_explain_sets_its_size() {
-    let (node, ns) = (served_node(), plane().namespace());
-    let (group, resource) = ("pxc.percona.com", "perconaxtradbclusters");
+/// Creates an operator's resource, named `db`, and returns its path.
+fn custom_resource(ns: &Namespace, group: &str, kind: &str, spec: Value) -> String {
+    let plural = format!("{}s", kind.to_lowercase());
     plane().create(&json!({
-        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": format!("{resource}.{group}")},
-        "spec": {"group": group, "scope": "Namespaced", "names": {"plural": resource, "kind": "PerconaXtraDBCluster"}, "versions": [{
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": format!("{plural}.{group}")},
+        "spec": {"group": group, "scope": "Namespaced", "names": {"plural": plural, "kind": kind}, "versions": [{
             "name": "v1", "served": true, "storage": true,
             "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}},
         }]},
     }));
-    let spec = |size| json!({"volumeSpec": {"persistentVolumeClaim": {"resources": {"requests": {"storage": size}}}}});
-    let cluster = json!({"apiVersion": format!("{group}/v1"), "kind": "PerconaXtraDBCluster", "metadata": {"name": "db"}, "spec": {"pxc": spec("1Gi")}});
-    let path = format!("/apis/{group}/v1/namespaces/{}/{resource}", ns.name());
-    eventually("the kind", || plane().request("POST", &path, &cluster));
-    let labels = json!({
-        "app.kubernetes.io/managed-by": "percona-xtradb-cluster-operator",
-        "app.kubernetes.io/component": "pxc", "app.kubernetes.io/instance": "db",
-    });
-    let volume = mount(&node, labelled(&ns, GIB, &labels));
-    node.fill(&volume);
-    let _agent = node.agent(&["--auto-grow"]);
-    assert!(event(&volume.claim, "OwnerMustResize").contains("PerconaXtraDBCluster db"));
+    let object = json!({"apiVersion": format!("{group}/v1"), "kind": kind, "metadata": {"name": "db"}, "spec": spec});
+    let path = format!("/apis/{group}/v1/namespaces/{}/{plural}", ns.name());
+    eventually("the kind", || plane().request("POST", &path, &object));
+    format!("{path}/db")
+}
 
-    let explained = run(&ns, format!("explain {}", volume.claim.name()));
+#[test]
+#[ignore = "needs the lab: scripts/test plugin"]
+fn for_an_operator_that_objects_the_command_from_explain_sets_its_size() {
+    let (node, ns) = (served_node(), plane().namespace());
+    let claim = |size| json!({"resources": {"requests": {"storage": size}}});
+    let percona = |size| json!({"volumeSpec": {"persistentVolumeClaim": claim(size)}});
+    let crunchy = |size| {
+        json!({"instances": [
+            {"name": "a", "dataVolumeClaimSpec": claim("1Gi")}, {"name": "b", "dataVolumeClaimSpec": claim(size)},
+        ]})
+    };
+    let strimzi =
+        |size| json!({"storage": {"volumes": [{"id": 7, "size": size}, {"id": 0, "size": "1Gi"}]}});
+    let cases = [
+        (
+            (
+                "pxc.percona.com",
+                "PerconaXtraDBCluster",
+                "datadir-db-pxc-0",
+            ),
+            json!({"app.kubernetes.io/managed-by": "percona-xtradb-cluster-operator", "app.kubernetes.io/component": "pxc", "app.kubernetes.io/instance": "db"}),
+            [
+                json!({"pxc": percona("1Gi")}),
+                json!({"enableVolumeExpansion": true, "pxc": percona("2Gi")}),
+            ],
+        ),
+        (
+            (
+                "postgres-operator.crunchydata.com",
+                "PostgresCluster",
+                "db-b-pgdata",
+            ),
+            json!({"postgres-operator.crunchydata.com/cluster": "db", "postgres-operator.crunchydata.com/role": "pgdata", "postgres-operator.crunchydata.com/instance-set": "b"}),
+            ["1Gi", "2Gi"].map(crunchy),
+        ),
+        (
+            ("kafka.strimzi.io", "KafkaNodePool", "data-7-kafka-db-0"),
+            json!({"strimzi.io/cluster": "kafka", "strimzi.io/pool-name": "db"}),
+            ["1Gi", "2Gi"].map(strimzi),
+        ),
+    ];
+    for ((group, kind, name), labels, [before, after]) in cases {
+        let path = custom_resource(&ns, group, kind, before);
+        let claim = growing(&ns).edit_claim(|it| {
+            it["metadata"]["name"] = name.into();
+            it["metadata"]["labels"] = labels;
+        });
+        let volume = mount(&node, claim.create());
+        node.fill(&volume);
+        let _agent = node.agent(&["--auto-grow"]);
+        assert!(event(&volume.claim, "OwnerMustResize").contains(&format!("{kind} db")));
 
-    let command = explained
-        .stdout
-        .lines()
-        .find(|it| it.contains("--type=json"))
-        .unwrap_or_else(|| panic!("{explained}"));
-    let words = Vec::from_iter(
-        command
-            .split_whitespace()
-            .skip(1)
-            .map(|it| it.trim_matches('\'')),
-    );
-    eventually("kubectl to know the kind", || {
-        plane().try_kubectl(&words).success()
-    });
-    assert_eq!(
-        plane().get(&format!("{path}/db"))["spec"],
-        json!({"enableVolumeExpansion": true, "pxc": spec("2Gi")})
-    );
-    assert_eq!(request_of(&volume.claim), GIB);
+        let explained = run(&ns, format!("explain {name}"));
+
+        let command = explained
+            .stdout
+            .lines()
+            .find(|it| it.contains("--type=json"));
+        let command = command.unwrap_or_else(|| panic!("{explained}"));
+        eventually("kubectl to know the kind", || {
+            let output = plane().shell(command);
+            output.success().then_some(()).ok_or(output.to_string())
+        });
+        assert_eq!(plane().get(&path)["spec"], after);
+        assert_eq!(request_of(&volume.claim), GIB);
+    }
 }

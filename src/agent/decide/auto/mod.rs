@@ -12,7 +12,7 @@ mod tests;
 
 use std::time::Duration;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 pub(crate) use self::outlook::{Obstacle, Outlook};
 pub(crate) use self::provider::Provider;
@@ -142,9 +142,11 @@ impl AutoGrowth<'_> {
             .then(|| Finding::new(Reason::OwnerMustResize, message))
     }
 
-    /// Whether the next request would be the claim's first.
-    pub(crate) fn has_never_asked(&self) -> bool {
-        self.record().is_none()
+    /// Whether it may yet have to copy a sibling's data. One that has long done without is no copy.
+    pub(crate) fn is_new(&self) -> bool {
+        let is_young =
+            |created| self.now.duration_since(created) < SignedDuration::from_hours(7 * 24);
+        self.record().is_none() && self.spec.claim.created.is_some_and(is_young)
     }
 
     pub(crate) fn clock_warning(&self) -> Option<Finding> {

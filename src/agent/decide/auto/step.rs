@@ -32,7 +32,7 @@ impl AutoGrowth<'_> {
         let catching_up = self
             .earlier
             .sibling
-            .filter(|_| self.has_never_asked())
+            .filter(|_| self.is_new())
             .unwrap_or_default();
         let needed = needed.max(policy.as_step(catching_up.saturating_sub(origin)));
         let stepped = origin.saturating_add(needed.max(policy.step_from(origin)));

@@ -99,6 +99,9 @@ fn fills_before_next_request(pvc: &PvcInfo) -> bool {
 fn by_hand(pvc: &PvcInfo, ceiling: Option<Bytes>, why: &str) -> Advice {
     let claim = &pvc.summary.claim;
     let wanted = SUGGESTED_STEP.added_to(step_origin(pvc.wanted(), pvc.real_size()));
+    let size = wanted
+        .rounded_up_to_gib()
+        .min(ceiling.unwrap_or(Bytes(u64::MAX)));
     if let Some(operator) = claim
         .operator
         .as_ref()
@@ -107,13 +110,14 @@ fn by_hand(pvc: &PvcInfo, ceiling: Option<Bytes>, why: &str) -> Advice {
         let field = operator
             .field()
             .map_or(String::new(), |it| format!("{it} of "));
-        let size = wanted
-            .rounded_up_to_gib()
-            .min(ceiling.unwrap_or(Bytes(u64::MAX)));
         return Advice {
             text: format!("{why}, by editing {field}{operator}."),
             command: operator.patch_command(&claim.namespace, size),
         };
+    }
+    if let Some((_, applier)) = claim.hazard(pvc.allows_drift).zip(claim.applier.as_ref()) {
+        let size = size.to_quantity();
+        return format!("{why}, by committing {size} to the manifest of {applier}.").into();
     }
     let change = match ceiling.filter(|&ceiling| ceiling < wanted) {
         Some(ceiling) => format!("--to {}", ceiling.to_quantity()),

@@ -19,6 +19,18 @@ use crate::plugin::output::{self, BAD, GOOD, WARNING, paint, percent, print_stde
 /// The agent's reports change a claim too, so a write may have to be repeated.
 const ATTEMPTS: usize = 5;
 
+async fn rehearse(cluster: &Cluster, item: &mut Item) -> Result<(), Error> {
+    if let Some(danger) = item.unless_protected.take()
+        && !handover::is_protected(cluster, item).await?
+    {
+        item.fail(danger);
+    }
+    match item.outcome {
+        Outcome::Planned => request(cluster, item, true).await,
+        _ => Ok(()),
+    }
+}
+
 /// Adds the checks that need the API server.
 pub(super) async fn check(
     cluster: &Cluster,
@@ -27,18 +39,11 @@ pub(super) async fn check(
 ) -> Result<Vec<Item>, Error> {
     // The server knows the user's rights, the LimitRanges and the webhooks.
     let tried = stream::iter(items).map(|mut item| async move {
-        if let Some(danger) = item.unless_protected.take()
-            && !handover::is_protected(cluster, &item).await?
-        {
-            item.fail(danger);
-        }
-        if item.outcome == Outcome::Planned {
-            match request(cluster, &item, true).await {
-                Err(refusal @ Error::Refused { .. }) => {
-                    item.fail(format!("The API server refuses it: {refusal}"))
-                }
-                other => other?,
+        match rehearse(cluster, &mut item).await {
+            Err(refusal @ Error::Refused { .. }) => {
+                item.fail(format!("The API server refuses it: {refusal}"))
             }
+            other => other?,
         }
         Ok::<_, Error>(item)
     });

@@ -30,7 +30,7 @@ async fn read(cluster: &Cluster, item: &Item) -> Result<(Api<Object<Pvc>>, Claim
 pub(super) async fn is_protected(cluster: &Cluster, item: &Item) -> Result<bool, Error> {
     let (api, claim) = read(cluster, item).await?;
     match patch(&api, &item.name, claim.protection_probe(), true).await {
-        Err(Error::Refused { .. }) => Ok(false),
+        Err(Error::Refused { message, .. }) if Claim::is_refusal_to_lower(&message) => Ok(false),
         outcome => outcome.map(|()| true),
     }
 }
@@ -60,7 +60,9 @@ fn patience_with_kubelet(claim: &Claim) -> Duration {
 /// comes of this, so it only warns.
 pub(super) async fn release_fields(cluster: &Cluster, scope: &Scope, items: &[Item]) {
     let (raised, started) = (
-        items.iter().filter(|it| it.outcome == Outcome::Requested),
+        items
+            .iter()
+            .filter(|it| it.outcome == Outcome::Requested || it.holds_field),
         Instant::now(),
     );
     let release = async |item: &Item| {

@@ -81,6 +81,9 @@ pub(super) struct Item {
     /// Whether kubelet may be about to complete an earlier expansion.
     #[serde(skip)]
     pub is_finishing: bool,
+    /// Whether an earlier raise, perhaps interrupted, has yet to give up the request's field.
+    #[serde(skip)]
+    pub holds_field: bool,
     /// Why it fails, unless a dry run shows that a policy will keep its size.
     #[serde(skip)]
     pub unless_protected: Option<String>,
@@ -107,6 +110,7 @@ impl Item {
             class: pvc.summary.class.clone(),
             request: claim.request,
             is_finishing: pvc.awaits_kubelet() && pvc.is_measured() && pvc.is_watched(),
+            holds_field: !claim.entries_to_release.is_empty(),
             unless_protected: None,
             unmeasurable: unmeasurable(pvc),
             charged: claim.request.max(claim.allocated.unwrap_or_default()),

@@ -316,6 +316,12 @@ impl ControlPlane {
         host::run(self.kubectl_command().args(arguments))
     }
 
+    /// Runs a line as an admin would paste it, with kubectl on the `PATH`.
+    pub fn shell(&self, line: &str) -> Output {
+        let path = format!("PATH={}", self.0.programs.display());
+        host::run(self.command("env").args([&path, "/bin/sh", "-c", line]))
+    }
+
     /// Runs `kubectl volgrow` as an admin. The arguments are split at spaces.
     pub fn plugin(&self, arguments: &str) -> Output {
         host::run(&mut self.plugin_command(arguments))

@@ -96,7 +96,8 @@ fn a_burst_of_seconds_counts_only_at_the_last_moment_and_one_file_is_no_pace() {
 
 #[test]
 fn a_new_replica_catches_up_once_within_the_limit_and_buys_nothing_early() {
-    let asks = |case: Case| {
+    let asks_at = |hours: u32, mut case: Case| {
+        case.spec.claim.created = Some(case.now - HOUR * hours);
         case.ask(|mut growth| {
             growth.earlier.sibling = Some(Bytes::gib(100));
             match growth.decide() {
@@ -105,6 +106,8 @@ fn a_new_replica_catches_up_once_within_the_limit_and_buys_nothing_early() {
             }
         })
     };
+    let asks = |case| asks_at(167, case);
+    assert_eq!(asks_at(168, writer(10, 95, 0, 1)), Some(12));
     assert_eq!(asks(writer(10, 89, 0, 1)), None);
     assert_eq!(asks(writer(10, 95, 0, 1)), Some(100));
     assert_eq!(asks(writer(10, 95, 0, 1).after(&[HOUR])), Some(12));

@@ -259,6 +259,7 @@ mod tests {
             size: Bytes::gib(2),
             force: false,
             skip_failed: false,
+            allow_drift: false,
             sync_suspended: false,
             refuses_large_step: true,
             dependents: Vec::new(),

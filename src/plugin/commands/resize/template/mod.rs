@@ -80,6 +80,7 @@ impl<'a> Replacement<'a> {
         arguments.to = Some(saved.size);
         arguments.force |= saved.force;
         arguments.skip_failed |= saved.skip_failed;
+        arguments.allow_drift |= saved.allow_drift;
         arguments.allow_large_step |= !saved.refuses_large_step;
         if replacement.is_under_way {
             replacement.check_resumable(arguments.dry_run.is_on).await?;
@@ -344,6 +345,7 @@ async fn read_set(
         size: arguments.to.unwrap_or_default(),
         force: arguments.force,
         skip_failed: arguments.skip_failed,
+        allow_drift: arguments.allow_drift,
         sync_suspended: arguments.replacing.sync_suspended,
         refuses_large_step: true,
         dependents: Vec::new(),

@@ -26,6 +26,8 @@ pub(super) struct Saved {
     pub size: Bytes,
     pub force: bool,
     pub skip_failed: bool,
+    #[serde(default)]
+    pub allow_drift: bool,
     pub sync_suspended: bool,
     #[serde(default)]
     pub refuses_large_step: bool,
