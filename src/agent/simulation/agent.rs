@@ -123,7 +123,7 @@ fn deliver(world: &mut World, node: usize, resource: Resource, connection: u64, 
                 disk_type: disk_type.into(),
             },
         );
-        agent.last_class.clone_from(class);
+        agent.last_class = Some(class.clone());
     }
     agent.watches[resource as usize].view = Some(it);
     observe(world, node);

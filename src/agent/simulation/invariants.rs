@@ -33,10 +33,19 @@ fn policy<'a>(places: impl IntoIterator<Item = &'a Annotations>) -> &'static str
 fn shown_policy(world: &World, node: usize) -> Option<&'static str> {
     let agent = world.nodes[node].agent.as_ref()?;
     Resource::iter().try_for_each(|resource| agent.view(resource).map(drop))?;
+    let claim = agent.view(Resource::Claim)?;
+    // An agent that started after the class was deleted goes by what the report says of it.
+    let remembered = agent.last_class.is_none().then(|| stored(claim)).flatten();
+    let remembered = Annotations::from_iter(remembered.and_then(|(_, report)| {
+        let policy = report["classPolicy"]
+            .as_str()
+            .or(report["policy"].as_str())?;
+        (policy != "grow").then(|| ("volgrow.io/policy".into(), "observe".into()))
+    }));
     Some(policy([
-        &agent.view(Resource::Claim)?.claim_annotations,
+        &claim.claim_annotations,
         &agent.view(Resource::Node)?.node_annotations[node],
-        &agent.last_class,
+        agent.last_class.as_ref().unwrap_or(&remembered),
     ]))
 }
 
@@ -397,7 +406,12 @@ pub fn unconverged(world: &World) -> Option<&'static str> {
     let nodes = || (0..2).filter(|&node| api.pods_on(node).next().is_some());
     let has = |node, policy| shown_policy(world, node) == Some(policy);
     // An agent that started after the class was deleted has never seen its limit.
-    let has_limit = |agent: &Agent| agent.last_class.contains_key("volgrow.io/lvm-limit");
+    let has_limit = |agent: &Agent| {
+        agent
+            .last_class
+            .iter()
+            .any(|it| it.contains_key("volgrow.io/lvm-limit"))
+    };
     let is_extended = kind == Kind::LocalLvm
         && objects.request <= LVM_LIMIT
         && world.nodes[0].agent.as_ref().is_some_and(has_limit);

@@ -114,7 +114,7 @@ pub struct Agent {
     pub watches: [Watch; 5],
     pub classes: KnownClasses,
     /// The last that its watch showed, kept apart from `classes` to check that.
-    pub last_class: Annotations,
+    pub last_class: Option<Annotations>,
     pub mounts: KubeletMounts,
     pub task: Option<Task>,
     pub is_stopping: bool,
