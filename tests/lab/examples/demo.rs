@@ -127,7 +127,7 @@ fn a_fast_writer_never_fails(cluster: &Cluster, shop: &Namespace) {
     let restore = restore.create();
     step("Writing up to 16Mi a second", || {
         restore.wait_until_settled();
-        cluster.kubectl(&["exec", "restore", "--", "touch", "/data/go"]);
+        cluster.kubectl(&["exec", "restore", "--", "sh", "-c", ": >/data/go"]);
         let phase = eventually_within(Duration::from_mins(5), "the restore to end", || {
             Some(restore.get()["status"]["phase"].take()).filter(|it| it != "Running")
         });
