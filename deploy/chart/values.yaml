@@ -24,8 +24,8 @@ policy: grow
 defaultPolicy: grow
 # After growing, annotate a pod so that kubelet completes the claim at once.
 nudge: true
-# Put usage into each claim's report, for `kubectl volgrow status`. It costs up to three writes an hour
-# to a claim that is filling. The metrics have usage either way.
+# Put usage into each claim's report, for `kubectl volgrow status`. It costs a write for each 10 points
+# that a claim fills or empties. The metrics have usage either way.
 reportUsage: true
 # Raise a local PV's capacity to its claim's request once the disk covers it.
 expandLocal: false

@@ -19,18 +19,18 @@ fn reported(volume: &BareVolume) -> Value {
 
 #[test]
 #[ignore = "needs the lab: scripts/test agent"]
-fn crossing_90_percent_is_written_within_30_s_and_a_smaller_change_waits() {
+fn a_large_change_is_written_within_30_s_and_a_smaller_change_waits() {
     let (node, ns) = (BareNode::new(plane()), plane().namespace());
-    let [resting, half, full, many_files] = [(); 4].map(|()| node.volume(&ns, 320 * MIB));
+    let [resting, slight, full, many_files] = [(); 4].map(|()| node.volume(&ns, 320 * MIB));
     node.sh(&format!("xfs_growfs -m 1 {}", many_files.path));
     let agent = node.agent(&[]);
-    for volume in [&resting, &half, &full, &many_files] {
+    for volume in [&resting, &slight, &full, &many_files] {
         volume.claim.wait_for_state("Ok");
         assert_eq!(reported(volume), by_df(&node, volume));
     }
-    let (at_first, writes) = (reported(&half), accepted_claim_writes(&ns));
+    let (at_first, writes) = (reported(&slight), accepted_claim_writes(&ns));
 
-    node.sh(&format!("fallocate -l 128M {}/file", half.path));
+    node.sh(&format!("fallocate -l 16M {}/file", slight.path));
     node.fill(&full);
     let files = node.df(&many_files, "iavail").parse::<u64>().unwrap() * 95 / 100;
     node.sh(&format!(
@@ -44,8 +44,8 @@ fn crossing_90_percent_is_written_within_30_s_and_a_smaller_change_waits() {
     });
     let series = format!(
         "persistentvolumeclaim={:?}}} {}",
-        half.claim.name(),
-        node.df(&half, "used")
+        slight.claim.name(),
+        node.df(&slight, "used")
     );
     let metrics = agent.http("/metrics").1;
     let mut used = metrics
@@ -53,9 +53,22 @@ fn crossing_90_percent_is_written_within_30_s_and_a_smaller_change_waits() {
         .filter(|it| it.starts_with("volgrow_volume_used_bytes"));
     assert!(used.any(|line| line.ends_with(&series)), "{metrics}");
     assert_eq!(
-        (reported(&half), accepted_claim_writes(&ns)),
+        (reported(&slight), accepted_claim_writes(&ns)),
         (at_first, writes + 2)
     );
+
+    let path = &resting.path;
+    for change in [
+        "fallocate -l 180M file",
+        "rm file",
+        "fallocate -l 180M file",
+    ] {
+        node.sh(&format!("cd {path}; {change}"));
+        eventually_within(Duration::from_secs(30), change, || {
+            let used = |figures: Value| figures[0].as_u64().unwrap();
+            used(reported(&resting)).abs_diff(used(by_df(&node, &resting))) < MIB
+        });
+    }
 }
 
 #[test]

@@ -78,7 +78,7 @@ impl Writer {
 
     async fn usage(&self, claim: &Claim, write: &UsageWrite) -> Outcome {
         let response = self.patch_report(claim, &write.report, None).await?;
-        tracing::debug!(allowance = ?write.allowance, "reported the usage");
+        tracing::debug!(change = ?write.charge.change, "reported the usage");
         Ok(response)
     }
 

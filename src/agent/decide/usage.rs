@@ -5,14 +5,15 @@ use std::time::Duration;
 use jiff::{Timestamp, Unit};
 
 use crate::claim::UsageReport;
-use crate::claim::usage::{NEARLY_FULL, SOON};
+use crate::claim::usage::{NEARLY_FULL, SOON, percent};
 use crate::model::{Bytes, Finding, FsStats, Percent, Rate, Reason};
 
 /// It has to fall to this to be news again, so that hovering at the mark spends no writes.
 const RELIEVED: u8 = 88;
-
-/// A smaller change, in points, is not worth a write.
-const MATERIAL_POINTS: u8 = 5;
+/// In thousandths. The report is never further below the truth than this.
+const LARGE_CHANGE: u16 = 100;
+/// A smaller change is not worth a write.
+const MATERIAL_CHANGE: u16 = 50;
 
 /// One `statfs`, with what the earlier ones add to it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -52,19 +53,56 @@ pub(crate) struct Trend {
     pub median: Rate,
 }
 
-/// Why usage that differs from the reported one is worth a write.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Why usage that differs from the reported one is worth a write, least pressing first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum UsageChange {
     Routine,
     /// It will soon be full, or much sooner than the report says.
     FillsSoon,
-    /// It has become nearly full, or has ceased to be.
-    Crossed,
+    /// It is much emptier, or has ceased to be full or nearly so.
+    Fell,
+    /// It is much fuller, or has become full or nearly so.
+    Rose,
 }
 
-impl UsageChange {
-    pub(crate) fn is_urgent(self) -> bool {
-        self != Self::Routine
+/// How much of the bytes, or of the inodes, is in use.
+#[derive(Clone, Copy)]
+struct Level {
+    thousandths: u16,
+    /// As `df` rounds it.
+    percent: u8,
+    is_full: bool,
+}
+
+impl Level {
+    fn new(used: u64, free: u64, is_full: bool) -> Self {
+        let whole = u128::from(used).saturating_add(free.into());
+        let share = u128::from(used).saturating_mul(1000).checked_div(whole);
+        Self {
+            thousandths: share.and_then(|it| it.try_into().ok()).unwrap_or_default(),
+            percent: percent(used, free).unwrap_or_default(),
+            is_full,
+        }
+    }
+
+    fn change_from(self, was: Self) -> Option<UsageChange> {
+        let is_above =
+            |a: Self, b: Self| a.thousandths > b.thousandths.saturating_add(LARGE_CHANGE);
+        let was_nearly_full = was.percent > NEARLY_FULL;
+        if is_above(self, was)
+            || (self.percent > NEARLY_FULL && !was_nearly_full)
+            || (self.is_full && !was.is_full)
+        {
+            Some(UsageChange::Rose)
+        } else if is_above(was, self)
+            || (was_nearly_full && self.percent <= RELIEVED)
+            || (was.is_full && !self.is_full && self.percent < 100)
+        {
+            Some(UsageChange::Fell)
+        } else {
+            (self.thousandths.abs_diff(was.thousandths) >= MATERIAL_CHANGE)
+                .then_some(UsageChange::Routine)
+        }
     }
 }
 
@@ -81,15 +119,40 @@ impl UsageReport {
         }
     }
 
-    pub(crate) fn change_from(self, reported: Self) -> Option<UsageChange> {
-        let percents = [Self::percent, Self::inodes_percent]
-            .map(|percent| [reported, self].map(|it| percent(it).unwrap_or_default()));
-        let has_crossed = |[was, is]: [u8; 2]| match was > NEARLY_FULL {
-            true => is <= RELIEVED,
-            false => is > NEARLY_FULL,
+    /// Of the bytes, and of the inodes.
+    fn level_changes(self, reported: Self) -> [Option<UsageChange>; 2] {
+        let bytes = |it: Self| Level::new(it.used.0, it.free.0, it.is_full());
+        let inodes = |it: Self| {
+            Level::new(
+                it.inodes_used,
+                it.inodes_free,
+                it.inodes_used > 0 && it.inodes_free == 0,
+            )
         };
-        let has_moved = |[was, is]: [u8; 2]| was.abs_diff(is) >= MATERIAL_POINTS;
+        [bytes, inodes].map(|level| level(self).change_from(level(reported)))
+    }
 
+    /// Whether bytes or inodes have, whatever the others did.
+    pub(crate) fn has_fallen_from(self, reported: Self) -> bool {
+        self.level_changes(reported)
+            .contains(&Some(UsageChange::Fell))
+    }
+
+    /// The same, with the reported figures in place of those that have fallen.
+    pub(crate) fn keeping_peaks_of(mut self, reported: Self) -> Self {
+        let [bytes, inodes] = self
+            .level_changes(reported)
+            .map(|it| it == Some(UsageChange::Fell));
+        if bytes {
+            (self.used, self.free, self.bytes_per_second) = (reported.used, reported.free, None);
+        }
+        if inodes {
+            (self.inodes_used, self.inodes_free) = (reported.inodes_used, reported.inodes_free);
+        }
+        self
+    }
+
+    pub(crate) fn change_from(self, reported: Self) -> Option<UsageChange> {
         let (was, is) = (reported.full_in(self.at), self.lasts());
         let is_half_of = |less: Duration, more| less.saturating_mul(2) < more;
         let fills_soon = is.is_some_and(|is| {
@@ -102,22 +165,16 @@ impl UsageReport {
             (_, None) => reported.lasts().is_some() && self.bytes_per_second.is_some(),
         };
 
-        if percents.into_iter().any(has_crossed) {
-            Some(UsageChange::Crossed)
-        } else if fills_soon {
-            Some(UsageChange::FillsSoon)
-        } else {
-            (has_new_forecast || percents.into_iter().any(has_moved))
-                .then_some(UsageChange::Routine)
-        }
+        let [bytes, inodes] = self.level_changes(reported);
+        (bytes.max(inodes))
+            .max(fills_soon.then_some(UsageChange::FillsSoon))
+            .max(has_new_forecast.then_some(UsageChange::Routine))
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::UsageChange::Crossed;
-    use super::UsageChange::FillsSoon;
-    use super::UsageChange::Routine;
+    use super::UsageChange::{Fell, FillsSoon, Rose, Routine};
     use super::*;
     use crate::claim::fixtures::usage;
 
@@ -130,9 +187,14 @@ mod tests {
             ((50, NEVER), (54, NEVER), None),
             ((50, NEVER), (55, NEVER), Some(Routine)),
             ((50, NEVER), (45, NEVER), Some(Routine)),
-            ((90, NEVER), (91, NEVER), Some(Crossed)),
+            ((50, NEVER), (60, NEVER), Some(Routine)),
+            ((50, NEVER), (61, NEVER), Some(Rose)),
+            ((50, NEVER), (39, NEVER), Some(Fell)),
+            ((99, NEVER), (100, NEVER), Some(Rose)),
+            ((100, NEVER), (99, NEVER), Some(Fell)),
+            ((90, NEVER), (91, NEVER), Some(Rose)),
             ((91, NEVER), (89, NEVER), None),
-            ((91, NEVER), (88, NEVER), Some(Crossed)),
+            ((91, NEVER), (88, NEVER), Some(Fell)),
             ((50, NEVER), (50, Some(9000)), None),
             ((50, NEVER), (50, Some(100)), Some(Routine)),
             ((50, Some(100)), (50, Some(60)), None),
@@ -162,7 +224,7 @@ mod tests {
         };
         assert_eq!(
             with_inodes(91, 9).change_from(with_inodes(90, 10)),
-            Some(Crossed)
+            Some(Rose)
         );
     }
 }

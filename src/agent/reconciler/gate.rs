@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::backoff::Backoff;
 use super::quiet::QuietPeriods;
 use super::request::{Call, Request, RequestError, Response};
-use crate::agent::decide::{Action, Raise};
+use crate::agent::decide::{Action, Raise, UsageChange};
 use crate::agent::limits::RateLimits;
 use crate::agent::time::{Schedule, Time, Timer};
 use crate::claim::{Claim, ReportAnnotations};
@@ -20,7 +20,7 @@ const WATCH_LAG: Schedule = Schedule::new(Duration::from_secs(5), HALF_AN_HOUR);
 const RETRY: Schedule = Schedule::new(Duration::from_millis(250), Duration::from_mins(2));
 /// Before the same write is made again: it was refused, or something has undone it.
 const REPEAT: Schedule = Schedule::new(Duration::from_secs(1), HALF_AN_HOUR);
-/// Usage is worth few retries.
+/// A small change in usage is worth few retries.
 const USAGE: Schedule = Schedule::new(Duration::from_secs(5), HALF_AN_HOUR);
 /// Once retries are this far apart, a webhook's outage is worth reporting.
 const LASTING_OUTAGE: Duration = Duration::from_secs(4);
@@ -38,9 +38,7 @@ const CONTESTED: Schedule = Schedule::new(Duration::from_mins(10), Duration::fro
 pub(super) enum Write {
     /// `None` removes the report.
     Report(Option<Arc<ReportAnnotations>>),
-    Usage {
-        is_urgent: bool,
-    },
+    Usage(UsageChange),
     /// Each source is apart, so that one's refusal does not reset another's pause. An automatic
     /// request has the size that it starts from, since the one that it asks for follows the rate.
     Raise(Source, Bytes),
@@ -71,7 +69,7 @@ impl Write {
     fn kind(&self) -> Kind {
         match self {
             Self::Report(_) => Kind::Report,
-            Self::Usage { .. } => Kind::Usage,
+            Self::Usage(_) => Kind::Usage,
             &Self::Raise(source, _) => Kind::Raise(source),
             Self::DryRun(_) | Self::ListSiblings => Kind::Inquiry,
             Self::ProvePolicy => Kind::ProvePolicy,
@@ -84,9 +82,7 @@ impl Write {
     fn of(call: &Call) -> Self {
         match call {
             Call::WriteReport(write) => Self::Report(Some(Arc::clone(&write.findings))),
-            Call::WriteUsage(write) => Self::Usage {
-                is_urgent: write.is_urgent,
-            },
+            Call::WriteUsage(write) => Self::Usage(write.charge.change),
             Call::RemoveReport => Self::Report(None),
             Call::Raise(raise) => Self::raising(raise),
             Call::DryRun(to) => Self::DryRun(*to),
@@ -109,12 +105,13 @@ impl Write {
         match (self, outcome) {
             (Self::Report(Some(report)), Ok(())) if is_contested(report) => CONTESTED,
             (Self::Report(_), _) => REPEAT,
-            (Self::Usage { .. }, Err(_)) => USAGE,
+            (Self::Usage(UsageChange::Routine | UsageChange::FillsSoon), Err(_))
+            | (Self::Usage(_), Err(Refused(_))) => USAGE,
             (_, Err(Outdated | Busy(_) | Failed(_) | WebhookDown(_))) => RETRY,
             (Self::ProvePolicy, Err(Refused(_))) => QUOTA,
             (
                 Self::Event
-                | Self::Usage { .. }
+                | Self::Usage(_)
                 | Self::DryRun(_)
                 | Self::ProvePolicy
                 | Self::ListSiblings,
@@ -206,7 +203,7 @@ impl Gate {
                 return None;
             }
             if let Call::WriteUsage(usage) = &request.call
-                && !limits.take_usage_write(usage.is_urgent, now)
+                && !limits.take_usage_write(usage.charge.change, now)
             {
                 let backoff = &mut self.history.last.entry(Kind::Usage).or_default().backoff;
                 backoff.record(Write::of(&request.call), USAGE, now);

@@ -69,7 +69,7 @@ pub(super) fn answered(
             }
             reporter.announce(claim, &write.report);
         }
-        (Call::WriteUsage(write), Ok(_)) => reporter.usage_budget.spend(write.allowance, now),
+        (Call::WriteUsage(write), Ok(_)) => reporter.usage_budget.spend(write.charge, now),
         (Call::RemoveReport, Ok(_) | Err(Busy(_) | Failed(_))) => reporter.report_withdrawn(),
         (Call::Raise(raise), Ok(_)) => {
             if let Some(record) = raise.record() {

@@ -99,13 +99,12 @@ impl Reporter {
         now: Time,
     ) -> Option<UsageWrite> {
         let stored = stored?;
-        let (allowance, is_urgent) = self
+        let (usage, charge) = self
             .usage_budget
             .allows(stored.report.usage?, usage?, now)?;
         Some(UsageWrite {
-            report: Arc::new(stored.clone().with_usage(usage)),
-            allowance,
-            is_urgent,
+            report: Arc::new(stored.clone().with_usage(Some(usage))),
+            charge,
         })
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::usage_budget::Allowance;
+use super::usage_budget::Charge;
 use crate::agent::decide::{Action, Raise, Siblings};
 use crate::claim::pod::Consumer;
 use crate::claim::{BoundVolume, Claim, Expansion, ReportAnnotations};
@@ -72,8 +72,7 @@ pub(crate) struct ReportWrite {
 #[derive(Clone, Debug)]
 pub(crate) struct UsageWrite {
     pub report: Arc<ReportAnnotations>,
-    pub allowance: Allowance,
-    pub is_urgent: bool,
+    pub charge: Charge,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]

@@ -7,91 +7,161 @@ use crate::agent::time::Time;
 use crate::claim::UsageReport;
 
 const HOUR: Duration = Duration::from_hours(1);
+/// With this many writes in the last hour, good news waits. A volume fills in ten more, which makes 24.
+const BUSY_HOUR: usize = 14;
+/// 24 for bytes, and as many for inodes. It takes something that undoes the writes to get here.
+const MOST_IN_AN_HOUR: usize = 48;
 
-/// The three writes of an hour.
+/// What a write counts as.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Allowance {
-    Hourly,
-    /// For any urgent change.
-    Urgent,
-    /// For crossing 90%, so that a forecast that wavers cannot use them all.
-    Crossing,
+pub(crate) struct Charge {
+    pub change: UsageChange,
+    shows_fall: bool,
 }
 
-/// When each allowance was last spent.
+/// The writes of the last hour.
 #[derive(Debug, Default)]
-pub(super) struct UsageBudget(Vec<(Allowance, Time)>);
+pub(super) struct UsageBudget(Vec<(Charge, Time)>);
 
 impl UsageBudget {
-    /// The allowance under which to write `sampled` now, and whether that is urgent.
+    /// What to write now, if anything. A rise is never held back, so a sawtooth settles at its peak.
     pub(super) fn allows(
         &self,
         reported: UsageReport,
         sampled: UsageReport,
         now: Time,
-    ) -> Option<(Allowance, bool)> {
-        let change = sampled.change_from(reported)?;
-        // The report's own date counts too, since it outlasts a restart.
-        let is_recent = reported.age(sampled.at).is_some_and(|age| age < HOUR);
-        let suitable = [
-            (!is_recent).then_some(Allowance::Hourly),
-            (change == UsageChange::Crossed).then_some(Allowance::Crossing),
-            change.is_urgent().then_some(Allowance::Urgent),
-        ];
-        let is_left = |allowance: &Allowance| {
-            !(self.0.iter()).any(|(spent, at)| spent == allowance && now.since(*at) < HOUR)
+    ) -> Option<(UsageReport, Charge)> {
+        let recent = || {
+            self.0
+                .iter()
+                .filter(|it| now.since(it.1) < HOUR)
+                .map(|it| it.0)
         };
-        let allowance = suitable.into_iter().flatten().find(is_left)?;
-        Some((allowance, change.is_urgent()))
+        let writes = recent().count();
+        let may_fall = writes < BUSY_HOUR || !recent().any(|it| it.shows_fall);
+        let usage = match may_fall {
+            true => sampled,
+            false => sampled.keeping_peaks_of(reported),
+        };
+        let change = usage.change_from(reported)?;
+        let is_allowed = match change {
+            UsageChange::Rose | UsageChange::Fell => writes < MOST_IN_AN_HOUR,
+            UsageChange::FillsSoon => writes < BUSY_HOUR && !recent().any(|it| it.change == change),
+            // The report's own date counts too, since it outlasts a restart.
+            UsageChange::Routine => {
+                writes == 0 && reported.age(usage.at).is_none_or(|age| age >= HOUR)
+            }
+        };
+        let shows_fall = usage.has_fallen_from(reported);
+        is_allowed.then_some((usage, Charge { change, shows_fall }))
     }
 
-    pub(super) fn spend(&mut self, allowance: Allowance, now: Time) {
-        self.0.retain(|(spent, _)| *spent != allowance);
-        self.0.push((allowance, now));
+    pub(super) fn spend(&mut self, charge: Charge, now: Time) {
+        self.0.retain(|it| now.since(it.1) < HOUR);
+        self.0.push((charge, now));
     }
 }
 
 #[cfg(test)]
+#[allow(clippy::arithmetic_side_effects)]
 mod tests {
-    use super::Allowance::Crossing;
-    use super::Allowance::Hourly;
-    use super::Allowance::Urgent;
+    use super::UsageChange::{Fell, FillsSoon, Rose, Routine};
     use super::*;
     use crate::claim::fixtures::usage;
 
+    /// Returns the change, if it is written.
+    fn offer(
+        budget: &mut UsageBudget,
+        reported: &mut UsageReport,
+        mut sampled: UsageReport,
+        time: Duration,
+    ) -> Option<UsageChange> {
+        sampled.at += time;
+        let (written, charge) = budget.allows(*reported, sampled, Time(time))?;
+        budget.spend(charge, Time(time));
+        *reported = written;
+        Some(charge.change)
+    }
+
     #[test]
-    fn one_write_an_hour_and_two_more_for_what_is_urgent() {
+    fn a_large_change_is_written_at_once_and_a_small_one_or_a_forecast_once_an_hour() {
         let (mut budget, mut reported) = (UsageBudget::default(), usage(50, None));
         for (minute, percent, hours_left, expected) in [
-            (30, 70, None, None),
-            (60, 70, None, Some(Hourly)),
-            (61, 70, Some(10), Some(Urgent)),
-            (62, 70, Some(1), None),
-            (63, 91, None, Some(Crossing)),
-            (64, 10, None, None),
-            (121, 10, None, Some(Urgent)),
-            (122, 40, None, None),
-            (181, 40, None, Some(Hourly)),
-            (999, 41, None, None),
+            (30, 57, None, None),
+            (60, 57, None, Some(Routine)),
+            (61, 57, Some(10), Some(FillsSoon)),
+            (62, 57, Some(1), None),
+            (63, 83, None, Some(Rose)),
+            (64, 10, None, Some(Fell)),
+            (65, 100, None, Some(Rose)),
+            (66, 10, None, Some(Fell)),
+            (122, 17, None, None),
+            (126, 17, None, Some(Routine)),
+            (999, 18, None, None),
         ] {
-            let (mut sampled, time) = (usage(percent, hours_left), Duration::from_mins(minute));
-            sampled.at += time;
-            let allowed = budget.allows(reported, sampled, Time(time)).map(|it| it.0);
-            assert_eq!(allowed, expected, "at minute {minute}");
-            if let Some(allowance) = allowed {
-                budget.spend(allowance, Time(time));
-                reported = sampled;
+            let (sampled, time) = (usage(percent, hours_left), Duration::from_mins(minute));
+            assert_eq!(
+                offer(&mut budget, &mut reported, sampled, time),
+                expected,
+                "at minute {minute}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_sawtooth_is_never_shown_too_low_and_takes_24_writes_an_hour_for_bytes_and_for_inodes() {
+        for (period, has_inodes) in [2, 7, 20, 100, 240, 500]
+            .into_iter()
+            .flat_map(|it| [(it, false), (it, true)])
+        {
+            let (mut budget, mut reported, mut writes) =
+                (UsageBudget::default(), usage(0, None), Vec::new());
+            for step in 0..2000 {
+                let percent =
+                    (step % period * 200 / period).min(200 - step % period * 200 / period);
+                let mut sampled = usage(percent, Some(1));
+                if has_inodes {
+                    (sampled.inodes_used, sampled.inodes_free) =
+                        ((100 - percent).into(), percent.into());
+                }
+                let time = Duration::from_secs(15) * step;
+                writes.extend(offer(&mut budget, &mut reported, sampled, time).map(|_| time));
+                writes.retain(|&at| time < at + HOUR);
+                assert!(writes.len() <= if has_inodes { 48 } else { 24 }, "{period}");
+                assert!(
+                    sampled.change_from(reported) != Some(Rose),
+                    "{period} {step}"
+                );
             }
         }
+    }
+
+    #[test]
+    fn writes_that_are_undone_end() {
+        let mut budget = UsageBudget::default();
+        let writes = (0..100).filter_map(|_| {
+            offer(
+                &mut budget,
+                &mut usage(1, None),
+                usage(83, None),
+                Duration::ZERO,
+            )
+        });
+        assert_eq!(writes.count(), MOST_IN_AN_HOUR);
     }
 
     #[test]
     fn a_date_in_the_future_neither_stops_the_writes_nor_lifts_the_budget() {
         let (mut budget, mut reported) = (UsageBudget::default(), usage(50, None));
         reported.at += HOUR * 100_000;
-        let (sampled, now) = (usage(70, None), Time::default());
-        assert_eq!(budget.allows(reported, sampled, now), Some((Hourly, false)));
-        budget.spend(Hourly, now);
-        assert_eq!(budget.allows(reported, sampled, now), None);
+        let changes = [(); 2].map(|()| {
+            offer(
+                &mut budget,
+                &mut { reported },
+                usage(57, None),
+                Duration::ZERO,
+            )
+        });
+        assert_eq!(changes, [Some(Routine), None]);
     }
 }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::agent::decide::Sample;
 use crate::agent::decide::auto::{Outlook, ShortageRule};
+use crate::agent::decide::{Sample, UsageChange};
 use crate::claim::UsageReport;
 use crate::model::Bytes;
 
@@ -32,7 +32,7 @@ impl WakeOn {
         };
         let urgent_change = |sample| {
             let change = UsageReport::new(sample, now).change_from(self.reported?);
-            change.filter(|change| change.is_urgent())
+            change.filter(|&change| change != UsageChange::Routine)
         };
         self.rule.is_some_and(calls_for_request)
             || begins(&|sample| self.outlook.is_some_and(|it| it.runs_out(sample).is_some()))

@@ -166,7 +166,11 @@ impl std::fmt::Display for Described<'_> {
             }
             Call::WriteUsage(write) => {
                 let percent = write.report.report.usage.unwrap().percent().unwrap();
-                write!(f, "reports a usage of {percent}% ({:?})", write.allowance)
+                write!(
+                    f,
+                    "reports a usage of {percent}% ({:?})",
+                    write.charge.change
+                )
             }
             Call::RemoveReport => write!(f, "removes the report"),
             Call::Raise(Raise::Automatic(raise) | Raise::Admitted(raise, _)) => {

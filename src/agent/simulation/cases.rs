@@ -365,14 +365,14 @@ fn reported_percent(world: &World) -> u8 {
 }
 
 #[test]
-fn crossing_90_percent_shows_at_once_and_a_volume_at_rest_causes_no_write() {
-    check(Setup::PLAIN, &[(100, Use(50)), (200, Use(95))], |world| {
-        reported_percent(at(world, 199)) == 0
-            && reported_percent(at(world, 203)) == 95
+fn a_rise_and_a_clean_up_show_at_once_and_a_volume_at_rest_causes_no_write() {
+    let script = [(100, 83), (200, 100), (300, 5), (400, 100)].map(|(at, it)| (at, Use(it)));
+    check(Setup::PLAIN, &script, |world| {
+        [103, 203, 303, 403].map(|it| reported_percent(at(world, it))) == [83, 100, 5, 100]
             && (
                 at(world, 90_000).record.reports,
                 world.record.usage_writes.len(),
-            ) == (1, 1)
+            ) == (1, 4)
     });
 }
 

@@ -253,7 +253,7 @@ fn is_drivers_turn(world: &World, node: usize) -> bool {
             .all(|&size| size <= world.storage.usable(node))
 }
 
-/// A write for usage changes nothing else, and there are three an hour at most.
+/// A write for usage changes nothing else, and there are 24 an hour at most.
 pub fn check_usage_write(world: &mut World, task: u64, written: &Annotations) {
     let without_usage = |annotations: &Annotations| {
         let mut report: Value = serde_json::from_str(annotations.get("volgrow.io/report")?).ok()?;
@@ -269,8 +269,8 @@ pub fn check_usage_write(world: &mut World, task: u64, written: &Annotations) {
     }
     let is_recent =
         |it: &&(Duration, u64)| it.1 == task && world.now < it.0 + Duration::from_hours(1);
-    if world.record.usage_writes.iter().filter(is_recent).count() > 3 {
-        world.violate("usage was written more than three times in an hour");
+    if world.record.usage_writes.iter().filter(is_recent).count() > 24 {
+        world.violate("usage was written more than 24 times in an hour");
     }
 }
 
@@ -399,6 +399,20 @@ pub fn count_input(world: &mut World, node: usize, task: u64) {
     }
 }
 
+/// A kubelet failed a shared volume's step after another had completed it, and then lost its pod. The
+/// resizer waits for that step, and no kubelet that is left has anything to do, nudged or not.
+fn is_reported_dead_end(world: &World) -> bool {
+    let objects = world.api.objects;
+    let is_warned = |(_, report): (_, Value)| {
+        let warnings = report["warnings"].to_string();
+        warnings.contains("KubeletGaveUp") || warnings.contains("StatusStuck")
+    };
+    world.setup.shared
+        && is_pending(objects)
+        && objects.status.capacity == objects.volume_capacity
+        && stored(&world.api).is_some_and(is_warned)
+}
+
 /// What is still missing for the claim to have converged.
 pub fn unconverged(world: &World) -> Option<&'static str> {
     let (api, kind) = (&*world.api, world.setup.kind);
@@ -419,7 +433,10 @@ pub fn unconverged(world: &World) -> Option<&'static str> {
         kind.has_driver() || ((kind == Kind::LocalDisk || is_extended) && has(0, "grow"));
     if world.has_any_fault() || world.is_replacing_pod {
         return Some("a pod has not started");
-    } else if is_answered && objects.status.capacity < objects.request {
+    } else if is_answered
+        && objects.status.capacity < objects.request
+        && !is_reported_dead_end(world)
+    {
         return Some("the claim has not got its request");
     }
     let has_task = |node: usize| {
