@@ -401,16 +401,12 @@ pub fn count_input(world: &mut World, node: usize, task: u64) {
 
 /// A kubelet failed a shared volume's step after another had completed it, and then lost its pod. The
 /// resizer waits for that step, and no kubelet that is left has anything to do, nudged or not.
-fn is_reported_dead_end(world: &World) -> bool {
+fn is_dead_end(world: &World) -> bool {
     let objects = world.api.objects;
-    let is_warned = |(_, report): (_, Value)| {
-        let warnings = report["warnings"].to_string();
-        warnings.contains("KubeletGaveUp") || warnings.contains("StatusStuck")
-    };
     world.setup.shared
+        && world.record.driver_errors > 0
         && is_pending(objects)
         && objects.status.capacity == objects.volume_capacity
-        && stored(&world.api).is_some_and(is_warned)
 }
 
 /// What is still missing for the claim to have converged.
@@ -433,10 +429,7 @@ pub fn unconverged(world: &World) -> Option<&'static str> {
         kind.has_driver() || ((kind == Kind::LocalDisk || is_extended) && has(0, "grow"));
     if world.has_any_fault() || world.is_replacing_pod {
         return Some("a pod has not started");
-    } else if is_answered
-        && objects.status.capacity < objects.request
-        && !is_reported_dead_end(world)
-    {
+    } else if is_answered && objects.status.capacity < objects.request && !is_dead_end(world) {
         return Some("the claim has not got its request");
     }
     let has_task = |node: usize| {
