@@ -105,8 +105,8 @@ impl QuietPeriods {
         }
         let is_same =
             |last: &Progress| (last.status, last.allocated) == (seen.status, seen.allocated);
-        self.given_up
-            .take_if(|_| !last.as_ref().is_some_and(is_same));
+        let is_same_attempt = last.as_ref().is_some_and(is_same);
+        self.given_up.take_if(|_| !is_same_attempt);
         if seen.is_infeasible() && !last.as_ref().is_some_and(Progress::is_infeasible) {
             self.given_up = Some(now);
         }
@@ -115,7 +115,10 @@ impl QuietPeriods {
         self.follow_kubelet(last.as_ref(), &seen, needs_no_nudge, now);
         (self.last, self.interrupted) = (Some(seen), false);
 
-        let since = self.requested.filter(|&(size, _)| size == claim.request);
+        // A resizer that has just ended an earlier attempt turns to the request only now.
+        let since = self
+            .requested
+            .filter(|&(size, _)| size == claim.request && is_same_attempt);
         self.requested = awaits_controller(claim, volume, expansion)
             .then(|| since.unwrap_or((claim.request, now)));
     }
@@ -283,5 +286,43 @@ fn awaits_controller(claim: &Claim, volume: &BoundVolume, expansion: Expansion) 
             volume.source.has_driver() && claim.request > volume.capacity
         }
         None => expansion.phase == Phase::Requested,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::agent::decide::fixtures::{claim, csi_volume};
+
+    #[test]
+    fn a_request_that_waited_behind_a_refused_one_gets_its_quiet_period_when_that_ends() {
+        let refused = Claim {
+            allocated: Some(Bytes::gib(2)),
+            resize_status: Some(ResizeStatus::NodeResizeInfeasible),
+            ..claim(40, 1)
+        };
+        let (mut quiet, volume) = (QuietPeriods::default(), csi_volume(2));
+        let mut is_quiet = |claim: &Claim, second| {
+            let now = Time(Duration::from_secs(second));
+            quiet.observe(
+                claim,
+                &volume,
+                Expansion::of(claim, &volume, false),
+                false,
+                now,
+            );
+            quiet.no_writes(now).is_some()
+        };
+        let completed = claim(40, 2);
+        let seen = [
+            (&refused, 0),
+            (&refused, 60),
+            (&completed, 70),
+            (&completed, 100),
+        ];
+        assert_eq!(
+            seen.map(|(claim, at)| is_quiet(claim, at)),
+            [true, false, true, false]
+        );
     }
 }
