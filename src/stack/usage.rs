@@ -8,6 +8,7 @@ use linux_raw_sys::btrfs::{
 };
 
 use super::error::Measuring;
+use super::fs::btrfs;
 use super::mount::open;
 use super::{Error, Mount};
 use crate::model::{Bytes, Fill, FsStats, Reason, printable};
@@ -30,20 +31,23 @@ pub(crate) fn fs_stats(mount: &Mount) -> Result<FsStats, Error> {
         .or_fail_to("measure", "the filesystem")?;
     let bytes = |blocks: u64| Bytes(blocks.saturating_mul(figures.fragment_size().into()));
     let total = bytes(figures.blocks().into());
+    let available = bytes(figures.blocks_available().into());
+    let btrfs = (mount.fs_type == "btrfs")
+        .then(|| handle.for_ioctls().ok())
+        .flatten();
+    // After `statfs`, so that a commit in between counts nothing twice.
+    let uncommitted = btrfs
+        .as_ref()
+        .and_then(|it| btrfs::uncommitted_data(it).ok());
+    let uncommitted = uncommitted.unwrap_or_default().min(available);
     Ok(FsStats {
         total,
-        used: total.saturating_sub(bytes(figures.blocks_free().into())),
-        available: bytes(figures.blocks_available().into()),
+        used: (total.saturating_sub(bytes(figures.blocks_free().into())))
+            .saturating_add(uncommitted),
+        available: available.saturating_sub(uncommitted),
         inodes: figures.files().into(),
         free_inodes: figures.files_free().into(),
-        metadata: (mount.fs_type == "btrfs")
-            .then(|| {
-                btrfs_metadata(
-                    &sys::fs::btrfs_spaces(&handle.for_ioctls().ok()?).ok()?,
-                    total,
-                )
-            })
-            .flatten(),
+        metadata: btrfs.and_then(|it| btrfs_metadata(&sys::fs::btrfs_spaces(&it).ok()?, total)),
     })
 }
 

@@ -411,3 +411,25 @@ fn a_claim_above_its_limit_hears_of_it_only_when_it_fills() {
 
     one_event(&volume.claim, "AutoLimitReached", two_reports);
 }
+
+#[test]
+#[ignore = "needs the lab: scripts/test agent"]
+fn a_btrfs_is_grown_for_data_that_df_does_not_show_yet() {
+    let (node, ns) = (BareNode::new(plane()), plane().namespace());
+    let claim =
+        (ns.claim(driverless_csi(), 300 * MIB)).class_annotation("volgrow.io/auto-limit", "9Gi");
+    let claim = claim.annotation("volgrow.io/auto-min-free", "60%").create();
+    let volume = node.mount(claim, Image::formatted("btrfs", 300 * MIB), "csi", "/mount");
+    node.sh(&format!("mount -o remount,commit=300 {}", volume.path));
+    let _agent = node.agent(&["--auto-grow"]);
+    volume.claim.wait_for_state("Ok");
+    assert_eq!(
+        volume.claim.annotation("volgrow.io/auto-last-request"),
+        None
+    );
+
+    node.sh(&format!("head -c 100M /dev/zero >{}/file", volume.path));
+
+    event(&volume.claim, "RequestRaised");
+    assert!(node.df(&volume, "used").parse::<u64>().unwrap() < 50 * MIB);
+}

@@ -142,6 +142,17 @@ pub(super) fn devices(file: &File) -> io::Result<Vec<Device>> {
     Device::all_in(&directory(sys::fs::btrfs_info(file)?.fsid).join("devices"))
 }
 
+/// The data that has been written since the last commit, which `statfs` leaves out for up to 30 s.
+pub(in crate::stack) fn uncommitted_data(file: &File) -> io::Result<Bytes> {
+    let data = directory(sys::fs::btrfs_info(file)?.fsid).join("allocation/data");
+    let read = |name| {
+        let text = std::fs::read_to_string(data.join(name))?;
+        text.trim().parse().map(Bytes).map_err(|_| malformed(name))
+    };
+    // Data moves from the second to the first, so in this order none counts twice.
+    Ok(read("bytes_reserved")?.saturating_add(read("bytes_may_use")?))
+}
+
 /// All members of the mounted Btrfs that `device` belongs to, if there is one.
 pub(super) fn fellow_members(device: DeviceNumber) -> Option<Vec<DeviceNumber>> {
     let filesystems = std::fs::read_dir(SYSFS).ok()?.flatten();

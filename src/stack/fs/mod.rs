@@ -1,6 +1,6 @@
 //! Filesystems. To add one, write its file and list it in [`FILESYSTEMS`].
 
-mod btrfs;
+pub(super) mod btrfs;
 pub(crate) mod ext4;
 mod filesystem;
 mod xfs;
