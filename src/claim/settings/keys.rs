@@ -58,7 +58,8 @@ pub(crate) fn mistakes(place: Place, ours: &Annotations) -> impl Iterator<Item =
 
 fn mistake(place: Place, key: &str) -> Option<Mistake> {
     let lower = key.trim_start_matches(LABEL).to_ascii_lowercase();
-    let meant = nearest(&lower, SETTINGS.iter().map(|(key, _)| *key));
+    // Slow, and valid keys come here at every pass.
+    let meant = || nearest(&lower, SETTINGS.iter().map(|(key, _)| *key));
     let remedy = match places_of(&lower) {
         Some(places) if !places.contains(&place) => {
             let places: Vec<_> = places.iter().map(Place::to_string).collect();
@@ -69,11 +70,14 @@ fn mistake(place: Place, key: &str) -> Option<Mistake> {
         None if lower.starts_with(SIZE_PREFIX) && place == Place::StatefulSet => return None,
         None if lower.starts_with(SIZE_PREFIX) => "set it on a StatefulSet".into(),
         None if place == Place::StatefulSet => format!("did you mean {SIZE_PREFIX}TEMPLATE?"),
-        None => format!("did you mean {meant}?"),
+        None => format!("did you mean {}?", meant()),
     };
     let message = format!("The {place}'s {key} is not read as a setting: {remedy}");
     let note = invalid(&message);
-    Some(Mistake { note, meant })
+    Some(Mistake {
+        note,
+        meant: meant(),
+    })
 }
 
 /// Such as `volgrow.io/x`, `Volgrow.com/x` and `volgrow.io-x`, but not `example.com/volgrow`.
