@@ -3,7 +3,6 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use super::decide::UsageChange;
 use super::time::Time;
 use crate::sync::lock;
 
@@ -57,13 +56,11 @@ impl RateLimits {
     }
 
     /// Takes one of the node's writes of usage, if any is left.
-    pub(crate) fn take_usage_write(&self, change: UsageChange, now: Time) -> bool {
+    pub(crate) fn take_usage_write(&self, is_urgent: bool, now: Time) -> bool {
         let booked = &mut *lock(&self.0);
-        let (pace, booked) = match change {
-            // A whole node's volumes can fill at once.
-            UsageChange::Rose | UsageChange::Fell => return true,
-            UsageChange::FillsSoon => (URGENT_USAGE, &mut booked.urgent_usage),
-            UsageChange::Routine => (ROUTINE_USAGE, &mut booked.routine_usage),
+        let (pace, booked) = match is_urgent {
+            true => (URGENT_USAGE, &mut booked.urgent_usage),
+            false => (ROUTINE_USAGE, &mut booked.routine_usage),
         };
         let (at, until) = pace.book(*booked, 1, now);
         if at == now {
@@ -99,11 +96,11 @@ mod tests {
         );
         assert_eq!(
             (0..99)
-                .filter(|_| limits.take_usage_write(UsageChange::Routine, NOW))
+                .filter(|_| limits.take_usage_write(false, NOW))
                 .count(),
             10
         );
-        assert!(limits.take_usage_write(UsageChange::FillsSoon, NOW));
+        assert!(limits.take_usage_write(true, NOW));
     }
 
     #[test]

@@ -202,8 +202,11 @@ impl Gate {
             if !self.has_turn(&request.call, limits, now, timer) {
                 return None;
             }
+            // A large change does not wait for the node's others: they can all fill at once.
             if let Call::WriteUsage(usage) = &request.call
-                && !limits.take_usage_write(usage.charge.change, now)
+                && let change @ (UsageChange::Routine | UsageChange::FillsSoon) =
+                    usage.charge.change
+                && !limits.take_usage_write(change == UsageChange::FillsSoon, now)
             {
                 let backoff = &mut self.history.last.entry(Kind::Usage).or_default().backoff;
                 backoff.record(Write::of(&request.call), USAGE, now);
