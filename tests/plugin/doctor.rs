@@ -51,7 +51,7 @@ fn each_fault_is_found_and_has_its_remedy() {
     finds("nudge", "ok", "accepted");
     let healthy = plane.plugin("doctor");
     assert!(
-        healthy.success() && healthy.stdout.matches("ok  ").count() == 8,
+        healthy.success() && healthy.stdout.matches("ok  ").count() == 9,
         "{healthy}"
     );
     assert_eq!(pod.annotation("volgrow.io/nudge"), None);
