@@ -35,14 +35,6 @@ fn warning(claim: &Claim, reason: &str) -> String {
 }
 
 #[track_caller]
-fn event(claim: &Claim, reason: &str) -> String {
-    eventually(reason, || {
-        claim.events().into_iter().find(|it| it.reason == reason)
-    })
-    .message
-}
-
-#[track_caller]
 fn one_event(claim: &Claim, reason: &str, chance: impl FnOnce(&Claim)) {
     let count = || {
         claim
@@ -128,7 +120,12 @@ fn what_a_quota_has_left_is_taken_and_its_refusal_is_reported_once() {
     node.fill(&volume);
     let agent = node.agent(&["--auto-grow"]);
     eventually("what is left", || request(&volume.claim) == 1536 * MIB);
-    assert!(event(&volume.claim, "RequestRaised").contains("exceeded quota: storage"));
+    assert!(
+        volume
+            .claim
+            .wait_for_event("RequestRaised")
+            .contains("exceeded quota: storage")
+    );
     volume.grant(1536 * MIB);
     node.fill(&volume);
 
@@ -252,7 +249,7 @@ fn the_limit_alone_asks_ahead_of_a_writer_and_a_headroom_before_it_is_half_full(
     drop(writers);
 
     assert!(node.df(plain, "avail").parse::<u64>().unwrap() > 200 * MIB);
-    let message = event(&plain.claim, "RequestRaised");
+    let message = plain.claim.wait_for_event("RequestRaised");
     assert!(message.contains("Mi/s") && message.ends_with("from 1Gi to 2Gi."));
     two_passes(&agent, &off.claim);
     assert_eq!([off, burst].map(|it| request(&it.claim)), [GIB; 2]);
@@ -275,7 +272,7 @@ fn a_writer_that_will_pass_the_limit_is_warned_of_while_there_is_room() {
 
     let _writer = node.steady_writer(&volume, 16 * MIB);
 
-    let message = event(&volume.claim, "AutoRunningOut");
+    let message = volume.claim.wait_for_event("AutoRunningOut");
     let series = r#"remedy="raise volgrow.io/auto-limit"}"#;
     eventually("the series", || agent.http("/metrics").1.contains(series));
     assert!(node.df(&volume, "avail").parse::<u64>().unwrap() > 100 * MIB);
@@ -329,7 +326,12 @@ fn a_btrfs_whose_metadata_is_full_is_named_and_grown() {
         volume.path
     ));
     assert!(node.df(&volume, "avail").parse::<u64>().unwrap() > 90 * MIB);
-    assert!(event(&volume.claim, "MetadataFull").contains("df shows free space"));
+    assert!(
+        volume
+            .claim
+            .wait_for_event("MetadataFull")
+            .contains("df shows free space")
+    );
 
     volume.claim.annotate("volgrow.io/auto-limit", "9Gi");
 
@@ -430,6 +432,6 @@ fn a_btrfs_is_grown_for_data_that_df_does_not_show_yet() {
 
     node.sh(&format!("head -c 100M /dev/zero >{}/file", volume.path));
 
-    event(&volume.claim, "RequestRaised");
+    volume.claim.wait_for_event("RequestRaised");
     assert!(node.df(&volume, "used").parse::<u64>().unwrap() < 50 * MIB);
 }

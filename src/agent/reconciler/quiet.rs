@@ -50,6 +50,10 @@ struct Progress {
 }
 
 impl Progress {
+    fn is_same_attempt(&self, other: &Self) -> bool {
+        (self.status, self.allocated) == (other.status, other.allocated)
+    }
+
     fn is_infeasible(&self) -> bool {
         self.phase == Phase::Pending(NodeStep::Infeasible)
     }
@@ -103,9 +107,7 @@ impl QuietPeriods {
         if let Some(last) = last.as_ref().filter(|last| last.capacity != seen.capacity) {
             self.earlier_capacity = last.capacity;
         }
-        let is_same =
-            |last: &Progress| (last.status, last.allocated) == (seen.status, seen.allocated);
-        let is_same_attempt = last.as_ref().is_some_and(is_same);
+        let is_same_attempt = last.as_ref().is_some_and(|it| it.is_same_attempt(&seen));
         self.given_up.take_if(|_| !is_same_attempt);
         if seen.is_infeasible() && !last.as_ref().is_some_and(Progress::is_infeasible) {
             self.given_up = Some(now);
@@ -130,8 +132,7 @@ impl QuietPeriods {
         needs_no_nudge: bool,
         now: Time,
     ) {
-        let same_attempt =
-            last.filter(|last| (last.status, last.allocated) == (seen.status, seen.allocated));
+        let same_attempt = last.filter(|it| it.is_same_attempt(seen));
         // In legacy mode the resizer starts on a new request without waiting for kubelet.
         let may_be_calling = match seen.phase {
             Phase::Pending(step) => step != NodeStep::Infeasible,

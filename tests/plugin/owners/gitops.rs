@@ -43,7 +43,7 @@ fn their_claims_are_raised_only_under_the_policy_or_with_consent() {
                 expect(&plan(""), 4, &[&danger, "--allow-drift"]);
                 expect(&plan("--allow-drift"), 0, &[]);
                 node.fill(&volume);
-                assert!(event(claim, "OwnerMustResize").contains(&danger));
+                assert!(claim.wait_for_event("OwnerMustResize").contains(&danger));
                 let explained = ask(plane, &ns, format!("explain {}", claim.name()));
                 let advice = format!("by committing 2Gi to the manifest of {name}");
                 expect(&explained, 0, &[&advice]);
@@ -92,7 +92,12 @@ fn anothers_refusal_is_not_taken_for_a_missing_policy() {
 
     let _agent = node.agent(&["--auto-grow"]);
 
-    assert!(event(&volume.claim, "AutoRequestRefused").contains("not here"));
+    assert!(
+        volume
+            .claim
+            .wait_for_event("AutoRequestRefused")
+            .contains("not here")
+    );
     let resize = format!("resize {} --to 2Gi --dry-run", volume.claim.name());
     expect(&ask(protected(), &ns, resize), 4, &["not here"]);
 }

@@ -76,7 +76,7 @@ fn after_the_agents_raise_every_tool_applies_its_old_manifest_and_a_larger_one()
         let (manifest, claim) = tool.create(protected(), growing(&ns));
         let volume = mount(&node, claim);
         node.fill(&volume);
-        let (claim, message) = (&volume.claim, event(&volume.claim, "RequestRaised"));
+        let (claim, message) = (&volume.claim, volume.claim.wait_for_event("RequestRaised"));
         volume.grant(2 * GIB);
 
         let owner = match tool {

@@ -44,14 +44,6 @@ fn mount(node: &BareNode, claim: Claim) -> BareVolume {
 }
 
 #[track_caller]
-fn event(claim: &Claim, reason: &str) -> String {
-    eventually(reason, || {
-        claim.events().into_iter().find(|it| it.reason == reason)
-    })
-    .message
-}
-
-#[track_caller]
 fn wait_for_warning(claim: &Claim, words: &str) {
     eventually(words, || {
         claim.report()["warnings"].to_string().contains(words)

@@ -54,7 +54,10 @@ fn a_new_replica_steps_to_its_smallest_older_sibling() {
         assert_eq!(request_of(&volume.claim), gib * GIB);
     }
     assert!(
-        event(&new[0].0.claim, "RequestRaised")
+        new[0]
+            .0
+            .claim
+            .wait_for_event("RequestRaised")
             .ends_with("Set spec.storage.size of the CloudNativePG Cluster pg to 20Gi too.")
     );
     assert_eq!(
@@ -129,7 +132,12 @@ fn for_an_operator_that_objects_the_command_from_explain_sets_its_size() {
         let volume = mount(&node, claim.create());
         node.fill(&volume);
         let _agent = node.agent(&["--auto-grow"]);
-        assert!(event(&volume.claim, "OwnerMustResize").contains(&format!("{kind} db")));
+        assert!(
+            volume
+                .claim
+                .wait_for_event("OwnerMustResize")
+                .contains(&format!("{kind} db"))
+        );
 
         let explained = run(&ns, format!("explain {name}"));
 

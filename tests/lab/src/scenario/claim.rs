@@ -175,6 +175,15 @@ pub struct Claim {
 }
 
 impl Claim {
+    /// Returns its message.
+    #[track_caller]
+    pub fn wait_for_event(&self, reason: &str) -> String {
+        eventually(reason, || {
+            self.events().into_iter().find(|it| it.reason == reason)
+        })
+        .message
+    }
+
     pub fn name(&self) -> &str {
         &self.name
     }
